@@ -1,0 +1,13 @@
+/* narrowblas: exact low-precision matrix products for CPU inference.
+ *
+ * Every family takes the same steps: ask for a size, reorder the weights into a buffer of your
+ * own (or open a stored one), then multiply. narrowblas/core.h has the rules that all calls share.
+ */
+#ifndef NARROWBLAS_H
+#define NARROWBLAS_H
+
+#include <narrowblas/core.h>
+#include <narrowblas/epilogue.h>
+#include <narrowblas/int8.h>
+
+#endif

@@ -1,0 +1,127 @@
+/* Types and settings that every family shares.
+ *
+ * A product is C = op(A) B, where op(A) is m x k (activations), B is k x n (weights) and C is
+ * m x n. For every call:
+ *
+ *  - The result is a status. On failure nothing is written, printed or aborted.
+ *  - Any alignment works; 64 bytes is fastest. No byte outside the operands is touched.
+ *  - Leading dimensions count elements, or bytes for a matrix of bits.
+ *  - Any dimension may be zero. A matrix with no elements may be NULL.
+ *  - Outputs must not overlap inputs. Any number of threads may call at once and share inputs.
+ */
+#ifndef NARROWBLAS_CORE_H
+#define NARROWBLAS_CORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NBL_API __attribute__((visibility("default")))
+
+/* The largest m, n or k, and the most bytes that one matrix or buffer may span. */
+#define NBL_MAX_DIMENSION ((size_t)INT32_MAX)
+#define NBL_MAX_BYTES ((uint64_t)1 << 47)
+
+typedef enum nbl_status {
+    NBL_OK = 0,
+    NBL_ERR_NULL,      /* a required pointer is NULL */
+    NBL_ERR_FLAG,      /* an unknown order, transpose or mode */
+    NBL_ERR_TYPE,      /* an element type that this call does not take */
+    NBL_ERR_STRIDE,    /* a leading dimension is shorter than a row or column */
+    NBL_ERR_TOO_LARGE, /* past NBL_MAX_DIMENSION or NBL_MAX_BYTES */
+    NBL_ERR_SHAPE,     /* n or k is not that of the weights, or layers do not join */
+    NBL_ERR_SHORT,     /* a buffer is too small, or truncated */
+    NBL_ERR_FOREIGN,   /* not a narrowblas buffer */
+    NBL_ERR_VERSION,   /* a buffer from a newer release */
+    NBL_ERR_FAMILY,    /* weights of another family */
+    NBL_ERR_DAMAGED,   /* a buffer that contradicts itself */
+    NBL_ERR_EPILOGUE,  /* an unknown operation, or too many */
+    NBL_ERR_GROUP,     /* a group size that this call does not take */
+    NBL_ERR_VALUE,     /* an infinity or NaN where a finite value is needed */
+    NBL_ERR_WIDTH,     /* a count of bits that this call does not take */
+    NBL_ERR_INDEX,     /* an index out of range */
+    NBL_ERR_OFFSETS,   /* sparse offsets that decrease or do not start at zero */
+    NBL_ERR_SHIFT,     /* a fixed-point shift out of range */
+    NBL_ERR_GEOMETRY,  /* a filter, stride, dilation or padding that does not fit the image */
+    NBL_ERR_OVERFLOW,  /* weights whose sums might not fit the result type */
+    NBL_ERR_MEMORY,    /* a helper could not allocate; no multiply returns this */
+    NBL_ERR_ISA,       /* NBL_ISA, or the name given, is not an instruction set */
+    NBL_ERR_THREADS    /* NBL_NUM_THREADS, or the count given, is not a thread count */
+} nbl_status;
+
+/* One line of English for any status. */
+NBL_API const char *nbl_status_message(nbl_status status);
+
+/* The release, as "major.minor.patch". */
+NBL_API const char *nbl_version(void);
+
+/* These have the values of their CBLAS namesakes. */
+typedef enum nbl_order { NBL_ROW_MAJOR = 101, NBL_COL_MAJOR = 102 } nbl_order;
+typedef enum nbl_trans { NBL_NO_TRANS = 111, NBL_TRANS = 112 } nbl_trans;
+
+typedef enum nbl_type {
+    NBL_S8 = 1,
+    NBL_U8,
+    NBL_S16,
+    NBL_S32,
+    NBL_F16,  /* IEEE binary16 */
+    NBL_BF16, /* the top half of a binary32 */
+    NBL_F32,
+    NBL_BITS /* eight to a byte, lowest bit first; each stored row or column starts a byte */
+} nbl_type;
+
+typedef enum nbl_family {
+    NBL_FAMILY_INT8 = 1,
+    NBL_FAMILY_XNOR,
+    NBL_FAMILY_LUT,
+    NBL_FAMILY_CODEBOOK,
+    NBL_FAMILY_SPARSE
+} nbl_family;
+
+/* A checked view of weights, filled by a reorder, open or wrap call. It owns nothing: copy it
+ * freely, and keep the buffer behind it alive and unchanged. Read the first four fields only. */
+typedef struct nbl_weights {
+    nbl_family family;
+    nbl_type type;
+    size_t k, n;
+    const void *data;
+    uint64_t detail[2];
+    uint16_t variant;
+} nbl_weights;
+
+/* Caps the instruction sets that kernels may use, for the whole process, overriding NBL_ISA.
+ * NULL removes the cap. The names, in either case, are portable, avx2, avxvnni, avx512,
+ * avx512vnni, avx512vbmi, amx, neon, dotprod and i8mm. A set that the CPU lacks is never used. */
+NBL_API nbl_status nbl_set_isa(const char *name);
+
+/* The best instruction set that both the CPU and the cap allow. */
+NBL_API const char *nbl_get_isa(void);
+
+#define NBL_MAX_THREADS 4096
+
+/* Sets how many threads a call may use, for the whole process, overriding NBL_NUM_THREADS.
+ * The default is 1; 0 means one for each CPU that the calling thread may run on.
+ * Small calls stay on the calling thread, and no result depends on the count. */
+NBL_API nbl_status nbl_set_num_threads(size_t count);
+NBL_API size_t nbl_get_num_threads(void);
+
+/* A thread pool of your own, used instead of OpenMP. parallel_for must call task(argument, i)
+ * once for each i below count, in any order on any threads, and return when all have finished.
+ * Tasks never wait for each other. count is at most nbl_get_num_threads(). */
+typedef void nbl_task(void *argument, size_t index);
+typedef struct nbl_pool {
+    void (*parallel_for)(void *context, nbl_task *task, void *argument, size_t count);
+    void *context;
+} nbl_pool;
+
+/* The pool must outlive the calls that use it. NULL goes back to OpenMP. */
+NBL_API nbl_status nbl_set_pool(const nbl_pool *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,98 @@
+#include "gemm/check.h"
+
+#include "gemm/threads.h"
+
+/* Whether count * stride * size is within the limit. */
+static bool within_limit(size_t count, size_t stride, size_t size)
+{
+    size_t bytes;
+    return !__builtin_mul_overflow(count * size, stride, &bytes) && bytes <= NBL_MAX_BYTES;
+}
+
+nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_t columns,
+                            const void *data, nbl_type type, size_t ld, nbl_matrix *matrix)
+{
+    if ((order != NBL_ROW_MAJOR && order != NBL_COL_MAJOR) ||
+        (trans != NBL_NO_TRANS && trans != NBL_TRANS))
+        return NBL_ERR_FLAG;
+    const size_t size = type == NBL_BITS ? 1 : nbl_type_size(type);
+    if (size == 0)
+        return NBL_ERR_TYPE;
+    const bool transposed = (order == NBL_COL_MAJOR) != (trans == NBL_TRANS);
+    const size_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
+    if (rows > NBL_MAX_DIMENSION || columns > NBL_MAX_DIMENSION || !within_limit(lines, ld, size))
+        return NBL_ERR_TOO_LARGE;
+    const bool empty = rows == 0 || columns == 0;
+    if (!empty && !data)
+        return NBL_ERR_NULL;
+    if (!empty && ld < (type == NBL_BITS ? nbl_ceil_div(length, 8) : length))
+        return NBL_ERR_STRIDE;
+    *matrix = (nbl_matrix){data, ld * size, transposed};
+    return NBL_OK;
+}
+
+nbl_status nbl_check_operand(const nbl_operand *x, size_t rows, size_t columns)
+{
+    if (!x->data)
+        return NBL_OK;
+    const size_t size = nbl_type_size(x->type);
+    if (size == 0)
+        return NBL_ERR_TYPE;
+    return within_limit(rows, x->row_stride, size) && within_limit(columns, x->column_stride, size)
+               ? NBL_OK
+               : NBL_ERR_TOO_LARGE;
+}
+
+nbl_status nbl_check_weights(const nbl_weights *weights, nbl_family family, size_t k, size_t n)
+{
+    if (!weights)
+        return NBL_ERR_NULL;
+    if (weights->family != family)
+        return NBL_ERR_FAMILY;
+    return weights->k == k && weights->n == n ? NBL_OK : NBL_ERR_SHAPE;
+}
+
+nbl_status nbl_check_settings(void)
+{
+    NBL_TRY(nbl_check_isa());
+    return nbl_check_threads();
+}
+
+static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t n, double beta)
+{
+    if (epilogue->count > NBL_MAX_OPS || (epilogue->type == NBL_BITS && beta != 0))
+        return NBL_ERR_EPILOGUE;
+    if (epilogue->count && !epilogue->ops)
+        return NBL_ERR_NULL;
+    for (size_t i = 0; i < epilogue->count; i++) {
+        const nbl_op *const op = &epilogue->ops[i];
+        if (op->kind < NBL_OP_ADD || op->kind > NBL_OP_SIGMOID)
+            return NBL_ERR_EPILOGUE;
+        if (op->kind != NBL_OP_ADD && op->kind != NBL_OP_MUL)
+            continue;
+        if (!op->x.data && m && n)
+            return NBL_ERR_NULL;
+        NBL_TRY(nbl_check_operand(&op->x, m, n));
+        NBL_TRY(nbl_check_operand(&op->scale, m, n));
+    }
+    return epilogue->type == NBL_BITS ? nbl_check_operand(&epilogue->threshold, m, n) : NBL_OK;
+}
+
+nbl_status nbl_check_output(nbl_order order, size_t m, size_t n, nbl_type sums, double alpha,
+                            double beta, void *c, size_t ldc, const nbl_epilogue *epilogue,
+                            nbl_output *output)
+{
+    nbl_matrix matrix;
+    NBL_TRY(nbl_check_matrix(order, NBL_NO_TRANS, m, n, c, epilogue ? epilogue->type : sums, ldc,
+                             &matrix));
+    if (epilogue)
+        NBL_TRY(check_epilogue(epilogue, m, n, beta));
+    *output = (nbl_output){.c = c,
+                           .stride = matrix.stride,
+                           .transposed = matrix.transposed,
+                           .sums = sums,
+                           .alpha = alpha,
+                           .beta = beta,
+                           .epilogue = epilogue ? *epilogue : (nbl_epilogue){.type = sums}};
+    return NBL_OK;
+}

@@ -1,0 +1,113 @@
+#include "gemm/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+double nbl_nanoseconds_per_thread = NBL_NANOSECONDS_PER_THREAD;
+
+static const size_t malformed = SIZE_MAX;
+static _Atomic size_t thread_count; /* 0 until read */
+static const nbl_pool *_Atomic caller_pool;
+static atomic_bool forked;
+
+/* Only the forking thread lives on in a child, and a pool would wait for the others for ever. */
+static void forget_pools(void)
+{
+    forked = true;
+    caller_pool = NULL;
+}
+
+/* At load rather than first use: the program itself may have used OpenMP before it forks. */
+__attribute__((constructor)) static void watch_for_fork(void)
+{
+    pthread_atfork(NULL, NULL, forget_pools);
+}
+
+static size_t allowed_cpus(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t set;
+    if (sched_getaffinity(0, sizeof set, &set) == 0)
+        return (size_t)CPU_COUNT(&set);
+#endif
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? nbl_min((size_t)online, NBL_MAX_THREADS) : 1;
+}
+
+bool nbl_parse_threads(const char *text, size_t *count)
+{
+    char *end;
+    const long value = strtol(text, &end, 10);
+    if (end == text || end[strspn(end, " \t\r\n")] || value < 0 || value > NBL_MAX_THREADS)
+        return false;
+    *count = (size_t)value;
+    return true;
+}
+
+static size_t current_count(void)
+{
+    if (!thread_count) {
+        const char *const text = getenv("NBL_NUM_THREADS");
+        size_t count = 1;
+        if (text && *text && !nbl_parse_threads(text, &count))
+            count = malformed;
+        atomic_compare_exchange_strong(&thread_count, &(size_t){0}, count ? count : allowed_cpus());
+    }
+    return thread_count;
+}
+
+nbl_status nbl_check_threads(void)
+{
+    return current_count() == malformed ? NBL_ERR_THREADS : NBL_OK;
+}
+
+size_t nbl_get_num_threads(void)
+{
+    const size_t count = current_count();
+    return count == malformed ? 1 : count;
+}
+
+nbl_status nbl_set_num_threads(size_t count)
+{
+    if (count > NBL_MAX_THREADS)
+        return NBL_ERR_THREADS;
+    thread_count = count ? count : allowed_cpus();
+    return NBL_OK;
+}
+
+nbl_status nbl_set_pool(const nbl_pool *pool)
+{
+    if (pool && !pool->parallel_for)
+        return NBL_ERR_NULL;
+    caller_pool = pool;
+    return NBL_OK;
+}
+
+size_t nbl_threads_for(double nanoseconds, size_t limit)
+{
+    if (nanoseconds >= (double)limit * nbl_nanoseconds_per_thread)
+        return limit;
+    return nbl_max(1, (size_t)(nanoseconds / nbl_nanoseconds_per_thread));
+}
+
+void nbl_parallel(nbl_task *task, void *argument, size_t count)
+{
+    const nbl_pool *const pool = caller_pool;
+    if (count > 1 && pool) {
+        pool->parallel_for(pool->context, task, argument, count);
+        return;
+    }
+#ifdef _OPENMP
+    if (count > 1 && !forked) {
+#pragma omp parallel for num_threads((int)count) schedule(static)
+        for (size_t i = 0; i < count; i++)
+            task(argument, i);
+        return;
+    }
+#endif
+    for (size_t i = 0; i < count; i++)
+        task(argument, i);
+}

@@ -1,0 +1,51 @@
+/* The int8 kernels. They multiply prepared rows of A by one strip of B (see reorder/int8.h). */
+#ifndef NBL_MICRO_INT8_H
+#define NBL_MICRO_INT8_H
+
+#include "micro/cpu.h"
+#include "reorder/int8.h"
+
+/* c = (accumulate ? c : 0) + start + A B */
+typedef struct nbl_int8_strip {
+    size_t rows;
+    size_t width; /* 16, 32, 48 or 64 columns, all of which are stored */
+    size_t quads; /* at least one, and no more than a block */
+    const char *a;
+    size_t a_stride;
+    const int8_t *b;
+    uintptr_t next;        /* the B that will be wanted after this, to prefetch */
+    const uint32_t *start; /* a value per column, or NULL */
+    bool accumulate;
+    char *c;
+    size_t c_stride;
+} nbl_int8_strip;
+
+typedef struct nbl_int8_kernel {
+    nbl_kernel kernel;
+    size_t mr;     /* prepared A has room for a multiple of this many rows */
+    size_t planes; /* bytes that an element of A takes once prepared */
+    /* The type of A that it multiplies. The other is offset by 128 to become this one, and the
+     * caller corrects for that through `start`. */
+    nbl_type a_type;
+    double products_per_ns; /* roughly, to choose a count of threads */
+
+    /* Prepares rows of A, each byte first XORed with `flip`, and pads them with zeros.
+     * A call for rows further down starts at a multiple of 16. */
+    void (*prepare)(size_t rows, size_t depth, const char *a, size_t stride, uint8_t flip,
+                    char *prepared, size_t prepared_stride);
+    void (*multiply)(const nbl_int8_strip *strip);
+    /* As nbl_int8_sum_columns. */
+    void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
+} nbl_int8_kernel;
+
+/* A prepared row is its planes, each of whole cache lines, and then a line that begins with a
+ * value to add to the row's sums. That line also keeps the stride from being a power of two. */
+NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t depth)
+{
+    return kernel->planes * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
+}
+
+extern const nbl_int8_kernel nbl_int8_portable, nbl_int8_avx2;
+extern const nbl_kernel *const nbl_int8_kernels[];
+
+#endif

@@ -1,0 +1,49 @@
+/* Exact int8 with 16-bit multiplies, which every vector unit has.
+ *
+ * A is negated as it is widened: a pair of products then lies in -32768..32512 and fits 16 bits,
+ * where -128 * -128 twice would not. A tile is 2 rows by 16 columns, in 8 accumulators.
+ */
+#include "micro/portable/vector_portable.h"
+
+enum { PLANES = 2, MR = 2, ACCUMULATORS = 8 };
+
+typedef vu32 accumulator;
+typedef struct quad {
+    vs16 even, odd;
+} quad;
+
+NBL_INLINE quad widen(vu8 bytes) { return (quad){(vs16)((vu16)bytes << 8) >> 8, (vs16)bytes >> 8}; }
+
+NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane)
+{
+    store_u8(to, (vu8)-widen(a).even);
+    store_u8(to + plane, (vu8)-widen(a).odd);
+    return (vs16){0};
+}
+
+NBL_INLINE quad load_quad(const char *a, size_t plane)
+{
+    return (quad){(vs16)broadcast_u32(a), (vs16)broadcast_u32(a + plane)};
+}
+
+NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
+{
+    const vu32 pairs = (vu32)(a.even * widen(b).even + a.odd * widen(b).odd);
+    return sum - (vu32)(((vs32)(pairs << 16) >> 16) + ((vs32)pairs >> 16));
+}
+
+NBL_INLINE vu32 total(accumulator sum) { return sum; }
+
+#include "micro/int8_body.h"
+#include "micro/int8_prepare_body.h"
+
+const nbl_int8_kernel nbl_int8_portable = {
+    .kernel = {"portable", 0, 0},
+    .mr = MR,
+    .planes = PLANES,
+    .a_type = NBL_S8,
+    .products_per_ns = 15,
+    .prepare = prepare,
+    .multiply = multiply,
+    .sum_columns = nbl_int8_sum_columns,
+};

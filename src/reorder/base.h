@@ -1,0 +1,82 @@
+/* Arithmetic, attributes and matrix views that every layer uses. */
+#ifndef NBL_BASE_H
+#define NBL_BASE_H
+
+#include <narrowblas/core.h>
+#include <stdbool.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "buffers are read as little-endian");
+_Static_assert(sizeof(size_t) == 8, "products of two dimensions must fit a size_t");
+
+#define NBL_INLINE static inline __attribute__((always_inline, unused))
+#define NBL_NOINLINE static __attribute__((noinline))
+#define NBL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Arrays of accumulators stay in registers only if every loop over them is unrolled whole. */
+#ifdef __clang__
+#define NBL_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define NBL_UNROLL _Pragma("GCC unroll 64")
+#endif
+
+/* Returns from the caller if a check fails. */
+#define NBL_TRY(check)                                                                             \
+    do {                                                                                           \
+        const nbl_status failure = (check);                                                        \
+        if (failure != NBL_OK)                                                                     \
+            return failure;                                                                        \
+    } while (0)
+
+enum { NBL_LINE = 64 }; /* bytes in a cache line, and in the widest vector */
+
+NBL_INLINE size_t nbl_min(size_t a, size_t b) { return a < b ? a : b; }
+NBL_INLINE size_t nbl_max(size_t a, size_t b) { return a > b ? a : b; }
+NBL_INLINE size_t nbl_ceil_div(size_t x, size_t q) { return (x + q - 1) / q; }
+NBL_INLINE size_t nbl_round_up(size_t x, size_t q) { return nbl_ceil_div(x, q) * q; }
+
+/* Takes the next `bytes` of a scratch area, keeping it aligned. */
+NBL_INLINE void *nbl_carve(char **scratch, size_t bytes)
+{
+    void *const piece = *scratch;
+    *scratch += nbl_round_up(bytes, NBL_LINE);
+    return piece;
+}
+
+NBL_INLINE int32_t nbl_load_s32(const void *from)
+{
+    int32_t value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+/* Bytes in one element; 0 for NBL_BITS and for values that are not types. */
+NBL_INLINE size_t nbl_type_size(nbl_type type)
+{
+    static const uint8_t sizes[] = {[NBL_S8] = 1,  [NBL_U8] = 1,   [NBL_S16] = 2, [NBL_S32] = 4,
+                                    [NBL_F16] = 2, [NBL_BF16] = 2, [NBL_F32] = 4};
+    return (size_t)type < NBL_COUNT(sizes) ? sizes[type] : 0;
+}
+
+NBL_INLINE bool nbl_is_integer(nbl_type type) { return type >= NBL_S8 && type <= NBL_S32; }
+NBL_INLINE bool nbl_is_float(nbl_type type) { return type >= NBL_F16 && type <= NBL_F32; }
+
+/* A checked matrix. Its rows, or its columns if `transposed`, are contiguous and `stride` bytes
+ * apart. */
+typedef struct nbl_matrix {
+    const char *data;
+    size_t stride;
+    bool transposed;
+} nbl_matrix;
+
+NBL_INLINE const char *nbl_element(nbl_matrix matrix, size_t row, size_t column, size_t size)
+{
+    return matrix.data + (matrix.transposed ? column * matrix.stride + row * size
+                                            : row * matrix.stride + column * size);
+}
+
+typedef struct nbl_rect {
+    size_t row, column, rows, columns;
+} nbl_rect;
+
+#endif

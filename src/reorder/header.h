@@ -1,0 +1,31 @@
+/* The header of every native buffer. All fields are little-endian.
+ *
+ *    0  magic        8  version   10  family   12  type   14  variant
+ *   16  k           24  n         32  payload size
+ *   40  detail[0]   48  detail[1] 56  checksum of bytes 0 to 55
+ *   64  payload
+ *
+ * The variant and details mean what the family says they do.
+ */
+#ifndef NBL_HEADER_H
+#define NBL_HEADER_H
+
+#include "reorder/base.h"
+
+enum { NBL_HEADER_SIZE = 64 };
+
+/* The size of a buffer with this payload, if it is within the limit. */
+nbl_status nbl_buffer_size(size_t payload, size_t *size);
+
+/* Whether the caller's buffer can hold this payload. */
+nbl_status nbl_check_buffer(const void *buffer, size_t size, size_t payload);
+
+/* Describes `weights` (all but its data pointer) at the start of `buffer`. */
+void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload);
+
+/* Checks what all families share: that the header is whole and of this family, that k and n are
+ * within the limits, and that the payload it claims is there. The family checks the rest. */
+nbl_status nbl_read_header(const void *buffer, size_t size, nbl_family family, nbl_weights *weights,
+                           size_t *payload);
+
+#endif
