@@ -1,0 +1,191 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)/include -I$(srcdir)/src
+WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla $(WERROR)
+# A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
+
+EXTRA_DIST = LICENSE README.md docs quickstart
+
+## The library
+
+include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h
+pkginclude_HEADERS = include/narrowblas/core.h include/narrowblas/epilogue.h \
+	include/narrowblas/int8.h
+pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc
+
+noinst_LTLIBRARIES = libcore.la libface.la
+libcore_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+libcore_la_LIBADD = -lm
+libcore_la_SOURCES = \
+	src/reorder/base.h \
+	src/reorder/header.c src/reorder/header.h \
+	src/reorder/int8.c src/reorder/int8.h \
+	src/reorder/shuffle.c src/reorder/shuffle.h \
+	src/micro/activation_body.h src/micro/convert_body.h src/micro/elementwise_body.h \
+	src/micro/cpu.c src/micro/cpu.h src/micro/vector.h \
+	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
+	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_prepare_body.h \
+	src/micro/portable/vector_portable.h src/micro/portable/epilogue_portable.c \
+	src/micro/portable/int8_portable.c \
+	src/gemm/check.c src/gemm/check.h \
+	src/gemm/driver.c src/gemm/driver.h \
+	src/gemm/int8.c src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_weights.c \
+	src/gemm/quantise.c src/gemm/status.c \
+	src/gemm/threads.c src/gemm/threads.h
+
+if ON_X86
+libcore_la_SOURCES += src/micro/x86/detect.c
+else
+if ON_ARM
+libcore_la_SOURCES += src/micro/arm/detect.c
+else
+libcore_la_SOURCES += src/micro/portable/detect.c
+endif
+endif
+
+## One convenience library for each instruction set carries its flags.
+
+if HAVE_AVX2
+noinst_LTLIBRARIES += libavx2.la
+libcore_la_LIBADD += libavx2.la
+libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
+libavx2_la_SOURCES = src/micro/x86/vector_avx2.h src/micro/x86/epilogue_avx2.c \
+	src/micro/x86/int8_avx2.c
+endif
+
+if HAVE_AVXVNNI
+noinst_LTLIBRARIES += libavxvnni.la
+libcore_la_LIBADD += libavxvnni.la
+libavxvnni_la_CFLAGS = $(AM_CFLAGS) $(AVXVNNI_CFLAGS)
+libavxvnni_la_SOURCES =
+endif
+
+if HAVE_AVX512
+noinst_LTLIBRARIES += libavx512.la
+libcore_la_LIBADD += libavx512.la
+libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
+libavx512_la_SOURCES = src/micro/x86/vector_avx512.h src/micro/x86/epilogue_avx512.c
+endif
+
+if HAVE_AVX512VNNI
+noinst_LTLIBRARIES += libavx512vnni.la
+libcore_la_LIBADD += libavx512vnni.la
+libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
+libavx512vnni_la_SOURCES =
+endif
+
+if HAVE_AVX512VBMI
+noinst_LTLIBRARIES += libavx512vbmi.la
+libcore_la_LIBADD += libavx512vbmi.la
+libavx512vbmi_la_CFLAGS = $(AM_CFLAGS) $(AVX512VBMI_CFLAGS)
+libavx512vbmi_la_SOURCES =
+endif
+
+if HAVE_AMX
+noinst_LTLIBRARIES += libamx.la
+libcore_la_LIBADD += libamx.la
+libamx_la_CFLAGS = $(AM_CFLAGS) $(AMX_CFLAGS)
+libamx_la_SOURCES =
+endif
+
+if HAVE_NEON
+noinst_LTLIBRARIES += libneon.la
+libcore_la_LIBADD += libneon.la
+libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
+libneon_la_SOURCES = src/micro/arm/vector_neon.h src/micro/arm/epilogue_neon.c
+endif
+
+if HAVE_DOTPROD
+noinst_LTLIBRARIES += libdotprod.la
+libcore_la_LIBADD += libdotprod.la
+libdotprod_la_CFLAGS = $(AM_CFLAGS) $(DOTPROD_CFLAGS)
+libdotprod_la_SOURCES =
+endif
+
+if HAVE_I8MM
+noinst_LTLIBRARIES += libi8mm.la
+libcore_la_LIBADD += libi8mm.la
+libi8mm_la_CFLAGS = $(AM_CFLAGS) $(I8MM_CFLAGS)
+libi8mm_la_SOURCES =
+endif
+
+## What is installed. Each library is complete in itself.
+
+libface_la_SOURCES = src/aocl/abi.c src/aocl/aocl.h src/aocl/gemm.c src/aocl/int8.c \
+	src/aocl/post_ops.c src/aocl/settings.c src/aocl/symbols.c
+
+LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
+lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
+
+libnarrowblas_la_SOURCES =
+libnarrowblas_la_LIBADD = libcore.la
+libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0
+
+libnarrowblas_aocl_la_SOURCES =
+libnarrowblas_aocl_la_LIBADD = libface.la libcore.la
+libnarrowblas_aocl_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0 -export-symbols-regex '^aocl_'
+
+# The stand-in for AOCL lies off every search path, so that it never shadows the system's BLIS.
+standinlibdir = $(pkglibdir)/aocl/lib
+standinincludedir = $(pkglibdir)/aocl/include
+standinlib_LTLIBRARIES = libblis.la
+standininclude_HEADERS = include/standin/blis.h include/narrowblas-aocl.h
+libblis_la_SOURCES = src/aocl/standin.c
+libblis_la_LIBADD = libface.la libcore.la
+libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:0:0 -export-symbols-regex '^(aocl|bli)_'
+
+## The benchmark. It opens OpenBLAS and BLIS at run time, and so builds without them.
+
+bin_PROGRAMS = narrowblas-bench
+narrowblas_bench_SOURCES = bench/bench.h bench/blas.c bench/blas.h bench/data.c bench/limits.c \
+	bench/main.c bench/measure.c bench/options.c bench/report.c bench/verify.c bench/int8.c
+narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
+narrowblas_bench_LDFLAGS = $(OPENMP_CFLAGS)
+
+## Examples
+
+LDADD = libnarrowblas.la -lm
+noinst_HEADERS = examples/must.h
+noinst_PROGRAMS = examples/first examples/linear
+
+if HAVE_ZLIB
+noinst_LTLIBRARIES += examples/libfashion.la
+examples_libfashion_la_SOURCES = examples/fashion.c examples/fashion.h
+examples_libfashion_la_CFLAGS = $(AM_CFLAGS) $(ZLIB_CFLAGS)
+examples_libfashion_la_LIBADD = $(ZLIB_LIBS)
+noinst_PROGRAMS += examples/knn
+examples_knn_LDADD = examples/libfashion.la $(LDADD)
+endif
+
+## Tests
+
+TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
+dist_check_SCRIPTS =
+AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)' CFLAGS='$(CFLAGS)';
+
+if HAVE_CMOCKA
+check_LTLIBRARIES = test/libharness.la
+test_libharness_la_SOURCES = test/harness.c test/harness.h test/matrix.c test/matrix.h \
+	test/memory.c bench/blas.c
+test_libharness_la_CFLAGS = $(TEST_CFLAGS)
+test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
+
+TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
+TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
+
+check_PROGRAMS = test/int8 test/epilogue
+
+test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c test/int8.h
+test_int8_CFLAGS = $(TEST_CFLAGS)
+test_int8_LDFLAGS = $(TEST_LINK)
+test_int8_LDADD = test/libharness.la
+
+test_epilogue_CFLAGS = $(TEST_CFLAGS)
+test_epilogue_LDFLAGS = $(TEST_LINK)
+test_epilogue_LDADD = test/libharness.la
+else
+check-local:
+	@echo 'The tests need cmocka: install it and run configure again.' >&2; exit 1
+endif

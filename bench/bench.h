@@ -1,0 +1,128 @@
+/* narrowblas-bench. An op sets up a trial; the rest verifies, times and reports it. */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <narrowblas.h>
+#include <stdbool.h>
+
+typedef struct shape {
+    size_t m, n, k;
+} shape;
+
+/* What the flags ask for. An op ignores those that it does not list in `takes`. */
+typedef struct settings {
+    size_t threads;
+    bool cold, csv, alone;
+    double seconds;
+    unsigned bits; /* 0 if not given */
+    double density;
+    size_t group;     /* 0 if not given */
+    nbl_type weights; /* 0 if not given */
+    nbl_type output;  /* 0 if not given */
+} settings;
+
+enum { TAKES_BITS = 1, TAKES_DENSITY = 2, TAKES_GROUP = 4, TAKES_WEIGHTS = 8, TAKES_OUTPUT = 16 };
+
+typedef struct trial {
+    shape shape;
+    const char *kernel;
+    void *state; /* the op's own */
+
+    /* The reordered weights. For --cold they are copied, and each copy opened. */
+    void *buffer;
+    size_t size;
+    nbl_status (*open)(const void *buffer, size_t size, nbl_weights *weights);
+
+    /* One call through the public API. */
+    nbl_status (*run)(const struct trial *t, const nbl_weights *weights);
+
+    /* The same product in floats, row-major, for the reference and the peers: A is m x k and B is
+     * n x k. An op with no such product leaves them NULL. */
+    const float *a, *b;
+
+    /* Where run() leaves its result: m x n, tight. It must be within `tolerance` times the norms
+     * of its row and column, plus `slack`, of finish(the true sum), or of the sum if that is NULL.
+     */
+    void *c;
+    nbl_type c_type;
+    bool c_by_columns;
+    double tolerance, slack;
+    double (*finish)(const struct trial *t, size_t i, size_t j, double sum);
+
+    /* Instead of the above, for a result of another form. */
+    bool (*verify)(const struct trial *t);
+
+    double operations; /* preset to 2 m n k */
+    double bytes;      /* of weights and activations that a call must read */
+    enum {
+        NO_LIMIT,
+        READ_LIMIT,
+        INT8_LIMIT,
+        COPY_LIMIT
+    } limit; /* INT8_LIMIT is READ_LIMIT at m = 1 */
+} trial;
+
+typedef struct op {
+    const char *name, *summary;
+    unsigned takes;
+    shape shapes[4]; /* used when none is given */
+    /* Exits through fail() or must() if it cannot. */
+    void (*set_up)(const settings *s, trial *t);
+} op;
+
+/* Each list ends with an op that has no name. */
+extern const op int8_ops[];
+extern const op *const op_lists[];
+
+/* options.c */
+typedef struct request {
+    settings settings;
+    const op *op; /* NULL if not given */
+    shape *shapes;
+    size_t shape_count;
+} request;
+
+request parse_arguments(int argc, char **argv);
+
+/* data.c. Memory is zeroed, aligned, and lasts until the trial ends. */
+__attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ...);
+void must(nbl_status status);
+void *allocate(size_t count, size_t size);
+void release_all(void);
+uint32_t random_u32(void);
+float random_f32(void); /* in [-1, 1) */
+void *random_bytes(size_t count);
+float *as_floats(const void *values, nbl_type type, size_t count);
+double value_at(const void *values, nbl_type type, size_t index);
+
+/* verify.c */
+typedef struct reference {
+    double *sums, *a_norms, *b_norms;
+} reference;
+
+reference compute_reference(const trial *t);
+size_t count_wrong(const trial *t, const reference *r);
+
+/* limits.c */
+double now(void);
+void read_bytes(const void *buffer, size_t size);
+/* Issues nothing but this kernel's widest exact multiply; returns the operations, 0 if unknown. */
+double multiply_flat_out(const char *kernel);
+
+/* measure.c and report.c */
+typedef struct row {
+    const char *impl, *kernel;
+    double seconds, bytes;
+    size_t wrong;
+    double share; /* of the limit, or 0 */
+    const char *limit;
+} row;
+
+/* Returns false if narrowblas gave a wrong result. */
+bool measure(const op *o, const settings *s, shape size);
+
+void report_start(const settings *s);
+void report_progress(const op *o, shape size, const char *stage);
+void report_rows(const op *o, const settings *s, const trial *t, const row *rows, size_t count);
+
+#endif

@@ -1,0 +1,34 @@
+#include "bench.h"
+
+#include <stdlib.h>
+
+const op *const op_lists[] = {int8_ops, NULL};
+
+static bool run_own_shapes(const op *o, const settings *s, size_t most)
+{
+    bool right = true;
+    for (size_t i = 0; i < most && o->shapes[i].m; i++)
+        right &= measure(o, s, o->shapes[i]);
+    return right;
+}
+
+int main(int argc, char **argv)
+{
+    const request r = parse_arguments(argc, argv);
+    const size_t all = sizeof r.op->shapes / sizeof *r.op->shapes;
+    /* An empty reorder meets a bad NBL_ISA or NBL_NUM_THREADS before anything is printed. */
+    char header[64];
+    must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_NO_TRANS, 0, 0, NULL, 0, header, sizeof header, NULL));
+    report_start(&r.settings);
+
+    bool right = true;
+    for (size_t i = 0; i < r.shape_count; i++)
+        right &= measure(r.op, &r.settings, r.shapes[i]);
+    if (r.op && !r.shape_count)
+        right &= run_own_shapes(r.op, &r.settings, all);
+    /* The tour: int8 at all its shapes, then one shape of each other family. */
+    for (const op *const *list = op_lists; !r.op && *list; list++)
+        right &= run_own_shapes(*list, &r.settings, list == op_lists ? all : 1);
+    free(r.shapes);
+    return right ? 0 : 1;
+}

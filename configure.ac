@@ -1,0 +1,72 @@
+AC_PREREQ([2.69])
+AC_INIT([narrowblas], [0.1.0])
+AC_CONFIG_SRCDIR([include/narrowblas.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AR
+dnl One set of objects serves the shared and the static libraries.
+LT_INIT([pic-only])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+AC_OPENMP
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AS_CASE([$host_cpu],
+  [x86_64], [nbl_architecture=x86],
+  [aarch64 | arm64], [nbl_architecture=arm],
+  [nbl_architecture=other])
+AM_CONDITIONAL([ON_X86], [test $nbl_architecture = x86])
+AM_CONDITIONAL([ON_ARM], [test $nbl_architecture = arm])
+
+dnl Unloading OpenMP's library from under its threads would crash them, so ours stay loaded.
+AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
+
+avx2="-mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt"
+avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"
+NBL_ISA([avx2], [x86], [$avx2], [immintrin.h],
+  [__m256i *v = p; *v = _mm256_maddubs_epi16(*v, _mm256_cvtepi8_epi32(_mm_loadu_si64(p)));])
+NBL_ISA([avxvnni], [x86], [$avx2 -mavxvnni], [immintrin.h],
+  [__m256i *v = p; *v = _mm256_dpbusd_avx_epi32(*v, *v, *v);])
+NBL_ISA([avx512], [x86], [$avx512], [immintrin.h],
+  [__m512i *v = p; *v = _mm512_maddubs_epi16(*v, *v);])
+NBL_ISA([avx512vnni], [x86], [$avx512 -mavx512vnni], [immintrin.h],
+  [__m512i *v = p; *v = _mm512_dpbusd_epi32(*v, *v, *v);])
+NBL_ISA([avx512vbmi], [x86], [$avx512 -mavx512vnni -mavx512vbmi -mavx512vpopcntdq], [immintrin.h],
+  [__m512i *v = p; *v = _mm512_popcnt_epi32(_mm512_permutexvar_epi8(*v, *v));])
+NBL_ISA([amx], [x86], [$avx512 -mavx512vnni -mamx-tile -mamx-int8], [immintrin.h],
+  [_tile_loadconfig(p); _tile_dpbssd(0, 1, 2);])
+NBL_ISA([neon], [arm], [], [arm_neon.h],
+  [uint8x16_t *v = p; *v = vqtbl1q_u8(*v, *v);])
+NBL_ISA([dotprod], [arm], [-march=armv8.2-a+dotprod], [arm_neon.h],
+  [int32x4_t *v = p; *v = vdotq_s32(*v, vld1q_s8(p), vld1q_s8(p));])
+NBL_ISA([i8mm], [arm], [-march=armv8.2-a+dotprod+i8mm], [arm_neon.h],
+  [int32x4_t *v = p; *v = vmmlaq_s32(*v, vld1q_s8(p), vld1q_s8(p));])
+AC_DEFINE_UNQUOTED([NBL_BUILT_ISAS], ["$nbl_built"], [The instruction sets built, each after a space.])
+
+dnl The library needs none of what follows.
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
+PKG_CHECK_MODULES([ZLIB], [zlib], [have_zlib=yes], [have_zlib=no])
+AM_CONDITIONAL([HAVE_ZLIB], [test $have_zlib = yes])
+AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([DL_LIBS], [-ldl])])
+
+AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([$PACKAGE_STRING
+
+  kernels built:               portable$nbl_built
+  left out by this compiler:  ${nbl_left_out:- none}
+  OpenMP threads:              ${OPENMP_CFLAGS:-no}
+  tests (need cmocka):         $have_cmocka
+  data examples (need zlib):   $have_zlib
+])

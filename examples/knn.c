@@ -1,0 +1,77 @@
+/* Classifies Fashion-MNIST's test images by their nearest training image.
+ *
+ *     knn [FOLDER]
+ *
+ * |x - y|^2 = |x|^2 - 2 x.y + |y|^2, so the nearest y has the largest 2 x.y - |y|^2: one GEMM.
+ */
+#include "fashion.h"
+#include "must.h"
+
+enum { BATCH = 128 };
+
+/* Moves pixels into s8, which changes no distance. */
+static const int8_t *centre(images set)
+{
+    for (size_t i = 0; i < set.count * PIXELS; i++)
+        set.pixels[i] ^= 0x80;
+    return (const int8_t *)set.pixels;
+}
+
+/* The first j with the largest 2 dots[j] - norms[j]. */
+static size_t nearest(const int32_t *dots, const int32_t *norms, size_t count)
+{
+    size_t best = 0;
+    int32_t highest = INT32_MIN;
+    for (size_t j = 0; j < count; j++)
+        if (__builtin_expect(2 * dots[j] - norms[j] > highest, 0)) {
+            highest = 2 * dots[j] - norms[j];
+            best = j;
+        }
+    return best;
+}
+
+static size_t classify(images train, images test)
+{
+    const size_t n = train.count;
+    const int8_t *const known = centre(train), *const unknown = centre(test);
+    int32_t *const norms = must_allocate(n, sizeof *norms), *const dots = must_allocate(
+                                                                BATCH * n, sizeof *dots);
+    for (size_t j = 0; j < n; j++)
+        for (size_t p = 0; p < PIXELS; p++)
+            norms[j] += known[j * PIXELS + p] * known[j * PIXELS + p];
+
+    size_t size, correct = 0;
+    nbl_weights weights;
+    must(nbl_reorder_size_s8(PIXELS, n, &size));
+    void *const buffer = must_allocate(size, 1);
+    must(
+        nbl_reorder_s8(NBL_ROW_MAJOR, NBL_TRANS, PIXELS, n, known, PIXELS, buffer, size, &weights));
+
+    for (size_t first = 0; first < test.count; first += BATCH) {
+        const size_t m = test.count - first < BATCH ? test.count - first : BATCH;
+        must(nbl_gemm_s8s8s32(NBL_ROW_MAJOR, NBL_NO_TRANS, m, n, PIXELS, 1,
+                              unknown + first * PIXELS, PIXELS, &weights, 0, dots, n, NULL, NULL));
+        for (size_t i = 0; i < m; i++)
+            correct += train.labels[nearest(dots + i * n, norms, n)] == test.labels[first + i];
+    }
+    free(buffer);
+    free(dots);
+    free(norms);
+    return correct;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
+        fputs("usage: knn [FOLDER]\n", stderr);
+        return 2;
+    }
+    const char *const folder = argc > 1 ? argv[1] : FASHION_FOLDER;
+    const images train = read_images(folder, "train"), test = read_images(folder, "t10k");
+    const double start = seconds_now();
+    const size_t correct = classify(train, test);
+    printf("%zu of %zu correct in %.2f s\n", correct, test.count, seconds_now() - start);
+    free_images(train);
+    free_images(test);
+    return 0;
+}
