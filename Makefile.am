@@ -189,3 +189,11 @@ else
 check-local:
 	@echo 'The tests need cmocka: install it and run configure again.' >&2; exit 1
 endif
+
+include mk/xnor.am
+
+include mk/lut.am
+
+include mk/codebook.am
+
+include mk/sparse.am

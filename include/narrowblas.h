@@ -6,8 +6,12 @@
 #ifndef NARROWBLAS_H
 #define NARROWBLAS_H
 
+#include <narrowblas/codebook.h>
 #include <narrowblas/core.h>
 #include <narrowblas/epilogue.h>
 #include <narrowblas/int8.h>
+#include <narrowblas/lut.h>
+#include <narrowblas/sparse.h>
+#include <narrowblas/xnor.h>
 
 #endif

@@ -1,0 +1,3 @@
+#include "bench.h"
+
+const op codebook_ops[] = {{0}};

@@ -1,0 +1,3 @@
+#include "bench.h"
+
+const op lut_ops[] = {{0}};

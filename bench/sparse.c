@@ -1,0 +1,3 @@
+#include "bench.h"
+
+const op sparse_ops[] = {{0}};

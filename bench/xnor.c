@@ -1,0 +1,3 @@
+#include "bench.h"
+
+const op xnor_ops[] = {{0}};

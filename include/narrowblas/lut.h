@@ -1,0 +1,6 @@
+#ifndef NARROWBLAS_LUT_H
+#define NARROWBLAS_LUT_H
+
+#include <narrowblas/epilogue.h>
+
+#endif
