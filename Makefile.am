@@ -190,6 +190,19 @@ check-local:
 	@echo 'The tests need cmocka: install it and run configure again.' >&2; exit 1
 endif
 
+EXTRA_DIST += test/emulate test/bochs
+EMULATED = nehalem,sandybridge,noavx,a53,n1,v1,skylake,icelake
+
+.PHONY: check-emulated list-tests
+check-emulated:
+	+$(srcdir)/test/emulate . $(EMULATED)
+
+list-tests:
+	@echo $(check_PROGRAMS)
+
+distclean-local:
+	rm -rf emulation
+
 include mk/xnor.am
 
 include mk/lut.am

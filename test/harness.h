@@ -1,9 +1,10 @@
 /* What every test program shares: the walk over kernels, seeded data and guarded memory.
  *
- *     test/NAME [--quick] [--isa a,b,...] [--filter PATTERN]
+ *     test/NAME [--quick] [--isa a,b,...] [--filter PATTERN] [--loose-f16]
  *
  * --quick keeps shapes few and small, for emulators. --isa runs only those instruction sets'
- * kernels, and fails unless the build and the CPU have every one of them.
+ * kernels, and fails unless the build and the CPU have every one of them. --loose-f16 allows
+ * f16 results one unit of error, for Bochs 2, whose vcvtps2ph rounds ties away from zero.
  */
 #ifndef HARNESS_H
 #define HARNESS_H
@@ -24,7 +25,7 @@
 int begin_test(void **state);
 int end_test(void **state);
 
-extern bool quick;
+extern bool quick, loose_f16;
 
 void start_tests(int argc, char **argv);
 

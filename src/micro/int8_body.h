@@ -1,28 +1,27 @@
-/* The int8 kernel for any ISA that can add four products into each 32-bit lane. Needs a
- * vector_<isa>.h, and
+/* Walks a strip in tiles. Needs a vector_<isa>.h, and
  *
- *   MR, ACCUMULATORS                  the tallest tile, and how many accumulators a tile may have
- *   quad load_quad(a, plane)          four prepared elements of A, in every lane
- *   accumulator dot(sum, quad, vu8 b) sum plus their products with a vector of B
- *   vu32 total(accumulator)           the sums it holds; all-zero bits hold zero
+ *   MR, ACCUMULATORS         the tallest tile, and how many accumulators a tile may have
+ *   vu32 total(accumulator)  the sums it holds; all-zero bits hold zero
+ *
+ * and, after it, sum_tile.
  */
 #ifndef NBL_INT8_BODY_H
 #define NBL_INT8_BODY_H
 
 #include "micro/int8.h"
 
-#ifndef STREAMS
-#define STREAMS 2
-#endif
-#ifndef AHEAD
-#define AHEAD 1024
-#endif
-
 enum {
     QUAD = NBL_INT8_QUAD,
     NARROWEST = NBL_INT8_COLUMNS / LANES,
     WIDEST = NBL_INT8_STRIP / LANES
 };
+
+/* How a pass fetches B. */
+typedef enum fetching {
+    STREAMING, /* it is the only pass, so memory sets the speed */
+    FEW_PASSES,
+    MANY_PASSES /* a line with each quad is enough to bring in the next slice */
+} fetching;
 
 /* One pass of a tile down a slice of the strip. */
 typedef struct pass {
@@ -36,20 +35,21 @@ typedef struct pass {
     size_t pace; /* how far `ahead` moves with each quad */
 } pass;
 
-NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char *a, size_t a_stride,
-                     size_t plane, const int8_t *b)
+/* Adds the pass's products to rows x vectors sums, and moves `ahead` on. */
+NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const nbl_int8_strip *s,
+                         pass *p, fetching how);
+
+NBL_INLINE uintptr_t prefetch_quad(uintptr_t ahead, size_t pace, fetching how)
 {
+    const size_t lines = how == MANY_PASSES ? 1 : QUAD * NBL_INT8_STRIP / NBL_LINE;
     NBL_UNROLL
-    for (size_t i = 0; i < rows; i++) {
-        const quad x = load_quad(a + i * a_stride, plane);
-        NBL_UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            sums[i * vectors + v] = dot(sums[i * vectors + v], x, load_u8(b + v * VECTOR_BYTES));
-    }
+    for (size_t line = 0; line < lines; line++)
+        prefetch(ahead + line * NBL_LINE);
+    return ahead + pace;
 }
 
-NBL_INLINE void store_tile(const nbl_int8_strip *s, const pass *p, const accumulator *sums,
-                           size_t rows, size_t vectors)
+NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
+                           const nbl_int8_strip *s, const pass *p)
 {
     const bool accumulate = s->accumulate || !p->first;
     const uint32_t *const start = p->start;
@@ -81,27 +81,14 @@ NBL_INLINE void store_tile(const nbl_int8_strip *s, const pass *p, const accumul
     }
 }
 
-/* `lines` of B are prefetched with each quad. */
-NBL_INLINE void tile(const nbl_int8_strip *s, pass *p, size_t rows, size_t vectors, size_t lines)
+NBL_INLINE void tile(size_t rows, size_t vectors, const nbl_int8_strip *s, pass *p, fetching how)
 {
     accumulator sums[ACCUMULATORS];
     NBL_UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
         sums[i] = (accumulator){0};
-    const size_t a_stride = s->a_stride, b_stride = QUAD * s->width, plane = p->plane,
-                 pace = p->pace;
-    const int8_t *b = p->b;
-    uintptr_t ahead = p->ahead;
-    for (const char *a = p->a, *const end = a + QUAD * p->quads; a < end;
-         a += QUAD, b += b_stride) {
-        NBL_UNROLL
-        for (size_t line = 0; line < lines; line++)
-            prefetch(ahead + line * NBL_LINE);
-        ahead += pace;
-        step(sums, rows, vectors, a, a_stride, plane, b);
-    }
-    p->ahead = ahead;
-    store_tile(s, p, sums, rows, vectors);
+    sum_tile(sums, rows, vectors, s, p, how);
+    store_tile(sums, rows, vectors, s, p);
 }
 
 /* The widest tile that this many rows leave registers for. */
@@ -112,17 +99,17 @@ NBL_INLINE size_t tile_vectors(size_t rows)
                                                : NARROWEST;
 }
 
-NBL_INLINE void tiles_across(const nbl_int8_strip *s, pass *p, size_t rows, size_t lines)
+NBL_INLINE void tiles_across(size_t rows, const nbl_int8_strip *s, pass *p, fetching how)
 {
     const size_t widest = tile_vectors(rows);
     pass t = *p;
     for (size_t left = s->width / LANES, vectors; left; left -= vectors) {
         if (left >= widest)
-            tile(s, &t, rows, vectors = widest, lines);
+            tile(rows, vectors = widest, s, &t, how);
         else if (widest == WIDEST && left >= WIDEST / 2)
-            tile(s, &t, rows, vectors = WIDEST / 2, lines);
+            tile(rows, vectors = WIDEST / 2, s, &t, how);
         else
-            tile(s, &t, rows, vectors = NARROWEST, lines);
+            tile(rows, vectors = NARROWEST, s, &t, how);
         t.b += vectors * VECTOR_BYTES;
         t.c += vectors * VECTOR_BYTES;
         t.start = t.start ? t.start + vectors * LANES : NULL;
@@ -130,11 +117,11 @@ NBL_INLINE void tiles_across(const nbl_int8_strip *s, pass *p, size_t rows, size
     p->ahead = t.ahead;
 }
 
-NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, size_t lines)
+NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how)
 {
     size_t left = s->rows;
     for (; left >= MR; left -= MR) {
-        tiles_across(s, &p, MR, lines);
+        tiles_across(MR, s, &p, how);
         p.a += MR * s->a_stride;
         p.row_start += MR * s->a_stride;
         p.c += MR * s->c_stride;
@@ -142,7 +129,21 @@ NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, size_t lines)
     NBL_UNROLL
     for (size_t rows = 1; rows < MR; rows++)
         if (left == rows)
-            tiles_across(s, &p, rows, lines);
+            tiles_across(rows, s, &p, how);
+}
+
+/* Apart, so that each has the registers to itself. */
+NBL_NOINLINE void stream(const nbl_int8_strip *restrict s, const pass *p)
+{
+    tiles_down(s, *p, STREAMING);
+}
+NBL_NOINLINE void few_passes(const nbl_int8_strip *restrict s, const pass *p)
+{
+    tiles_down(s, *p, FEW_PASSES);
+}
+NBL_NOINLINE void many_passes(const nbl_int8_strip *restrict s, const pass *p)
+{
+    tiles_down(s, *p, MANY_PASSES);
 }
 
 NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
@@ -157,28 +158,23 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
 static void multiply(const nbl_int8_strip *s)
 {
     const size_t b_stride = QUAD * s->width, plane = nbl_round_up(QUAD * s->quads, NBL_LINE);
-    const size_t passes = count_passes(s), pace = nbl_ceil_div(b_stride, passes);
-    const size_t slices =
-        passes == 1 ? 1 : nbl_ceil_div(s->quads * b_stride, nbl_cache_size(1) / 2);
-    const size_t slice = nbl_ceil_div(s->quads, slices);
+    const size_t passes = count_passes(s);
+    pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, s->start, s->quads, plane, true,
+              s->next, nbl_ceil_div(b_stride, passes)};
+    if (passes == 1) {
+        stream(s, &p);
+        return;
+    }
+    const size_t slices = nbl_ceil_div(s->quads * b_stride, nbl_cache_size(1) * 5 / 8);
+    const size_t slice = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
     for (size_t q = 0; q < s->quads; q += slice) {
-        const int8_t *const b = s->b + q * b_stride;
-        const pass p = {.a = s->a + QUAD * q,
-                        .row_start = s->a + PLANES * plane,
-                        .b = b,
-                        .c = s->c,
-                        .start = q == 0 ? s->start : NULL,
-                        .quads = nbl_min(slice, s->quads - q),
-                        .plane = plane,
-                        .first = q == 0,
-                        .ahead = passes == 1            ? (uintptr_t)b + AHEAD
-                                 : q + slice < s->quads ? (uintptr_t)b + slice * b_stride
-                                                        : s->next,
-                        .pace = pace};
-        if (pace > NBL_LINE)
-            tiles_down(s, p, 4);
-        else
-            tiles_down(s, p, 1);
+        p.a = s->a + QUAD * q;
+        p.b = s->b + q * b_stride;
+        p.quads = nbl_min(slice, s->quads - q);
+        p.ahead = q + slice < s->quads ? (uintptr_t)p.b + slice * b_stride : s->next;
+        (p.pace > NBL_LINE ? few_passes : many_passes)(s, &p);
+        p.first = false;
+        p.start = NULL;
     }
 }
 

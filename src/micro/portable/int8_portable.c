@@ -34,7 +34,7 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
 
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
-#include "micro/int8_body.h"
+#include "micro/int8_dot_body.h"
 #include "micro/int8_prepare_body.h"
 
 const nbl_int8_kernel nbl_int8_portable = {

@@ -45,7 +45,7 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
 
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
-#include "micro/int8_body.h"
+#include "micro/int8_dot_body.h"
 #include "micro/int8_prepare_body.h"
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */
