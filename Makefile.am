@@ -14,6 +14,8 @@ include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h
 pkginclude_HEADERS = include/narrowblas/core.h include/narrowblas/epilogue.h \
 	include/narrowblas/int8.h
 pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc
+cmakedir = $(libdir)/cmake/narrowblas
+cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
 
 noinst_LTLIBRARIES = libcore.la libface.la
 libcore_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
@@ -26,7 +28,8 @@ libcore_la_SOURCES = \
 	src/micro/activation_body.h src/micro/convert_body.h src/micro/elementwise_body.h \
 	src/micro/cpu.c src/micro/cpu.h src/micro/vector.h \
 	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
-	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_prepare_body.h \
+	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h \
+	src/micro/int8_native_body.h src/micro/int8_prepare_body.h src/micro/int8_sums_body.h \
 	src/micro/portable/vector_portable.h src/micro/portable/epilogue_portable.c \
 	src/micro/portable/int8_portable.c \
 	src/gemm/check.c src/gemm/check.h \
@@ -52,28 +55,29 @@ noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = src/micro/x86/vector_avx2.h src/micro/x86/epilogue_avx2.c \
-	src/micro/x86/int8_avx2.c
+	src/micro/x86/int8_sign_body.h src/micro/x86/int8_avx2.c
 endif
 
 if HAVE_AVXVNNI
 noinst_LTLIBRARIES += libavxvnni.la
 libcore_la_LIBADD += libavxvnni.la
 libavxvnni_la_CFLAGS = $(AM_CFLAGS) $(AVXVNNI_CFLAGS)
-libavxvnni_la_SOURCES =
+libavxvnni_la_SOURCES = src/micro/x86/int8_avxvnni.c
 endif
 
 if HAVE_AVX512
 noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
-libavx512_la_SOURCES = src/micro/x86/vector_avx512.h src/micro/x86/epilogue_avx512.c
+libavx512_la_SOURCES = src/micro/x86/vector_avx512.h src/micro/x86/epilogue_avx512.c \
+	src/micro/x86/int8_avx512.c
 endif
 
 if HAVE_AVX512VNNI
 noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
-libavx512vnni_la_SOURCES =
+libavx512vnni_la_SOURCES = src/micro/x86/int8_avx512vnni.c
 endif
 
 if HAVE_AVX512VBMI
@@ -87,28 +91,29 @@ if HAVE_AMX
 noinst_LTLIBRARIES += libamx.la
 libcore_la_LIBADD += libamx.la
 libamx_la_CFLAGS = $(AM_CFLAGS) $(AMX_CFLAGS)
-libamx_la_SOURCES =
+libamx_la_SOURCES = src/micro/x86/int8_amx.c
 endif
 
 if HAVE_NEON
 noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
-libneon_la_SOURCES = src/micro/arm/vector_neon.h src/micro/arm/epilogue_neon.c
+libneon_la_SOURCES = src/micro/arm/vector_neon.h src/micro/arm/epilogue_neon.c \
+	src/micro/arm/int8_neon.c
 endif
 
 if HAVE_DOTPROD
 noinst_LTLIBRARIES += libdotprod.la
 libcore_la_LIBADD += libdotprod.la
 libdotprod_la_CFLAGS = $(AM_CFLAGS) $(DOTPROD_CFLAGS)
-libdotprod_la_SOURCES =
+libdotprod_la_SOURCES = src/micro/arm/int8_sdot.h src/micro/arm/int8_dotprod.c
 endif
 
 if HAVE_I8MM
 noinst_LTLIBRARIES += libi8mm.la
 libcore_la_LIBADD += libi8mm.la
 libi8mm_la_CFLAGS = $(AM_CFLAGS) $(I8MM_CFLAGS)
-libi8mm_la_SOURCES =
+libi8mm_la_SOURCES = src/micro/arm/int8_i8mm.c
 endif
 
 ## What is installed. Each library is complete in itself.
@@ -136,9 +141,14 @@ libblis_la_SOURCES = src/aocl/standin.c
 libblis_la_LIBADD = libface.la libcore.la
 libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:0:0 -export-symbols-regex '^(aocl|bli)_'
 
+uninstall-hook:
+	-cd '$(DESTDIR)$(pkglibdir)' && rmdir aocl/lib aocl/include aocl
+	-rmdir '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
+
 ## The benchmark. It opens OpenBLAS and BLIS at run time, and so builds without them.
 
 bin_PROGRAMS = narrowblas-bench
+dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = bench/bench.h bench/blas.c bench/blas.h bench/data.c bench/limits.c \
 	bench/main.c bench/measure.c bench/options.c bench/report.c bench/verify.c bench/int8.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
@@ -162,22 +172,23 @@ endif
 ## Tests
 
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
-dist_check_SCRIPTS =
-AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)' CFLAGS='$(CFLAGS)';
+dist_check_SCRIPTS = test/bench.sh test/examples.sh test/installed.sh
+EXTRA_DIST += test/common.sh test/outside
+AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
 if HAVE_CMOCKA
 check_LTLIBRARIES = test/libharness.la
 test_libharness_la_SOURCES = test/harness.c test/harness.h test/matrix.c test/matrix.h \
-	test/memory.c bench/blas.c
+	test/memory.c test/int8_calls.c test/int8.h bench/blas.c
 test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 
 TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
 TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
 
-check_PROGRAMS = test/int8 test/epilogue
+check_PROGRAMS = test/int8 test/epilogue test/aocl test/threads
 
-test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c test/int8.h
+test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
 test_int8_LDFLAGS = $(TEST_LINK)
 test_int8_LDADD = test/libharness.la
@@ -185,6 +196,15 @@ test_int8_LDADD = test/libharness.la
 test_epilogue_CFLAGS = $(TEST_CFLAGS)
 test_epilogue_LDFLAGS = $(TEST_LINK)
 test_epilogue_LDADD = test/libharness.la
+
+test_aocl_SOURCES = test/aocl.c test/aocl_post_ops.c test/aocl.h src/aocl/standin.c
+test_aocl_CFLAGS = $(TEST_CFLAGS)
+test_aocl_LDFLAGS = $(TEST_LINK)
+test_aocl_LDADD = test/libharness.la
+
+test_threads_CFLAGS = $(TEST_CFLAGS)
+test_threads_LDFLAGS = $(TEST_LINK)
+test_threads_LDADD = test/libharness.la
 else
 check-local:
 	@echo 'The tests need cmocka: install it and run configure again.' >&2; exit 1
@@ -193,9 +213,17 @@ endif
 EXTRA_DIST += test/emulate test/bochs
 EMULATED = nehalem,sandybridge,noavx,a53,n1,v1,skylake,icelake
 
-.PHONY: check-emulated list-tests
+.PHONY: check-programs check-emulated list-tests
+
+# Only the CMocka programs, for builds that an outside program could not link with.
+check-programs:
+	$(MAKE) check TESTS='$(check_PROGRAMS)' VERBOSE=1
+
 check-emulated:
 	+$(srcdir)/test/emulate . $(EMULATED)
+	+if command -v "$${BOCHS3:-bochs-3}" >/dev/null; \
+	then $(srcdir)/test/emulate . arrowlake,sapphirerapids; \
+	else echo 'SKIP: avxvnni and amx, which need Bochs 3'; fi
 
 list-tests:
 	@echo $(check_PROGRAMS)

@@ -59,7 +59,8 @@ PKG_CHECK_MODULES([ZLIB], [zlib], [have_zlib=yes], [have_zlib=no])
 AM_CONDITIONAL([HAVE_ZLIB], [test $have_zlib = yes])
 AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([DL_LIBS], [-ldl])])
 
-AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc])
+AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc
+  pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake])
 AC_OUTPUT
 
 AC_MSG_NOTICE([$PACKAGE_STRING

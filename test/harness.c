@@ -75,7 +75,7 @@ void run_per_kernel(const char *name, const nbl_kernel *const *table,
             printf("[  FAILED  ] %s on %s: another kernel is chosen\n", name, kernel->name);
             failures++;
         } else {
-            printf("[  KERNEL  ] %s on %s\n", name, kernel->name);
+            printf("[  KERNEL  ] %s on %s\n", name, isa->name);
             run_once(name, cases, count);
         }
     }

@@ -45,7 +45,8 @@ NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t
     return kernel->planes * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
 }
 
-extern const nbl_int8_kernel nbl_int8_portable, nbl_int8_avx2;
+extern const nbl_int8_kernel nbl_int8_portable, nbl_int8_avx2, nbl_int8_avxvnni, nbl_int8_avx512,
+    nbl_int8_avx512vnni, nbl_int8_amx, nbl_int8_neon, nbl_int8_dotprod, nbl_int8_i8mm;
 extern const nbl_kernel *const nbl_int8_kernels[];
 
 #endif

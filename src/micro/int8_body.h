@@ -1,4 +1,4 @@
-/* Walks a strip in tiles. Needs a vector_<isa>.h, and
+/* Walks a strip in tiles. Needs what the two bodies that it includes do, and
  *
  *   MR, ACCUMULATORS         the tallest tile, and how many accumulators a tile may have
  *   vu32 total(accumulator)  the sums it holds; all-zero bits hold zero
@@ -8,13 +8,8 @@
 #ifndef NBL_INT8_BODY_H
 #define NBL_INT8_BODY_H
 
-#include "micro/int8.h"
-
-enum {
-    QUAD = NBL_INT8_QUAD,
-    NARROWEST = NBL_INT8_COLUMNS / LANES,
-    WIDEST = NBL_INT8_STRIP / LANES
-};
+#include "micro/int8_prepare_body.h"
+#include "micro/int8_sums_body.h"
 
 /* How a pass fetches B. */
 typedef enum fetching {
@@ -177,5 +172,10 @@ static void multiply(const nbl_int8_strip *s)
         p.start = NULL;
     }
 }
+
+#define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns)                                   \
+    {                                                                                              \
+        {name, needs, min_m}, MR, PLANES, a_type, products_per_ns, prepare, multiply, sum_columns  \
+    }
 
 #endif

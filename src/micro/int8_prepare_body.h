@@ -26,8 +26,7 @@ NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
         for (size_t v = 0; v < NBL_LINE; v += VECTOR_BYTES)
             terms += prepare_vector(load_u8(tail + v) ^ flip, to + p + v, plane);
     }
-    const uint32_t start =
-        sum_lanes((vu32)(((vs32)((vu32)terms << 16) >> 16) + ((vs32)terms >> 16)));
+    const uint32_t start = sum_lanes(add_halves(terms));
     memcpy(to + PLANES * plane, &start, sizeof start);
 }
 

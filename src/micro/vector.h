@@ -44,6 +44,12 @@ NBL_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; } /* x + 0 would lose
 /* Four bytes from memory, in every lane. */
 NBL_INLINE vu32 broadcast_u32(const void *from) { return splat_u32((uint32_t)nbl_load_s32(from)); }
 
+/* The sum of the two 16-bit halves of each lane. */
+NBL_INLINE vu32 add_halves(vs16 v)
+{
+    return (vu32)(((vs32)((vu32)v << 16) >> 16) + ((vs32)v >> 16));
+}
+
 NBL_INLINE vf32 to_f32(vs32 v) { return __builtin_convertvector(v, vf32); }
 NBL_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vs32)v & INT32_MAX); }
 

@@ -11,6 +11,7 @@ _Static_assert(sizeof(size_t) == 8, "products of two dimensions must fit a size_
 
 #define NBL_INLINE static inline __attribute__((always_inline, unused))
 #define NBL_NOINLINE static __attribute__((noinline))
+#define NBL_UNUSED __attribute__((unused))
 #define NBL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Arrays of accumulators stay in registers only if every loop over them is unrolled whole. */

@@ -28,22 +28,19 @@ NBL_INLINE quad load_quad(const char *a, size_t plane)
 
 NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
 {
-    const vu32 pairs = (vu32)(a.even * widen(b).even + a.odd * widen(b).odd);
-    return sum - (vu32)(((vs32)(pairs << 16) >> 16) + ((vs32)pairs >> 16));
+    return sum - add_halves(a.even * widen(b).even + a.odd * widen(b).odd);
 }
 
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
-#include "micro/int8_dot_body.h"
-#include "micro/int8_prepare_body.h"
+/* Pairs are summed in 16 bits, which hold 128 of them. */
+enum { SUMMED_QUADS = 128 };
+NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b)
+{
+    return (vu32)((vs16)partial + widen(b).even + widen(b).odd);
+}
+NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
-const nbl_int8_kernel nbl_int8_portable = {
-    .kernel = {"portable", 0, 0},
-    .mr = MR,
-    .planes = PLANES,
-    .a_type = NBL_S8,
-    .products_per_ns = 15,
-    .prepare = prepare,
-    .multiply = multiply,
-    .sum_columns = nbl_int8_sum_columns,
-};
+#include "micro/int8_dot_body.h"
+
+const nbl_int8_kernel nbl_int8_portable = INT8_KERNEL("portable", 0, 0, NBL_S8, 15);
