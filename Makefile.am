@@ -28,6 +28,7 @@ libcore_la_SOURCES = \
 	src/micro/activation_body.h src/micro/convert_body.h src/micro/elementwise_body.h \
 	src/micro/cpu.c src/micro/cpu.h src/micro/vector.h \
 	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
+	src/micro/epilogue_ops_body.h \
 	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h \
 	src/micro/int8_native_body.h src/micro/int8_prepare_body.h src/micro/int8_sums_body.h \
 	src/micro/portable/vector_portable.h src/micro/portable/epilogue_portable.c \

@@ -87,6 +87,10 @@ nbl_status nbl_check_output(nbl_order order, size_t m, size_t n, nbl_type sums, 
                              &matrix));
     if (epilogue)
         NBL_TRY(check_epilogue(epilogue, m, n, beta));
+    /* A single row with no gaps is the same in either order. */
+    const size_t size = nbl_type_size(epilogue ? epilogue->type : sums);
+    if (matrix.transposed && m == 1 && matrix.stride == size)
+        matrix = (nbl_matrix){c, n * size, false};
     *output = (nbl_output){.c = c,
                            .stride = matrix.stride,
                            .transposed = matrix.transposed,

@@ -55,7 +55,8 @@ static void run_blocks(const job *j, nbl_rect part, nbl_blocking blocking, char 
             block.at = (nbl_rect){part.row + row, part.column + column,
                                   nbl_min(blocking.mc, part.rows - row),
                                   nbl_min(blocking.nc, part.columns - column)};
-            block.sums = j->direct ? output->c + block.at.row * block.stride + block.at.column * 4
+            block.sums = j->direct ? output->c + block.at.row * block.stride +
+                                         block.at.column * nbl_type_size(output->sums)
                                    : workspace;
             j->product->sum_block(j->product->problem, &block);
             if (epilogue)

@@ -12,7 +12,7 @@ enum { NBL_STACK_SCRATCH = 64 << 10 };
 /* One block of C for a family to sum, over all of k. */
 typedef struct nbl_block {
     nbl_rect at;
-    char *sums;    /* 32 bits each, row-major; any alignment if `exact`, otherwise 64 bytes */
+    char *sums;    /* row-major; 32 bits each and aligned, unless `exact` */
     size_t stride; /* bytes between rows of sums */
     bool exact;    /* the sums are C itself; otherwise rows are padded to 16 columns, free to use */
     char *scratch; /* aligned; a thread keeps it, unchanged, from one block to its next */

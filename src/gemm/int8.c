@@ -48,7 +48,13 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
 static void plan_blocks(const nbl_int8_problem *problem, const nbl_output *output,
                         nbl_product *product)
 {
-    enum { FEW_ROWS = 32, MANY_ROWS = 128, FEW_COLUMNS = 256, STACK_SUMS = 24 << 10 };
+    enum {
+        FEW_ROWS = 32,
+        MANY_ROWS = 128,
+        FEW_COLUMNS = 256,
+        SHORT_K = 1024,
+        STACK_SUMS = 24 << 10
+    };
     const size_t m = product->m, n = product->n, mr = problem->kernel->mr;
     const size_t mc = nbl_max(FEW_ROWS - FEW_ROWS % mr, mr), rows = m < mc ? m : mc;
 
@@ -65,10 +71,12 @@ static void plan_blocks(const nbl_int8_problem *problem, const nbl_output *outpu
     if (m < 8 || n <= nbl_min(nc, FEW_COLUMNS) || (m <= mc && nc == NBL_INT8_PANEL))
         return;
 
-    /* Prepared A takes up to half of L2. Each group's sums are scaled while they are in L1. */
+    /* Prepared A takes up to half of L2. Blocks are low where the sums are read again often, or
+     * soon enough for it to matter that they are still in L2. */
     const bool grouped = problem->scales && problem->quantisation.group < problem->layout.k;
-    const size_t tall = nbl_min(m, grouped ? mc : MANY_ROWS - MANY_ROWS % mr);
-    const size_t wide = nbl_is_plain(output) && !grouped ? NBL_INT8_PANEL : FEW_COLUMNS;
+    const bool low = grouped || (!nbl_is_plain(output) && problem->layout.k <= SHORT_K);
+    const size_t tall = nbl_min(m, low ? mc : MANY_ROWS - MANY_ROWS % mr);
+    const size_t wide = grouped ? FEW_COLUMNS : NBL_INT8_PANEL;
     const size_t depth = nbl_cache_size(2) / 2 / (tall * problem->kernel->planes);
     product->best = (nbl_blocking){
         nbl_max(tall, mc), wide,

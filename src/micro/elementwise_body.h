@@ -48,6 +48,10 @@ static void gather(const nbl_operand *x, size_t row, size_t column, size_t count
 {
     const size_t size = nbl_type_size(x->type), step = x->column_stride * size;
     const char *from = (const char *)x->data + row * x->row_stride * size + column * step;
+    if (step == size && x->type == type) {
+        memcpy(to, from, 4 * count);
+        return;
+    }
     if (step == size) {
         convert(from, x->type, to, type, count);
         return;

@@ -1,143 +1,14 @@
 /* The epilogue. Needs a vector_<isa>.h.
  *
- * A patch of sums is brought into L1 the way C lies, each operation sweeps it in turn, and it is
+ * A patch of sums is brought into L1, each operation sweeps it in turn, and it is
  * stored. So an operation is chosen once for a patch, and costs a load and a store per vector.
+ * The usual scale, bias and rectifier share the first sweep.
  */
 #ifndef NBL_EPILOGUE_BODY_H
 #define NBL_EPILOGUE_BODY_H
 
-#include "micro/activation_body.h"
-#include "micro/elementwise_body.h"
+#include "micro/epilogue_ops_body.h"
 #include "reorder/shuffle.h"
-
-/* Rows are padded to whole sweeps, which are unrolled. */
-enum { PATCH = 2048, WIDTH = 256, SWEEP = LANES < 8 ? 16 : 32, SWEEP_VECTORS = SWEEP / LANES };
-
-/* Rows and columns here are those of C as it is stored. */
-typedef struct patch {
-    const nbl_output *output;
-    nbl_rect at;
-    nbl_type type;  /* NBL_S32 or NBL_F32 */
-    size_t vectors; /* in a row */
-    vf32 v[PATCH / LANES];
-} patch;
-
-/* A row of an operand, or one vector of it if that says all. */
-typedef struct operand_row {
-    size_t step;
-    vf32 v[WIDTH / LANES];
-} operand_row;
-
-/* Stale padding could be denormal, which is slow. */
-NBL_INLINE void clear_padding(const patch *p, vf32 *row)
-{
-    if (p->at.columns % SWEEP) {
-        NBL_UNROLL
-        for (size_t v = 0; v < SWEEP_VECTORS; v++)
-            row[p->vectors - 1 - v] = (vf32){0};
-    }
-}
-
-/* Moves `row` on to row i of the patch. Returns false if it is the same as the last. */
-static bool fetch(const patch *p, nbl_operand x, size_t i, nbl_type type, operand_row *row)
-{
-    if (p->output->transposed)
-        x = nbl_swap_operand(x);
-    if (i > 0 && x.row_stride == 0)
-        return false;
-    row->step = x.column_stride != 0;
-    if (row->step) {
-        clear_padding(p, row->v);
-        gather(&x, p->at.row + i, p->at.column, p->at.columns, row->v, type);
-        return true;
-    }
-    uint32_t value;
-    gather(&x, p->at.row + i, 0, 1, &value, type);
-    for (size_t v = 0; v < SWEEP_VECTORS; v++)
-        row->v[v] = (vf32)splat_u32(value);
-    return true;
-}
-
-NBL_INLINE void combine(vf32 *v, size_t vectors, const operand_row *x, bool add)
-{
-    const vf32 *from = x->v;
-    const size_t step = x->step * SWEEP_VECTORS;
-    for (size_t j = 0; j < vectors; j += SWEEP_VECTORS, from += step) {
-        NBL_UNROLL
-        for (size_t u = 0; u < SWEEP_VECTORS; u++)
-            v[j + u] = add ? v[j + u] + from[u] : v[j + u] * from[u];
-    }
-}
-
-static void apply_operand(patch *p, const nbl_op *op)
-{
-    operand_row x, scale, scaled;
-    for (size_t i = 0; i < p->at.rows; i++) {
-        const bool new_x = fetch(p, op->x, i, NBL_F32, &x);
-        if (op->scale.data && (fetch(p, op->scale, i, NBL_F32, &scale) || new_x)) {
-            scaled.step = 1;
-            for (size_t j = 0; j < p->vectors; j++)
-                scaled.v[j] = x.v[j * x.step] * scale.v[j * scale.step];
-        }
-        const operand_row *const term = op->scale.data ? &scaled : &x;
-        if (op->kind == NBL_OP_ADD)
-            combine(p->v + i * p->vectors, p->vectors, term, true);
-        else
-            combine(p->v + i * p->vectors, p->vectors, term, false);
-    }
-}
-
-NBL_INLINE vf32 activate(vf32 v, nbl_op_kind kind, float alpha, float beta)
-{
-    switch (kind) {
-    case NBL_OP_RELU:
-        return max_f32((vf32){0}, v);
-    case NBL_OP_LEAKY_RELU:
-        return select_f32(v > 0.0F, v, v * alpha);
-    case NBL_OP_CLIP:
-        return min_f32(splat_f32(beta), max_f32(splat_f32(alpha), v));
-    case NBL_OP_GELU_TANH:
-        return gelu_tanh_f32(v);
-    case NBL_OP_GELU_ERF:
-        return gelu_erf_f32(v);
-    case NBL_OP_SWISH:
-        return swish_f32(v, alpha);
-    case NBL_OP_TANH:
-        return tanh_f32(v);
-    default:
-        return sigmoid_f32(v);
-    }
-}
-
-NBL_INLINE void sweep(patch *p, nbl_op_kind kind, float alpha, float beta)
-{
-    for (vf32 *v = p->v, *const end = v + p->at.rows * p->vectors; v < end; v += 2) {
-        v[0] = activate(v[0], kind, alpha, beta);
-        v[1] = activate(v[1], kind, alpha, beta);
-    }
-}
-
-static void apply(patch *p, const nbl_op *op)
-{
-#define SWEEP_CASE(kind)                                                                           \
-    case kind:                                                                                     \
-        sweep(p, kind, op->alpha, op->beta);                                                       \
-        break
-    switch (op->kind) {
-        SWEEP_CASE(NBL_OP_RELU);
-        SWEEP_CASE(NBL_OP_LEAKY_RELU);
-        SWEEP_CASE(NBL_OP_CLIP);
-        SWEEP_CASE(NBL_OP_GELU_TANH);
-        SWEEP_CASE(NBL_OP_GELU_ERF);
-        SWEEP_CASE(NBL_OP_SWISH);
-        SWEEP_CASE(NBL_OP_TANH);
-        SWEEP_CASE(NBL_OP_SIGMOID);
-    case NBL_OP_ADD:
-    case NBL_OP_MUL:
-        apply_operand(p, op);
-    }
-#undef SWEEP_CASE
-}
 
 NBL_INLINE char *row_of_c(const patch *p, size_t i)
 {
@@ -203,7 +74,7 @@ static void store_bits(const patch *p)
     for (size_t i = 0; i < p->at.rows; i++) {
         const vf32 *const v = p->v + i * p->vectors;
         uint8_t bytes[WIDTH / 8] = {0};
-        fetch(p, threshold, i, type, &t);
+        fetch(p, &threshold, i, type, &t);
         if (p->type == NBL_F32)
             pack_row(p, v, &t, NBL_F32, NBL_F32, bytes);
         else if (type == NBL_S32)
@@ -216,57 +87,107 @@ static void store_bits(const patch *p)
     }
 }
 
-static void finish_patch(patch *p, const char *sums, size_t stride)
+/* A patch that lies across C is narrowed, if need be, and then transposed into it. */
+NBL_NOINLINE void store_across(const patch *p, nbl_matrix values)
+{
+    const nbl_output *const out = p->output;
+    const size_t size = nbl_type_size(out->epilogue.type), stride = p->at.columns * size;
+    _Alignas(NBL_LINE) char converted[4 * PATCH];
+    if (p->type != out->epilogue.type) {
+        for (size_t i = 0; i < p->at.rows; i++)
+            convert(values.data + i * values.stride, p->type, converted + i * stride,
+                    out->epilogue.type, p->at.columns);
+        values = (nbl_matrix){converted, stride, false};
+    }
+    nbl_transpose(size, p->at.rows, p->at.columns, values.data, values.stride,
+                  out->c + p->at.column * out->stride + p->at.row * size, out->stride);
+}
+
+static void load_patch(patch *p, nbl_matrix sums)
+{
+    for (size_t i = 0; i < p->at.rows; i++) {
+        clear_padding(p, p->v + i * p->vectors);
+        if (!sums.transposed)
+            convert(sums.data + i * sums.stride, p->output->sums, p->v + i * p->vectors, p->type,
+                    p->at.columns);
+    }
+    if (sums.transposed)
+        nbl_transpose(4, p->at.columns, p->at.rows, sums.data, sums.stride, p->v,
+                      p->vectors * VECTOR_BYTES);
+}
+
+/* Steps that would only copy are left out: `now` is where the values are. */
+static void finish_patch(patch *p, const affine *start, nbl_matrix now)
 {
     const nbl_output *const out = p->output;
     const nbl_epilogue *const epilogue = &out->epilogue;
-    const bool scaled = out->alpha != 1 || out->beta != 0;
-    const nbl_type sums_type = out->sums == NBL_S32 ? NBL_S32 : NBL_F32;
-    const nbl_type last_type =
-        epilogue->count || nbl_is_float(epilogue->type) ? NBL_F32 : sums_type;
+    const nbl_matrix own = {(const char *)p->v, p->vectors * VECTOR_BYTES, false};
+    const bool scaled = out->alpha != 1 || out->beta != 0, whole = p->at.columns % SWEEP == 0;
+    const bool across = out->transposed && !p->swapped;
+    const bool sweeps = epilogue->count || epilogue->type == NBL_BITS;
 
-    p->type = scaled || out->transposed ? sums_type : last_type;
-    for (size_t i = 0; i < p->at.rows; i++) {
-        clear_padding(p, p->v + i * p->vectors);
-        if (!out->transposed)
-            convert(sums + i * stride, out->sums, p->v + i * p->vectors, p->type, p->at.columns);
+    p->type = out->sums == NBL_S32 ? NBL_S32 : NBL_F32;
+    if (scaled || now.transposed || out->sums != p->type ||
+        (sweeps && !(whole && epilogue->count))) {
+        load_patch(p, now);
+        now = own;
     }
-    if (out->transposed)
-        nbl_transpose(4, p->at.columns, p->at.rows, sums, stride, p->v, p->vectors * VECTOR_BYTES);
     if (scaled)
         apply_alpha_beta(p);
-    if (p->type != last_type)
-        for (size_t j = 0; j < p->at.rows * p->vectors; j++)
-            p->v[j] = to_f32((vs32)p->v[j]);
-    p->type = last_type;
-
-    for (size_t i = 0; i < epilogue->count; i++)
+    if (epilogue->count) {
+        if (whole && !across && start->count == epilogue->count && epilogue->type == NBL_F32) {
+            apply_affine(p, start, now, row_of_c(p, 0), out->stride);
+            return;
+        }
+        apply_affine(p, start, now, (char *)p->v, own.stride);
+        now = own;
+        p->type = NBL_F32;
+    }
+    for (size_t i = start->count; i < epilogue->count; i++)
         apply(p, &epilogue->ops[i]);
 
     if (epilogue->type == NBL_BITS)
         store_bits(p);
+    else if (across)
+        store_across(p, now);
     else
         for (size_t i = 0; i < p->at.rows; i++)
-            convert(p->v + i * p->vectors, p->type, row_of_c(p, i), epilogue->type, p->at.columns);
+            convert(now.data + i * now.stride, p->type, row_of_c(p, i), epilogue->type,
+                    p->at.columns);
+}
+
+/* A column-major C is best reached by transposing last, when a patch may be wide whatever m is.
+ * But bits must be packed along its columns, and what is read should be read as it lies. */
+static bool transposes_first(const nbl_output *output)
+{
+    bool first = output->epilogue.type == NBL_BITS || output->beta != 0;
+    for (size_t i = 0; i < output->epilogue.count; i++) {
+        const nbl_op *const op = &output->epilogue.ops[i];
+        first |= op->kind <= NBL_OP_MUL && op->x.row_stride == 1 && op->x.column_stride > 1;
+    }
+    return first;
 }
 
 static void finish(const nbl_output *output, nbl_rect part, const void *sums, size_t stride)
 {
     const size_t size = nbl_type_size(output->sums);
-    const nbl_matrix source = {sums, stride, output->transposed};
-    if (output->transposed)
+    const nbl_matrix source = {sums, stride, output->transposed && transposes_first(output)};
+    if (source.transposed)
         part = (nbl_rect){part.column, part.row, part.columns, part.rows};
-    /* A transposed patch is narrower, so that it takes in whole cache lines of the sums. */
-    const size_t width = output->transposed ? PATCH / 16 : WIDTH;
+    /* A patch that will be transposed is squarer, so that it has whole cache lines both ways. */
+    const size_t width = output->transposed && part.rows > PATCH / WIDTH ? 64 : WIDTH;
     const size_t height = PATCH / nbl_round_up(nbl_min(width, part.columns), SWEEP);
+    const affine start = find_affine(&output->epilogue);
     patch p;
     p.output = output;
+    p.swapped = source.transposed;
     for (size_t i = 0; i < part.rows; i += height)
         for (size_t j = 0; j < part.columns; j += width) {
             p.at = (nbl_rect){part.row + i, part.column + j, nbl_min(height, part.rows - i),
                               nbl_min(width, part.columns - j)};
             p.vectors = nbl_round_up(p.at.columns, SWEEP) / LANES;
-            finish_patch(&p, nbl_element(source, i, j, size), stride);
+            finish_patch(&p, &start,
+                         (nbl_matrix){nbl_element(source, i, j, size), stride, source.transposed});
         }
 }
 

@@ -153,10 +153,13 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
 static void multiply(const nbl_int8_strip *s)
 {
     const size_t b_stride = QUAD * s->width, plane = nbl_round_up(QUAD * s->quads, NBL_LINE);
+    enum {
+        LONG_STRIP = 16 << 10
+    }; /* bytes; the hardware never finds the streams of a shorter one */
     const size_t passes = count_passes(s);
     pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, s->start, s->quads, plane, true,
               s->next, nbl_ceil_div(b_stride, passes)};
-    if (passes == 1) {
+    if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
         stream(s, &p);
         return;
     }
