@@ -1,13 +1,18 @@
 /* Classifies Fashion-MNIST's test images by their nearest training image.
  *
- *     knn [FOLDER]
+ *     knn [--xnor] [FOLDER]
  *
  * |x - y|^2 = |x|^2 - 2 x.y + |y|^2, so the nearest y has the largest 2 x.y - |y|^2: one GEMM.
+ * With --xnor a pixel is one bit, set when it is 16 or more, and the distance is Hamming's. Every
+ * |y|^2 is then the same, so the nearest y has the largest x.y.
  */
 #include "fashion.h"
 #include "must.h"
 
-enum { BATCH = 128 };
+#include <stdbool.h>
+#include <string.h>
+
+enum { BATCH = 128, PIXEL_BYTES = PIXELS / 8 };
 
 /* Moves pixels into s8, which changes no distance. */
 static const int8_t *centre(images set)
@@ -60,16 +65,62 @@ static size_t classify(images train, images test)
     return correct;
 }
 
+static uint8_t *binarise(images set)
+{
+    uint8_t *const bits = must_allocate(set.count, PIXEL_BYTES);
+    for (size_t i = 0; i < set.count; i++) {
+        int8_t inked[PIXELS];
+        for (size_t p = 0; p < PIXELS; p++)
+            inked[p] = (int8_t)(set.pixels[i * PIXELS + p] >= 16);
+        must(nbl_pack_bits(NBL_SET_IF_POSITIVE, 1, PIXELS, inked, NBL_S8, PIXELS,
+                           bits + i * PIXEL_BYTES, PIXEL_BYTES));
+    }
+    return bits;
+}
+
+static size_t classify_bits(images train, images test)
+{
+    const size_t n = train.count;
+    uint8_t *const known = binarise(train), *const unknown = binarise(test);
+    int32_t *const equal_norms = must_allocate(n, sizeof *equal_norms);
+    int32_t *const dots = must_allocate(BATCH * n, sizeof *dots);
+
+    size_t size, correct = 0;
+    nbl_weights weights;
+    must(nbl_reorder_size_xnor(PIXELS, n, &size));
+    void *const buffer = must_allocate(size, 1);
+    must(nbl_reorder_xnor(NBL_ROW_MAJOR, NBL_TRANS, PIXELS, n, known, PIXEL_BYTES, buffer, size,
+                          &weights));
+
+    for (size_t first = 0; first < test.count; first += BATCH) {
+        const size_t m = test.count - first < BATCH ? test.count - first : BATCH;
+        must(nbl_gemm_xnor(NBL_ROW_MAJOR, NBL_NO_TRANS, m, n, PIXELS, unknown + first * PIXEL_BYTES,
+                           PIXEL_BYTES, &weights, dots, n, NULL));
+        for (size_t i = 0; i < m; i++)
+            correct +=
+                train.labels[nearest(dots + i * n, equal_norms, n)] == test.labels[first + i];
+    }
+    free(buffer);
+    free(dots);
+    free(equal_norms);
+    free(unknown);
+    free(known);
+    return correct;
+}
+
 int main(int argc, char **argv)
 {
+    const bool xnor = argc > 1 && strcmp(argv[1], "--xnor") == 0;
+    argc -= xnor;
+    argv += xnor;
     if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
-        fputs("usage: knn [FOLDER]\n", stderr);
+        fputs("usage: knn [--xnor] [FOLDER]\n", stderr);
         return 2;
     }
     const char *const folder = argc > 1 ? argv[1] : FASHION_FOLDER;
     const images train = read_images(folder, "train"), test = read_images(folder, "t10k");
     const double start = seconds_now();
-    const size_t correct = classify(train, test);
+    const size_t correct = xnor ? classify_bits(train, test) : classify(train, test);
     printf("%zu of %zu correct in %.2f s\n", correct, test.count, seconds_now() - start);
     free_images(train);
     free_images(test);
