@@ -1,0 +1,194 @@
+/* Blocks from SciPy's compressed rows, whatever the size, order and orientation of their entries.
+ *
+ * Entries are cut into pieces that each lie in one block. One walk counts each strip's pieces and
+ * a second lists their positions, which sorted and without repeats are the index. A third adds the
+ * values.
+ */
+#include "sparse/sources.h"
+
+#include <stdlib.h>
+
+enum { SIDE = NBL_SPARSE_SIDE };
+
+/* `at` is in B; `values` is its first element, and its strides are in bytes. */
+typedef struct piece {
+    nbl_rect at;
+    const char *values;
+    size_t row_stride, column_stride;
+} piece;
+
+typedef void visitor(const nbl_bsr_source *source, const piece *p, void *context);
+
+static int64_t index_at(const nbl_bsr *b, const void *array, size_t i)
+{
+    const char *const from = (const char *)array + i * b->index_size;
+    if (b->index_size == sizeof(int32_t))
+        return nbl_load_s32(from);
+    int64_t value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+static size_t rows_of_entries(const nbl_bsr_source *s)
+{
+    return nbl_ceil_div(s->transposed ? s->n : s->k, s->b.block_rows);
+}
+
+static nbl_status check_indices(const nbl_bsr_source *s)
+{
+    const nbl_bsr *const b = &s->b;
+    const size_t columns = nbl_ceil_div(s->transposed ? s->k : s->n, b->block_columns);
+    int64_t end = index_at(b, b->indptr, 0);
+    if (end != 0)
+        return NBL_ERR_OFFSETS;
+    for (size_t row = 0, rows = rows_of_entries(s); row < rows; row++) {
+        const int64_t begin = end;
+        end = index_at(b, b->indptr, row + 1);
+        if (end < begin)
+            return NBL_ERR_OFFSETS;
+    }
+    if ((size_t)end > b->count)
+        return NBL_ERR_SHORT;
+    for (size_t entry = 0; entry < (size_t)end; entry++)
+        if ((size_t)index_at(b, b->indices, entry) >= columns)
+            return NBL_ERR_INDEX;
+    return NBL_OK;
+}
+
+static size_t next_edge(size_t at) { return at - at % SIDE + SIDE; }
+
+static void cut_entry(const nbl_bsr_source *s, piece entry, visitor *visit, void *context)
+{
+    const size_t bottom = nbl_min(entry.at.row + entry.at.rows, s->k);
+    const size_t right = nbl_min(entry.at.column + entry.at.columns, s->n);
+    piece p = entry;
+    for (size_t j = entry.at.column; j < right; j = next_edge(j))
+        for (size_t i = entry.at.row; i < bottom; i = next_edge(i)) {
+            p.at = (nbl_rect){i, j, nbl_min(next_edge(i), bottom) - i,
+                              nbl_min(next_edge(j), right) - j};
+            p.values = entry.values + (i - entry.at.row) * entry.row_stride +
+                       (j - entry.at.column) * entry.column_stride;
+            visit(s, &p, context);
+        }
+}
+
+static void walk(const nbl_bsr_source *s, visitor *visit, void *context)
+{
+    const nbl_bsr *const b = &s->b;
+    const size_t height = b->block_rows, width = b->block_columns, size = nbl_type_size(b->type);
+    for (size_t row = 0, rows = rows_of_entries(s), entry = 0; row < rows; row++)
+        for (const size_t end = (size_t)index_at(b, b->indptr, row + 1); entry < end; entry++) {
+            const size_t top = row * height, left = (size_t)index_at(b, b->indices, entry) * width;
+            const char *const values = (const char *)b->data + entry * height * width * size;
+            cut_entry(s,
+                      s->transposed
+                          ? (piece){{left, top, width, height}, values, size, width * size}
+                          : (piece){{top, left, height, width}, values, width * size, size},
+                      visit, context);
+        }
+}
+
+static void count_piece(const nbl_bsr_source *s, const piece *p, void *context)
+{
+    (void)context;
+    s->starts[p->at.column / SIDE]++;
+}
+
+/* Fills each strip from its end, which leaves its start behind. */
+static void list_piece(const nbl_bsr_source *s, const piece *p, void *context)
+{
+    (void)context;
+    s->positions[--s->starts[p->at.column / SIDE]] = (uint32_t)(p->at.row - p->at.row % SIDE);
+}
+
+static int compare_positions(const void *left, const void *right)
+{
+    const uint32_t x = *(const uint32_t *)left, y = *(const uint32_t *)right;
+    return (x > y) - (x < y);
+}
+
+static void drop_repeats(nbl_bsr_source *s, size_t strips)
+{
+    size_t count = 0;
+    for (size_t strip = 0; strip < strips; strip++) {
+        const size_t begin = s->starts[strip], end = s->starts[strip + 1];
+        qsort(s->positions + begin, end - begin, sizeof *s->positions, compare_positions);
+        s->starts[strip] = count;
+        for (size_t i = begin; i < end; i++)
+            if (i == begin || s->positions[i] != s->positions[count - 1])
+                s->positions[count++] = s->positions[i];
+    }
+    s->blocks = s->starts[strips] = count;
+}
+
+static void *allocate(size_t bytes)
+{
+    return aligned_alloc(NBL_LINE, nbl_round_up(bytes + 1, NBL_LINE));
+}
+
+nbl_status nbl_bsr_survey(nbl_bsr_source *s)
+{
+    NBL_TRY(check_indices(s));
+    const size_t strips = nbl_ceil_div(s->n, SIDE), bytes = (strips + 1) * sizeof *s->starts;
+    s->starts = allocate(bytes);
+    if (!s->starts)
+        return NBL_ERR_MEMORY;
+    memset(s->starts, 0, bytes);
+    walk(s, count_piece, NULL);
+    for (size_t strip = 0; strip < strips; strip++)
+        s->starts[strip + 1] += s->starts[strip];
+    s->positions = allocate(s->starts[strips] * sizeof *s->positions);
+    if (!s->positions) {
+        free(s->starts);
+        return NBL_ERR_MEMORY;
+    }
+    walk(s, list_piece, NULL);
+    drop_repeats(s, strips);
+    return NBL_OK;
+}
+
+static void add_element(nbl_type type, const char *from, char *to)
+{
+    if (type == NBL_F32) {
+        float x, y;
+        memcpy(&x, to, sizeof x);
+        memcpy(&y, from, sizeof y);
+        memcpy(to, &(float){x + y}, sizeof x);
+    } else if (type == NBL_S16) {
+        uint16_t x, y;
+        memcpy(&x, to, sizeof x);
+        memcpy(&y, from, sizeof y);
+        memcpy(to, &(uint16_t){(uint16_t)(x + y)}, sizeof x);
+    } else {
+        *to = (char)(*to + *from);
+    }
+}
+
+static void add_piece(const nbl_bsr_source *s, const piece *p, void *values)
+{
+    const size_t strip = p->at.column / SIDE, top = p->at.row % SIDE, left = p->at.column % SIDE;
+    const size_t block =
+        nbl_sparse_find(s->positions, s->starts[strip], s->starts[strip + 1], p->at.row - top);
+    const size_t size = nbl_type_size(s->b.type);
+    char *const to = (char *)values + block * NBL_SPARSE_AREA * size;
+    for (size_t j = 0; j < p->at.columns; j++)
+        for (size_t i = 0; i < p->at.rows; i++)
+            add_element(s->b.type, p->values + i * p->row_stride + j * p->column_stride,
+                        to + nbl_sparse_slot(s->b.type, top + i, left + j) * size);
+}
+
+void nbl_bsr_write(const nbl_bsr_source *source, const nbl_sparse_layout *layout, char *payload)
+{
+    nbl_sparse_word *const starts = (void *)(payload + layout->starts);
+    for (size_t strip = 0; strip <= layout->strips; strip++)
+        starts[strip] = (uint32_t)source->starts[strip];
+    memcpy(payload + layout->positions, source->positions, layout->size - layout->positions);
+    memset(payload, 0, layout->starts);
+    walk(source, add_piece, payload);
+}
+
+void nbl_bsr_release(const nbl_bsr_source *source)
+{
+    free(source->starts);
+    free(source->positions);
+}

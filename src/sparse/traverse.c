@@ -1,0 +1,181 @@
+#include "sparse/traverse.h"
+
+#include "sparse/pack.h"
+
+enum {
+    SIDE = NBL_SPARSE_SIDE,
+    GROUP = NBL_SPARSE_GROUP,
+    GROUP_COLUMNS = NBL_SPARSE_GROUP_COLUMNS,
+    SUM_BYTES = 4,
+    /* Six packed rows of a slice fit the smallest L1 in use, 32 KiB. */
+    SLICE_BYTES = 30 << 10,
+    SLICE_ROWS = 6,
+    /* With fewer blocks than this in a strip's slice, slicing costs more than gathering. */
+    FEWEST_BLOCKS = 3,
+    GATHERED_BLOCKS = 64,
+    OVERREAD = 8
+};
+
+static size_t packed_bytes(const nbl_sparse_problem *p)
+{
+    return nbl_min(p->m, p->routine.mr) * p->depth * nbl_sparse_packed_size(p->b.layout.type) +
+           OVERREAD;
+}
+
+void nbl_sparse_plan(nbl_sparse_problem *p)
+{
+    const nbl_sparse_layout *const b = &p->b.layout;
+    const size_t column_bytes = nbl_min(p->m, SLICE_ROWS) * nbl_sparse_packed_size(b->type);
+    p->slices = 1;
+    p->depth = nbl_round_up(b->k, SIDE);
+    if (p->depth * column_bytes > SLICE_BYTES) {
+        p->slices = nbl_ceil_div(b->k, SLICE_BYTES / column_bytes);
+        p->depth = nbl_round_up(nbl_ceil_div(b->k, p->slices), SIDE);
+    }
+    p->gathers = p->slices > 1 && b->blocks < FEWEST_BLOCKS * p->slices * b->strips;
+    if (p->gathers) {
+        p->slices = 1;
+        p->depth = GATHERED_BLOCKS * SIDE;
+    }
+    const size_t bounds = p->slices > 1 ? 2 * NBL_SPARSE_WIDEST / SIDE * sizeof(uint32_t) : 0;
+    p->scratch = nbl_round_up(packed_bytes(p), NBL_LINE) + bounds;
+}
+
+/* The kernels take whole groups, so a ragged last one goes through a copy. */
+static void multiply_ragged(const nbl_sparse_problem *p, nbl_sparse_tile tile, size_t columns)
+{
+    const size_t first = tile.groups * GROUP_COLUMNS, size = tile.finish.narrow ? 2 : SUM_BYTES;
+    const size_t stride = tile.c_stride;
+    char *const c = tile.c + first * size;
+    uint32_t sums[NBL_SPARSE_MOST_ROWS][GROUP_COLUMNS] = {{0}}, bias[GROUP_COLUMNS] = {0};
+    uint32_t begin[GROUP] = {0}, end[GROUP] = {0};
+    for (size_t s = 0; s * SIDE < columns; s++) {
+        begin[s] = tile.begin[first / SIDE + s];
+        end[s] = tile.end[first / SIDE + s];
+    }
+    if (tile.finish.bias)
+        tile.finish.bias = memcpy(bias, tile.finish.bias + first * SUM_BYTES, columns * SUM_BYTES);
+    for (size_t i = 0; tile.accumulate && i < tile.rows; i++)
+        memcpy(sums[i], c + i * stride, columns * size);
+    tile.begin = begin;
+    tile.end = end;
+    tile.groups = 1;
+    tile.c = (char *)sums;
+    tile.c_stride = sizeof sums[0];
+    p->routine.multiply(&tile);
+    for (size_t i = 0; i < tile.rows; i++)
+        memcpy(c + i * stride, sums[i], columns * size);
+}
+
+/* Runs a tile on `columns` columns from `column`, and finishes them if this is their last. */
+static void multiply(const nbl_sparse_problem *p, nbl_sparse_tile *tile, size_t column,
+                     size_t columns, bool last)
+{
+    tile->finish = last ? p->finish : (nbl_sparse_finish){0};
+    if (tile->finish.bias)
+        tile->finish.bias += column * SUM_BYTES;
+    tile->paired = p->m <= NBL_SPARSE_PAIRED_ROWS;
+    tile->groups = columns / GROUP_COLUMNS;
+    p->routine.multiply(tile);
+    if (columns % GROUP_COLUMNS)
+        multiply_ragged(p, *tile, columns % GROUP_COLUMNS);
+}
+
+/* Tiles are as even as can be, because a short one takes nearly as long as a tall one. */
+static size_t tile_rows(const nbl_sparse_problem *p, size_t left)
+{
+    return left <= p->routine.mr ? left : nbl_ceil_div(left, nbl_ceil_div(left, p->routine.mr));
+}
+
+static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, size_t stride,
+                       char *scratch, bool again)
+{
+    const nbl_sparse_index *const b = &p->b;
+    const size_t strips = nbl_ceil_div(part.columns, SIDE);
+    const nbl_sparse_word *const starts = b->starts + part.column / SIDE;
+    char *const packed = nbl_carve(&scratch, packed_bytes(p));
+    const bool still_packed = again && p->slices == 1 && part.rows <= p->routine.mr;
+    nbl_sparse_tile tile = {.a = packed,
+                            .end = starts,
+                            .positions = b->positions,
+                            .values = b->values,
+                            .c_stride = stride};
+    for (size_t slice = 0;; slice++, tile.origin += p->depth) {
+        const size_t limit = nbl_min(tile.origin + p->depth, b->layout.k);
+        const bool last = limit == b->layout.k;
+        tile.accumulate = slice > 0;
+        tile.begin = tile.end;
+        tile.end = starts + 1;
+        if (!last) {
+            nbl_sparse_word *const ends = (nbl_sparse_word *)scratch + slice % 2 * strips;
+            for (size_t s = 0; s < strips; s++) {
+                const size_t most = nbl_min(starts[s + 1], tile.begin[s] + p->depth / SIDE);
+                ends[s] = (uint32_t)nbl_sparse_find(b->positions, tile.begin[s], most, limit);
+            }
+            tile.end = ends;
+        }
+        for (size_t i = 0; i < part.rows; i += tile.rows) {
+            tile.rows = tile_rows(p, part.rows - i);
+            tile.c = sums + i * stride;
+            if (!still_packed)
+                nbl_sparse_pack(
+                    p->a, b->layout.type,
+                    (nbl_rect){part.row + i, tile.origin, tile.rows, limit - tile.origin}, packed);
+            multiply(p, &tile, part.column, part.columns, last);
+        }
+        if (last)
+            return;
+    }
+}
+
+/* One group's blocks, a run at a time. The work follows their count alone, however large k is. */
+static void sum_gathered_group(const nbl_sparse_problem *p, nbl_rect part, nbl_sparse_tile tile,
+                               char *packed)
+{
+    const nbl_sparse_index *const b = &p->b;
+    const nbl_sparse_word *const starts = b->starts + part.column / SIDE;
+    const size_t strips = nbl_ceil_div(part.columns, SIDE);
+    uint32_t edges[GROUP + 1];
+    tile.begin = edges;
+    tile.end = edges + 1;
+    size_t block = starts[0];
+    do {
+        const size_t count = nbl_min(GATHERED_BLOCKS, starts[strips] - block);
+        for (size_t s = 0; s <= strips; s++)
+            edges[s] = (uint32_t)nbl_min(nbl_max(starts[s], block) - block, count);
+        nbl_sparse_gather(p->a, b->layout.type, part.row, part.rows, b->layout.k,
+                          b->positions + block, count, packed);
+        tile.values = b->values + block * b->layout.block_size;
+        block += count;
+        multiply(p, &tile, part.column, part.columns, block == starts[strips]);
+        tile.accumulate = true;
+    } while (block < starts[strips]);
+}
+
+static void sum_gathered(const nbl_sparse_problem *p, nbl_rect part, char *sums, size_t stride,
+                         char *packed)
+{
+    uint32_t side_by_side[GATHERED_BLOCKS];
+    for (uint32_t i = 0; i < GATHERED_BLOCKS; i++)
+        side_by_side[i] = i * SIDE;
+    nbl_sparse_tile tile = {.a = packed, .positions = side_by_side, .c_stride = stride};
+    for (size_t i = 0; i < part.rows; i += tile.rows) {
+        tile.rows = tile_rows(p, part.rows - i);
+        for (size_t j = 0; j < part.columns; j += GROUP_COLUMNS) {
+            tile.c = sums + i * stride + j * SUM_BYTES;
+            sum_gathered_group(p,
+                               (nbl_rect){part.row + i, part.column + j, tile.rows,
+                                          nbl_min(GROUP_COLUMNS, part.columns - j)},
+                               tile, packed);
+        }
+    }
+}
+
+void nbl_sparse_sum(const nbl_sparse_problem *problem, nbl_rect part, char *sums, size_t stride,
+                    char *scratch, bool again)
+{
+    if (problem->gathers)
+        sum_gathered(problem, part, sums, stride, scratch);
+    else
+        sum_slices(problem, part, sums, stride, scratch, again);
+}
