@@ -60,10 +60,11 @@ TEST(any_shape_storage_and_thread_count)
 
 TEST(across_panels_blocks_and_slices)
 {
-    static const size_t shapes[][3] = {
-        {1, 83, 4101}, {9, 50, 2049},  {2, 1105, 30},   {135, 18, 70},    {3, 1, 5000},
-        {34, 290, 67}, {33, 65, 2500}, {3, 1100, 2051}, {131, 1091, 130}, {270, 300, 1200}};
-    for (size_t i = 0; i < (quick ? 6 : NBL_COUNT(shapes)); i++) {
+    static const size_t shapes[][3] = {{1, 83, 4101},    {9, 50, 2049},   {2, 1105, 30},
+                                       {135, 18, 70},    {3, 1, 5000},    {1, 32, 9001},
+                                       {34, 290, 67},    {33, 65, 2500},  {3, 1100, 2051},
+                                       {131, 1091, 130}, {270, 300, 1200}};
+    for (size_t i = 0; i < (quick ? 7 : NBL_COUNT(shapes)); i++) {
         check_plainly(shapes[i][0], shapes[i][1], shapes[i][2]);
         check_any_way(shapes[i][0], shapes[i][1], shapes[i][2]);
     }

@@ -39,7 +39,9 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         return;
     }
     problem->payload = b->data;
-    problem->layout.block = b->detail[0];
+    /* The blocks of a lone strip follow one another, so it can be read as one. */
+    const bool lone = nbl_int8_strip_columns(b->n, 0) == b->n;
+    problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
     if (b->detail[1] == problem->quantisation.group && b->detail[1] <= LONGEST_SUMMED_GROUP)
         problem->layout.group = b->detail[1];
 }

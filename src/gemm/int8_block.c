@@ -80,15 +80,14 @@ size_t nbl_int8_scratch(const nbl_int8_problem *problem, size_t rows, size_t col
 static uint32_t sum_bytes(const char *a, size_t count, nbl_type type)
 {
     const uint8_t flip = type == NBL_S8 ? 0x80 : 0;
-    u16x8 pairs = {0}; /* a slice has at most 128 vectors, each adding at most 510 */
+    u32x4 sums = {0};
     size_t p = 0;
     for (; p + 16 <= count; p += 16) {
         const u16x8 words = (u16x8)(load_16(a + p) ^ flip);
-        pairs += (words & 0xff) + (words >> 8);
+        const u32x4 pairs = (u32x4)((words & 0xff) + (words >> 8));
+        sums += (pairs & 0xffff) + (pairs >> 16);
     }
-    uint32_t sum = 0 - (uint32_t)count * flip;
-    for (size_t i = 0; i < 8; i++)
-        sum += pairs[i];
+    uint32_t sum = sums[0] + sums[1] + sums[2] + sums[3] - (uint32_t)count * flip;
     for (; p < count; p++)
         sum += (uint8_t)a[p] ^ flip;
     return sum;
@@ -284,7 +283,7 @@ void nbl_int8_sum_block(const void *problem, const nbl_block *block)
     }
     const size_t room = block->scratch_size - lay_out(pr, at.rows, at.columns, 0, NULL);
     const size_t deepest =
-        nbl_min(room / bytes_per_depth(pr, at.rows) / NBL_LINE * NBL_LINE, NBL_INT8_BLOCK);
+        nbl_min(room / bytes_per_depth(pr, at.rows) / NBL_LINE * NBL_LINE, pr->layout.block);
     workspace w = {.problem = pr, .block = block};
     lay_out(pr, at.rows, at.columns, deepest, &w);
 

@@ -9,7 +9,7 @@
 typedef struct nbl_int8_strip {
     size_t rows;
     size_t width; /* 16, 32, 48 or 64 columns, all of which are stored */
-    size_t quads; /* at least one, and no more than a block */
+    size_t quads; /* at least one */
     const char *a;
     size_t a_stride;
     const int8_t *b;

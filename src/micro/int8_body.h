@@ -34,7 +34,7 @@ typedef struct pass {
 NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const nbl_int8_strip *s,
                          pass *p, fetching how);
 
-NBL_INLINE uintptr_t prefetch_quad(uintptr_t ahead, size_t pace, fetching how)
+NBL_INLINE uintptr_t look_ahead(uintptr_t ahead, size_t pace, fetching how)
 {
     const size_t lines = how == MANY_PASSES ? 1 : QUAD * NBL_INT8_STRIP / NBL_LINE;
     NBL_UNROLL
@@ -76,14 +76,28 @@ NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
     }
 }
 
-NBL_INLINE void tile(size_t rows, size_t vectors, const nbl_int8_strip *s, pass *p, fetching how)
+NBL_INLINE void move_down(const nbl_int8_strip *s, pass *p, size_t rows)
 {
-    accumulator sums[ACCUMULATORS];
-    NBL_UNROLL
-    for (size_t i = 0; i < rows * vectors; i++)
-        sums[i] = (accumulator){0};
-    sum_tile(sums, rows, vectors, s, p, how);
-    store_tile(sums, rows, vectors, s, p);
+    p->a += rows * s->a_stride;
+    p->row_start += rows * s->a_stride;
+    p->c += rows * s->c_stride;
+}
+
+/* `count` tiles, one below the other. */
+NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_strip *s, pass *p,
+                      fetching how)
+{
+    pass t = *p;
+    for (; count; count--) {
+        accumulator sums[ACCUMULATORS];
+        NBL_UNROLL
+        for (size_t i = 0; i < rows * vectors; i++)
+            sums[i] = (accumulator){0};
+        sum_tile(sums, rows, vectors, s, &t, how);
+        store_tile(sums, rows, vectors, s, &t);
+        move_down(s, &t, rows);
+    }
+    p->ahead = t.ahead;
 }
 
 /* The widest tile that this many rows leave registers for. */
@@ -94,17 +108,18 @@ NBL_INLINE size_t tile_vectors(size_t rows)
                                                : NARROWEST;
 }
 
-NBL_INLINE void tiles_across(size_t rows, const nbl_int8_strip *s, pass *p, fetching how)
+NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s, pass *p,
+                             fetching how)
 {
     const size_t widest = tile_vectors(rows);
     pass t = *p;
     for (size_t left = s->width / LANES, vectors; left; left -= vectors) {
         if (left >= widest)
-            tile(rows, vectors = widest, s, &t, how);
+            tiles(count, rows, vectors = widest, s, &t, how);
         else if (widest == WIDEST && left >= WIDEST / 2)
-            tile(rows, vectors = WIDEST / 2, s, &t, how);
+            tiles(count, rows, vectors = WIDEST / 2, s, &t, how);
         else
-            tile(rows, vectors = NARROWEST, s, &t, how);
+            tiles(count, rows, vectors = NARROWEST, s, &t, how);
         t.b += vectors * VECTOR_BYTES;
         t.c += vectors * VECTOR_BYTES;
         t.start = t.start ? t.start + vectors * LANES : NULL;
@@ -114,17 +129,13 @@ NBL_INLINE void tiles_across(size_t rows, const nbl_int8_strip *s, pass *p, fetc
 
 NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how)
 {
-    size_t left = s->rows;
-    for (; left >= MR; left -= MR) {
-        tiles_across(MR, s, &p, how);
-        p.a += MR * s->a_stride;
-        p.row_start += MR * s->a_stride;
-        p.c += MR * s->c_stride;
-    }
+    if (s->rows >= MR)
+        tiles_across(s->rows / MR, MR, s, &p, how);
+    move_down(s, &p, s->rows - s->rows % MR);
     NBL_UNROLL
     for (size_t rows = 1; rows < MR; rows++)
-        if (left == rows)
-            tiles_across(rows, s, &p, how);
+        if (s->rows % MR == rows)
+            tiles_across(1, rows, s, &p, how);
 }
 
 /* Apart, so that each has the registers to itself. */
@@ -163,14 +174,16 @@ static void multiply(const nbl_int8_strip *s)
         stream(s, &p);
         return;
     }
-    const size_t slices = nbl_ceil_div(s->quads * b_stride, nbl_cache_size(1) * 5 / 8);
+    /* With few passes, the next slice arrives before this one is done with. */
+    const size_t room = nbl_cache_size(1) * (passes < 8 ? 3 : 6) / 8;
+    const size_t slices = nbl_ceil_div(s->quads * b_stride, room);
     const size_t slice = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
     for (size_t q = 0; q < s->quads; q += slice) {
         p.a = s->a + QUAD * q;
         p.b = s->b + q * b_stride;
         p.quads = nbl_min(slice, s->quads - q);
         p.ahead = q + slice < s->quads ? (uintptr_t)p.b + slice * b_stride : s->next;
-        (p.pace > NBL_LINE ? few_passes : many_passes)(s, &p);
+        (passes < 4 ? few_passes : many_passes)(s, &p);
         p.first = false;
         p.start = NULL;
     }

@@ -9,9 +9,9 @@
 
 #include "micro/int8.h"
 
-NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
+/* Up to a block of one row. Returns its part of the start value. */
+NBL_INLINE vu32 prepare_run(size_t depth, const char *a, uint8_t flip, char *to, size_t plane)
 {
-    const size_t plane = nbl_round_up(depth, NBL_LINE);
     vs16 terms = {0};
     size_t p = 0;
     for (; p + NBL_LINE <= depth; p += NBL_LINE) {
@@ -26,7 +26,16 @@ NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
         for (size_t v = 0; v < NBL_LINE; v += VECTOR_BYTES)
             terms += prepare_vector(load_u8(tail + v) ^ flip, to + p + v, plane);
     }
-    const uint32_t start = sum_lanes(add_halves(terms));
+    return add_halves(terms);
+}
+
+NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
+{
+    const size_t plane = nbl_round_up(depth, NBL_LINE);
+    vu32 terms = {0};
+    for (size_t p = 0; p < depth; p += NBL_INT8_BLOCK)
+        terms += prepare_run(nbl_min(NBL_INT8_BLOCK, depth - p), a + p, flip, to + p, plane);
+    const uint32_t start = sum_lanes(terms);
     memcpy(to + PLANES * plane, &start, sizeof start);
 }
 

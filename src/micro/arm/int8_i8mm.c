@@ -52,7 +52,7 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
     const int8_t *b = p->b;
     for (size_t q = p->quads / 2; q; q--, a += 2 * QUAD, b += 2 * b_stride) {
         if (how != STREAMING)
-            p->ahead = prefetch_quad(prefetch_quad(p->ahead, p->pace, how), p->pace, how);
+            p->ahead = look_ahead(look_ahead(p->ahead, p->pace, how), p->pace, how);
         step(sums, rows, vectors, a, a_stride, b, b_stride);
     }
     NBL_UNROLL
