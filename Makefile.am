@@ -30,12 +30,14 @@ libcore_la_SOURCES = \
 	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
 	src/micro/epilogue_ops_body.h \
 	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h \
+	src/micro/int8_lines_body.h \
 	src/micro/int8_native_body.h src/micro/int8_prepare_body.h src/micro/int8_sums_body.h \
 	src/micro/portable/vector_portable.h src/micro/portable/epilogue_portable.c \
 	src/micro/portable/int8_portable.c \
 	src/gemm/check.c src/gemm/check.h \
 	src/gemm/driver.c src/gemm/driver.h \
-	src/gemm/int8.c src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_weights.c \
+	src/gemm/int8.c src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_lines.c \
+	src/gemm/int8_weights.c \
 	src/gemm/quantise.c src/gemm/status.c \
 	src/gemm/threads.c src/gemm/threads.h
 

@@ -32,6 +32,8 @@ AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
 
 avx2="-mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt"
 avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"
+dnl gcc's first scheduler, on by default for Arm, hoists a kernel's loads until its registers spill.
+AC_CHECK_DECL([__clang__], [arm=], [arm=-fno-schedule-insns])
 NBL_ISA([avx2], [x86], [$avx2], [immintrin.h],
   [__m256i *v = p; *v = _mm256_maddubs_epi16(*v, _mm256_cvtepi8_epi32(_mm_loadu_si64(p)));])
 NBL_ISA([avxvnni], [x86], [$avx2 -mavxvnni], [immintrin.h],
@@ -44,11 +46,11 @@ NBL_ISA([avx512vbmi], [x86], [$avx512 -mavx512vnni -mavx512vbmi -mavx512vpopcntd
   [__m512i *v = p; *v = _mm512_popcnt_epi32(_mm512_permutexvar_epi8(*v, *v));])
 NBL_ISA([amx], [x86], [$avx512 -mavx512vnni -mamx-tile -mamx-int8], [immintrin.h],
   [_tile_loadconfig(p); _tile_dpbssd(0, 1, 2);])
-NBL_ISA([neon], [arm], [], [arm_neon.h],
+NBL_ISA([neon], [arm], [$arm], [arm_neon.h],
   [uint8x16_t *v = p; *v = vqtbl1q_u8(*v, *v);])
-NBL_ISA([dotprod], [arm], [-march=armv8.2-a+dotprod], [arm_neon.h],
+NBL_ISA([dotprod], [arm], [$arm -march=armv8.2-a+dotprod], [arm_neon.h],
   [int32x4_t *v = p; *v = vdotq_s32(*v, vld1q_s8(p), vld1q_s8(p));])
-NBL_ISA([i8mm], [arm], [-march=armv8.2-a+dotprod+i8mm], [arm_neon.h],
+NBL_ISA([i8mm], [arm], [$arm -march=armv8.2-a+dotprod+i8mm], [arm_neon.h],
   [int32x4_t *v = p; *v = vmmlaq_s32(*v, vld1q_s8(p), vld1q_s8(p));])
 AC_DEFINE_UNQUOTED([NBL_BUILT_ISAS], ["$nbl_built"], [The instruction sets built, each after a space.])
 

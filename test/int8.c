@@ -58,6 +58,18 @@ TEST(any_shape_storage_and_thread_count)
     }
 }
 
+TEST(few_rows_or_columns_by_plain_weights)
+{
+    for (size_t i = 0; i < repeats(100); i++) {
+        const size_t few = random_in(1, 9), many = random_in(1, i % 10 ? 40 : 9),
+                     k = few * 96 + random_in(0, i % 10 ? 99 : 20000);
+        force_shares(random_in(1, 3));
+        check(random_bool() ? 1 : 3,
+              random_matrix(random_a_type(), i % 3 ? few : many, k, NBL_ROW_MAJOR, NBL_NO_TRANS),
+              random_matrix(NBL_S8, k, i % 3 ? many : few, NBL_COL_MAJOR, NBL_NO_TRANS), false, 0);
+    }
+}
+
 TEST(across_panels_blocks_and_slices)
 {
     static const size_t shapes[][3] = {{1, 83, 4101},    {9, 50, 2049},   {2, 1105, 30},
@@ -196,6 +208,7 @@ int main(int argc, char **argv)
         CASE(every_tile_height_and_strip_width),
         CASE(every_tail),
         CASE(any_shape_storage_and_thread_count),
+        CASE(few_rows_or_columns_by_plain_weights),
         CASE(across_panels_blocks_and_slices),
         CASE(pairs_do_not_saturate),
         CASE(extremes_in_any_mixture),

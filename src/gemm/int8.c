@@ -70,7 +70,7 @@ static void plan_blocks(const nbl_int8_problem *problem, const nbl_output *outpu
         product->frugal = (nbl_blocking){mc, nc, NBL_STACK_SCRATCH - rows * nc * 4};
     }
     product->best = product->frugal;
-    if (m < 8 || n <= nbl_min(nc, FEW_COLUMNS) || (m <= mc && nc == NBL_INT8_PANEL))
+    if (m <= 8 || n <= nbl_min(nc, FEW_COLUMNS) || (m <= mc && nc == NBL_INT8_PANEL))
         return;
 
     /* Prepared A takes up to half of L2. Blocks are low where the sums are read again often, or
@@ -105,7 +105,8 @@ nbl_status nbl_int8_gemm(const nbl_int8_call *call, size_t threads)
         return NBL_OK;
 
     describe_weights(call->b, &problem);
-    problem.kernel = nbl_pick_kernel(nbl_int8_kernels, m);
+    const bool lines = nbl_int8_suits_lines(&problem, m);
+    problem.kernel = nbl_pick_kernel(nbl_int8_kernels, lines ? 1 : m);
     nbl_product product = {.m = m,
                            .n = n,
                            .mr = problem.kernel->mr,
@@ -113,7 +114,7 @@ nbl_status nbl_int8_gemm(const nbl_int8_call *call, size_t threads)
                            .nanoseconds =
                                (double)m * (double)n * (double)k / problem.kernel->products_per_ns,
                            .clips = !problem.scales,
-                           .sum_block = nbl_int8_sum_block,
+                           .sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block,
                            .problem = &problem};
     plan_blocks(&problem, &output, &product);
     nbl_drive(&product, &output, threads);

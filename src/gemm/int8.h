@@ -54,4 +54,8 @@ typedef struct nbl_int8_problem {
 void nbl_int8_sum_block(const void *problem, const nbl_block *block);
 size_t nbl_int8_scratch(const nbl_int8_problem *problem, size_t rows, size_t columns, size_t depth);
 
+/* A macro-kernel for few rows or columns and a plain B, on a kernel chosen for one row. */
+bool nbl_int8_suits_lines(const nbl_int8_problem *problem, size_t m);
+void nbl_int8_sum_lines(const void *problem, const nbl_block *block);
+
 #endif

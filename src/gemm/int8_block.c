@@ -221,10 +221,7 @@ static void multiply_slice(const workspace *w, slice s)
 {
     const nbl_int8_problem *const pr = w->problem;
     const nbl_rect at = w->block->at;
-    /* What was added to A to make it the kernel's type. */
-    const uint32_t offset = pr->a_type == pr->kernel->a_type ? 0
-                            : pr->a_type == NBL_S8           ? 128
-                                                             : 0U - 128;
+    const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type);
     nbl_int8_strip strip = {.rows = at.rows,
                             .quads = nbl_ceil_div(s.depth, QUAD),
                             .a = w->prepared,

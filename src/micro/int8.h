@@ -36,7 +36,17 @@ typedef struct nbl_int8_kernel {
     void (*multiply)(const nbl_int8_strip *strip);
     /* As nbl_int8_sum_columns. */
     void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
+    /* The dot product of one prepared row with each of `count` lines of s8, XORed with `flip`.
+     * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
+    void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
+                      size_t stride, uint8_t flip, uint32_t *sums);
 } nbl_int8_kernel;
+
+/* What is added to a value of this type to make it the kernel's type of A. */
+NBL_INLINE uint32_t nbl_int8_offset_of(const nbl_int8_kernel *kernel, nbl_type type)
+{
+    return type == kernel->a_type ? 0 : type == NBL_S8 ? 128 : 0U - 128;
+}
 
 /* A prepared row is its planes, each of whole cache lines, and then a line that begins with a
  * value to add to the row's sums. That line also keeps the stride from being a power of two. */

@@ -1,4 +1,4 @@
-/* Walks a strip in tiles. Needs what the two bodies that it includes do, and
+/* Walks a strip in tiles. Needs what the bodies that it includes do, and
  *
  *   MR, ACCUMULATORS         the tallest tile, and how many accumulators a tile may have
  *   vu32 total(accumulator)  the sums it holds; all-zero bits hold zero
@@ -8,6 +8,7 @@
 #ifndef NBL_INT8_BODY_H
 #define NBL_INT8_BODY_H
 
+#include "micro/int8_lines_body.h"
 #include "micro/int8_prepare_body.h"
 #include "micro/int8_sums_body.h"
 
@@ -191,7 +192,8 @@ static void multiply(const nbl_int8_strip *s)
 
 #define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns)                                   \
     {                                                                                              \
-        {name, needs, min_m}, MR, PLANES, a_type, products_per_ns, prepare, multiply, sum_columns  \
+        {name, needs, min_m}, MR, PLANES, a_type, products_per_ns, prepare, multiply, sum_columns, \
+            dot_lines                                                                              \
     }
 
 #endif

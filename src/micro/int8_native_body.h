@@ -1,6 +1,6 @@
 /* What ISAs with an instruction for four exact products have in common: A needs only copying, and
- * sums cannot saturate. Needs a vector_<isa>.h, MR, ACCUMULATORS, and load_quad and dot for
- * vu32 accumulators (see int8_dot_body.h). */
+ * sums cannot saturate. Needs a vector_<isa>.h and that instruction, as
+ * vu32 dot_vectors(vu32 sum, vu8 a, vu8 b). */
 #ifndef NBL_INT8_NATIVE_BODY_H
 #define NBL_INT8_NATIVE_BODY_H
 
@@ -16,11 +16,13 @@ NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane NBL_UNUSED)
     return (vs16){0};
 }
 
-NBL_INLINE vu32 total(accumulator sum) { return sum; }
-NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b) { return dot(partial, load_quad("\1\1\1\1", 0), b); }
-NBL_INLINE vu32 byte_totals(vu32 partial) { return partial; }
+NBL_INLINE vu32 dot_line(vu32 sum, const char *a, size_t plane NBL_UNUSED, vu8 b)
+{
+    return dot_vectors(sum, load_u8(a), b);
+}
 
-#include "micro/int8_prepare_body.h"
-#include "micro/int8_sums_body.h"
+NBL_INLINE vu32 total(accumulator sum) { return sum; }
+NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b) { return dot_vectors(partial, (vu8){0} + 1, b); }
+NBL_INLINE vu32 byte_totals(vu32 partial) { return partial; }
 
 #endif

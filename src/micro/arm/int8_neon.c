@@ -23,6 +23,11 @@ NBL_INLINE accumulator dot(accumulator sum, vs8 a, vu8 b)
         vpadalq_s16(sum.high, vmull_high_s8((int8x16_t)a, (int8x16_t)b))};
 }
 
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane NBL_UNUSED, vu8 b)
+{
+    return dot(sum, (vs8)load_u8(a), b);
+}
+
 NBL_INLINE vu32 total(accumulator sum) { return (vu32)vpaddq_s32(sum.low, sum.high); }
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */

@@ -5,6 +5,11 @@
 
 #include "micro/arm/vector_neon.h"
 
+NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
+{
+    return (vu32)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
+}
+
 NBL_INLINE float load_quad(const char *a, size_t plane NBL_UNUSED)
 {
     float bits; /* as a float, it goes straight to a vector register */

@@ -31,6 +31,11 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
     return sum - add_halves(a.even * widen(b).even + a.odd * widen(b).odd);
 }
 
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane, vu8 b)
+{
+    return dot(sum, (quad){(vs16)load_u8(a), (vs16)load_u8(a + plane)}, b);
+}
+
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */

@@ -9,14 +9,15 @@
 
 enum { MR = 32, SIDE = 16 };
 
-/* For the sums of columns. */
-NBL_INLINE vu8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vu8)broadcast_u32(a); }
-NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b)
+/* For the sums of columns, whose `a` is all ones and so needs no sign. */
+NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
 {
     return (vu32)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
 #include "micro/int8_native_body.h"
+#include "micro/int8_prepare_body.h"
+#include "micro/int8_sums_body.h"
 
 /* gcc does not know that the tile intrinsics touch memory. */
 NBL_INLINE void fence_memory(const void *escaping)

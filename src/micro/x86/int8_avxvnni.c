@@ -6,12 +6,14 @@ enum { MR = 6, ACCUMULATORS = 12 };
 
 NBL_INLINE vu8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vu8)broadcast_u32(a); }
 
-NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b)
+NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
 {
     /* Around the intrinsic, gcc 12 copies every accumulator to another register and back. */
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
 }
+
+NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_vectors(sum, a, b); }
 
 #include "micro/int8_native_body.h"
 

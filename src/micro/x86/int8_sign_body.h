@@ -44,6 +44,11 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
     return sum;
 }
 
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane, vu8 b)
+{
+    return dot(sum, (quad){load_u8(a), load_u8(a + plane)}, b);
+}
+
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */
