@@ -1,0 +1,92 @@
+/* The LUT-dot kernel: its parts, and the drain that ends them. Needs a vector_<isa>.h, and what
+ * each part names. */
+#ifndef NBL_LUT_BODY_H
+#define NBL_LUT_BODY_H
+
+#include "micro/lut_chain_body.h"
+#include "micro/lut_select_body.h"
+#include "micro/lut_table_body.h"
+
+enum { LINE_SUMS = NBL_LINE / 4, ROWS_AHEAD = 16 };
+
+NBL_INLINE vu32 load_partial(const char *from, size_t v, nbl_type type)
+{
+    return type == NBL_S16 ? (vu32)widen_s16(from + v * VECTOR_BYTES / 2)
+                           : load_u32(from + v * VECTOR_BYTES);
+}
+
+/* One line of 32-bit sums. `again` is all ones to add them twice. */
+NBL_INLINE void drain_line(const char *partial, size_t stride, size_t planes, vu32 again,
+                           nbl_type type, const char *from, char *to)
+{
+    const nbl_type wide = type == NBL_F32 ? NBL_F32 : NBL_S32;
+    vu32 sums[VECTORS];
+    NBL_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        sums[v] = load_partial(partial + (planes - 1) * stride, v, type);
+    for (size_t q = planes - 1; q--;) {
+        NBL_UNROLL
+        for (size_t v = 0; v < VECTORS; v++)
+            sums[v] =
+                add(add(sums[v], sums[v], wide), load_partial(partial + q * stride, v, type), wide);
+    }
+    NBL_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        store_u32(to + v * VECTOR_BYTES, add(load_u32(from + v * VECTOR_BYTES),
+                                             add(sums[v], sums[v] & again, wide), wide));
+}
+
+NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes, size_t columns,
+                         nbl_type type)
+{
+    const size_t size = type == NBL_S16 ? 2 : 4, stride = p->partial_stride,
+                 rest = columns % LINE_SUMS, whole = columns - rest;
+    const vu32 again = splat_u32(d.doubled ? UINT32_MAX : 0);
+    const char *partial = p->partial;
+    for (size_t i = 0, rows = p->rows / planes; i < rows; i++, partial += planes * stride) {
+        const char *const from = d.from + i * d.from_stride;
+        char *const to = d.to + i * d.to_stride;
+        for (size_t j = 0; j < whole; j += LINE_SUMS) {
+            prefetch((uintptr_t)to + ROWS_AHEAD * d.to_stride + 4 * j);
+            drain_line(partial + j * size, stride, planes, again, type, from + 4 * j, to + 4 * j);
+        }
+        if (rest) {
+            char last[NBL_LINE] = {0};
+            memcpy(last, from + 4 * whole, 4 * rest);
+            drain_line(partial + whole * size, stride, planes, again, type, last, last);
+            memcpy(to + 4 * whole, last, 4 * rest);
+        }
+    }
+}
+
+/* A table's rows are so short that the loops would cost more than the sums. */
+NBL_INLINE void drain_planes(const nbl_lut_panel *p, const nbl_lut_drain *d, nbl_type type)
+{
+    const size_t one_line = type == NBL_S16 ? 2 * LINE_SUMS : LINE_SUMS;
+    if (d->planes == 1 && d->columns == one_line)
+        drain_as(p, *d, 1, one_line, type);
+    else if (d->planes == 1)
+        drain_as(p, *d, 1, d->columns, type);
+    else
+        drain_as(p, *d, d->planes, d->columns, type);
+}
+
+static void drain(const nbl_lut_panel *p, const nbl_lut_drain *d)
+{
+    if (p->type == NBL_S16)
+        drain_planes(p, d, NBL_S16);
+    else if (p->type == NBL_S32)
+        drain_planes(p, d, NBL_S32);
+    else
+        drain_planes(p, d, NBL_F32);
+}
+
+#define LUT_KERNEL(name, needs, lines_per_ns)                                                      \
+    {                                                                                              \
+        {name, needs, 0}, lines_per_ns, tabulate, look_up, add_selected, drain, run_chain,         \
+        {                                                                                          \
+            BYTE_OF_QUARTER                                                                        \
+        }                                                                                          \
+    }
+
+#endif

@@ -1,0 +1,23 @@
+#include "micro/x86/vector_avx512.h"
+
+NBL_INLINE vu16 widen_bytes(const void *from)
+{
+    return (vu16)_mm512_cvtepu8_epi16(_mm256_loadu_si256(from));
+}
+
+NBL_INLINE void zip(vu32 a, vu32 b, size_t size, vu32 *low, vu32 *high)
+{
+    const __m512i x = (__m512i)a, y = (__m512i)b, order = {0, 1, 8, 9, 2, 3, 10, 11};
+    const __m512i lows = size == 2 ? _mm512_unpacklo_epi16(x, y) : _mm512_unpacklo_epi32(x, y);
+    const __m512i highs = size == 2 ? _mm512_unpackhi_epi16(x, y) : _mm512_unpackhi_epi32(x, y);
+    *low = (vu32)_mm512_permutex2var_epi64(lows, order, highs);
+    *high = (vu32)_mm512_permutex2var_epi64(lows, order + 4, highs);
+}
+
+NBL_INLINE uint32_t short_sign_bits(const vu32 *v) { return _mm512_movepi16_mask((__m512i)v[0]); }
+
+#define BYTE_OF_QUARTER 0, 1, 2, 3
+
+#include "micro/lut_body.h"
+
+const nbl_lut_kernel nbl_lut_avx512 = LUT_KERNEL("avx512", NBL_CPU_AVX512, 3.5);
