@@ -155,7 +155,11 @@ dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = bench/bench.h bench/blas.c bench/blas.h bench/data.c bench/limits.c \
 	bench/main.c bench/measure.c bench/options.c bench/report.c bench/verify.c bench/int8.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
-narrowblas_bench_LDFLAGS = $(OPENMP_CFLAGS)
+narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+if HAVE_ONEDNN
+narrowblas_bench_SOURCES += bench/onednn.c
+narrowblas_bench_LDADD += -ldnnl
+endif
 
 ## Examples
 

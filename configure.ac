@@ -60,6 +60,15 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
 PKG_CHECK_MODULES([ZLIB], [zlib], [have_zlib=yes], [have_zlib=no])
 AM_CONDITIONAL([HAVE_ZLIB], [test $have_zlib = yes])
 AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([DL_LIBS], [-ldl])])
+AC_ARG_WITH([onednn], [AS_HELP_STRING([--without-onednn], [keep oneDNN out of the benchmark])])
+have_onednn=no
+AS_IF([test "$with_onednn" != no],
+  [AC_CHECK_HEADER([dnnl.h], [AC_CHECK_LIB([dnnl], [dnnl_engine_create], [have_onednn=yes])])])
+AS_IF([test $have_onednn = yes], [AC_DEFINE([HAVE_ONEDNN], [1], [Define if oneDNN is found.])])
+AM_CONDITIONAL([HAVE_ONEDNN], [test $have_onednn = yes])
+
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets])])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 
 AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc
   pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake])
@@ -72,4 +81,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING
   OpenMP threads:              ${OPENMP_CFLAGS:-no}
   tests (need cmocka):         $have_cmocka
   data examples (need zlib):   $have_zlib
+  oneDNN in the benchmark:     $have_onednn
 ])

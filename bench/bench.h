@@ -12,7 +12,7 @@ typedef struct shape {
 /* What the flags ask for. An op ignores those that it does not list in `takes`. */
 typedef struct settings {
     size_t threads;
-    bool cold, csv, alone;
+    bool cold, csv, alone, onednn;
     double seconds;
     unsigned bits; /* 0 if not given */
     double density;
@@ -21,7 +21,14 @@ typedef struct settings {
     nbl_type output;  /* 0 if not given */
 } settings;
 
-enum { TAKES_BITS = 1, TAKES_DENSITY = 2, TAKES_GROUP = 4, TAKES_WEIGHTS = 8, TAKES_OUTPUT = 16 };
+enum {
+    TAKES_BITS = 1,
+    TAKES_DENSITY = 2,
+    TAKES_GROUP = 4,
+    TAKES_WEIGHTS = 8,
+    TAKES_OUTPUT = 16,
+    TAKES_ONEDNN = 32
+};
 
 typedef struct trial {
     shape shape;
@@ -39,6 +46,13 @@ typedef struct trial {
     /* The same product in floats, row-major, for the reference and the peers: A is m x k and B is
      * n x k. An op with no such product leaves them NULL. */
     const float *a, *b;
+
+    /* The same again in int8, for oneDNN, if the product is plain sums. */
+    struct {
+        const void *a;
+        nbl_type a_type;
+        const int8_t *b;
+    } int8;
 
     /* Where run() leaves its result: m x n, tight. It must be within `tolerance` times the norms
      * of its row and column, plus `slack`, of finish(the true sum), or of the sum if that is NULL.
@@ -108,6 +122,12 @@ double now(void);
 void read_bytes(const void *buffer, size_t size);
 /* Issues nothing but this kernel's widest exact multiply; returns the operations, 0 if unknown. */
 double multiply_flat_out(const char *kernel);
+
+/* onednn.c, if configure found it. What is set up lasts until the program ends. */
+typedef struct onednn onednn;
+onednn *onednn_set_up(const trial *t, bool convolution, size_t threads, void *c, void **packed,
+                      size_t *size);
+void onednn_run(const onednn *o, const void *packed);
 
 /* measure.c and report.c */
 typedef struct row {

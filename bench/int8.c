@@ -82,8 +82,11 @@ static void set_up_product(const settings *s, trial *t, nbl_type a_type)
 {
     const size_t m = t->shape.m, n = t->shape.n, k = t->shape.k;
     product *const p = t->state = allocate(1, sizeof *p);
-    float *const b = as_floats(reorder_random_weights(t), NBL_S8, n * k);
+    t->int8.b = reorder_random_weights(t);
+    float *const b = as_floats(t->int8.b, NBL_S8, n * k);
     *p = (product){.a = random_bytes(m * k), .a_type = a_type, .epilogue.type = NBL_S32};
+    t->int8.a = p->a;
+    t->int8.a_type = a_type;
     float *const a = as_floats(p->a, a_type, m * k);
     if (s->group) {
         const size_t groups = (k + s->group - 1) / s->group;
@@ -164,8 +167,10 @@ static void set_up_reorder(const settings *s, trial *t)
     }
 
 const op int8_ops[] = {
-    {"s8s8s32", "int8 GEMM, signed activations", TAKES_GROUP | TAKES_OUTPUT, TYPICAL, set_up_s8},
-    {"u8s8s32", "int8 GEMM, unsigned activations", TAKES_GROUP | TAKES_OUTPUT, TYPICAL, set_up_u8},
+    {"s8s8s32", "int8 GEMM, signed activations", TAKES_GROUP | TAKES_OUTPUT | TAKES_ONEDNN, TYPICAL,
+     set_up_s8},
+    {"u8s8s32", "int8 GEMM, unsigned activations", TAKES_GROUP | TAKES_OUTPUT | TAKES_ONEDNN,
+     TYPICAL, set_up_u8},
     {"reorder",
      "reordering n x k int8 weights; m is ignored",
      0,

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { COLD_BYTES = 512 << 20, MOST_COPIES = 1 << 16, ROUNDS = 5, MOST_RUNNERS = BLAS_PEERS + 3 };
+enum { COLD_BYTES = 512 << 20, MOST_COPIES = 1 << 16, ROUNDS = 5, MOST_RUNNERS = BLAS_PEERS + 4 };
 
 /* Weights, repeated until they outgrow the caches if the run is cold. */
 typedef struct copies {
@@ -100,6 +100,26 @@ static runner enter_blas(const settings *s, const trial *t, const reference *ref
     return r;
 }
 
+#ifdef HAVE_ONEDNN
+static void call_onednn(const runner *r, size_t copy) { onednn_run(r->own, weights_of(r, copy)); }
+
+static runner enter_onednn(const settings *s, const trial *t, const reference *ref,
+                           bool convolution)
+{
+    runner r = {.row = {"onednn", convolution ? "conv1x1" : "matmul", .bytes = t->bytes},
+                .call = call_onednn,
+                .trial = t,
+                .c = allocate(t->shape.m * t->shape.n, sizeof(int32_t))};
+    void *packed;
+    size_t size;
+    r.own = onednn_set_up(t, convolution, s->threads, r.c, &packed, &size);
+    r.copies = copy_weights(s, packed, size);
+    r.call(&r, 0);
+    r.row.wrong = count_wrong(&(trial){.shape = t->shape, .c = r.c, .c_type = NBL_S32}, ref);
+    return r;
+}
+#endif
+
 /* Its row's `bytes` is the work of one call, in the unit that the trial is compared by. */
 static runner enter_limit(const trial *t, copies weights)
 {
@@ -169,6 +189,10 @@ bool measure(const op *o, const settings *s, shape size)
             if (blas_peer(i)->handle)
                 runners[count++] = enter_blas(s, &t, &ref, blas_peer(i), floats);
     }
+#ifdef HAVE_ONEDNN
+    for (int route = 0; right && s->onednn && route < 2; route++)
+        runners[count++] = enter_onednn(s, &t, &ref, route == 0);
+#endif
     /* The limits are those of one core. */
     const bool limited = right && t.limit != NO_LIMIT && s->threads == 1;
     if (limited)

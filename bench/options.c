@@ -25,7 +25,8 @@ static void print_help(void)
          "  --weights TYPE  s8, s16 or f32, for the LUT ops\n"
          "  --output TYPE   f32 or s8: adds a scale, a bias and relu to an int8 op\n"
          "  --seconds S     time spent on each row (default 0.3)\n"
-         "  --alone         leave out the other libraries\n"
+         "  --alone         leave out OpenBLAS and BLIS\n"
+         "  --onednn        add oneDNN to an int8 op, with its count of wrong outputs\n"
          "  --csv           print CSV\n"
          "  --help, --version\n\n"
          "Ops:");
@@ -189,6 +190,7 @@ static const struct option flags[] = {
     {"output", required_argument, NULL, TAKES_OUTPUT},
     {"seconds", required_argument, NULL, SECONDS},
     {"alone", no_argument, NULL, ALONE},
+    {"onednn", no_argument, NULL, TAKES_ONEDNN},
     {"csv", no_argument, NULL, CSV},
     {"help", no_argument, NULL, HELP},
     {"version", no_argument, NULL, VERSION_FLAG},
@@ -238,8 +240,9 @@ request parse_arguments(int argc, char **argv)
             take_value(&r, flag, flags[index].name, trim(optarg));
         r.settings.cold |= flag == COLD;
         r.settings.alone |= flag == ALONE;
+        r.settings.onednn |= flag == TAKES_ONEDNN;
         r.settings.csv |= flag == CSV;
-        given |= flag <= TAKES_OUTPUT ? (unsigned)flag : 0;
+        given |= flag <= TAKES_ONEDNN ? (unsigned)flag : 0;
     }
     if (optind < argc)
         fail("unexpected '%s'; a shape goes after --shape, in quotes if it has spaces",
@@ -247,8 +250,14 @@ request parse_arguments(int argc, char **argv)
     if (!r.op && (r.shape_count || given))
         r.op = &int8_ops[0];
     for (const struct option *f = flags; f->name; f++)
-        if (r.op && f->val <= TAKES_OUTPUT && given & ~r.op->takes & (unsigned)f->val)
+        if (r.op && f->val <= TAKES_ONEDNN && given & ~r.op->takes & (unsigned)f->val)
             fail("--%s does not apply to --op %s", f->name, r.op->name);
+#ifndef HAVE_ONEDNN
+    if (r.settings.onednn)
+        fail("--onednn: configure did not find it; install libdnnl-dev and build again");
+#endif
+    if (r.settings.onednn && (r.settings.group || r.settings.output))
+        fail("--onednn compares plain sums, so it takes neither --group nor --output");
     r.settings.threads = nbl_get_num_threads();
     return r;
 }

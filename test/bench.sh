@@ -17,6 +17,11 @@ expect 0 '^u8s8s32,blis,sgemm,2,5,7,1,.*,yes,0,' bench --op U8S8S32 --shape ' 2 
 expect 0 'narrowblas.*,yes,0,yes,read,' bench --shape 1x64x64 --cold --alone
 expect 0 'narrowblas.*,yes,0,' bench --shape 5x70x300 --group 32 --output s8
 expect 0 '% of peak|narrowblas +portable' ./narrowblas-bench --shape 8x8x8 --seconds 0,001
+if grep -q 'define HAVE_ONEDNN' config.h; then
+    # With k = 1 there is no pair of products to saturate.
+    expect 0 'onednn,conv1x1,.*,yes,0,' bench --shape 5x19x1 --onednn
+    expect 0 'onednn,matmul,.*,yes,0,' bench --shape 5x19x1 --onednn --op u8s8s32
+fi
 
 file=$scratch/shapes.txt
 printf '\xef\xbb\xbf"M","N","K"\r\n\r\n# note\r\n1x2x3\r\n 4, 5, 6 # six\r\n,,\r\n7\t8\t9\r"1";"1";"2"\n3 \xc3\x97 2 \xc3\x97 1' >"$file"

@@ -9,16 +9,28 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "buffers are read as little-endian");
 _Static_assert(sizeof(size_t) == 8, "products of two dimensions must fit a size_t");
 
-#define NBL_INLINE static inline __attribute__((always_inline, unused))
 #define NBL_NOINLINE static __attribute__((noinline))
 #define NBL_UNUSED __attribute__((unused))
 #define NBL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Arrays of accumulators stay in registers only if every loop over them is unrolled whole. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define NBL_SANITIZED
+#endif
+#endif
+
+/* Arrays of accumulators stay in registers only if every loop over them is inlined and unrolled
+ * whole. Under a sanitizer they would not anyway, and would take ten times as long to compile. */
+#if defined(NBL_SANITIZED) || defined(__SANITIZE_ADDRESS__)
+#define NBL_INLINE static inline NBL_UNUSED
+#define NBL_UNROLL
+#else
+#define NBL_INLINE static inline __attribute__((always_inline, unused))
 #ifdef __clang__
 #define NBL_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define NBL_UNROLL _Pragma("GCC unroll 64")
+#endif
 #endif
 
 /* Returns from the caller if a check fails. */

@@ -41,6 +41,9 @@ NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char 
             *sum = dot(dot(*sum, load_quad(last, 0), (vu8)upper), load_quad(last + QUAD, 0),
                        (vu8)lower);
         }
+#ifdef __clang__
+        __asm__ volatile("" ::: "memory"); /* or it loads all of B at once, and spills */
+#endif
     }
 }
 

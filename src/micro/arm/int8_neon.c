@@ -14,7 +14,12 @@ NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane NBL_UNUSED)
     return (vs16){0};
 }
 
-NBL_INLINE vs8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vs8)broadcast_u32(a); }
+NBL_INLINE vs8 load_quad(const char *a, size_t plane NBL_UNUSED)
+{
+    vs8 quad = (vs8)broadcast_u32(a);
+    PIN(quad); /* or clang builds its two halves apart */
+    return quad;
+}
 
 NBL_INLINE accumulator dot(accumulator sum, vs8 a, vu8 b)
 {
