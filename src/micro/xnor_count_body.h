@@ -20,19 +20,28 @@ enum {
     AHEAD = 2048
 };
 
-/* Adds or stores the sums for columns j and on, but none from `columns` on. */
-NBL_INLINE void put_sums(char *row, size_t j, size_t columns, bool accumulate, vu32 sums)
+NBL_NOINLINE void put_some_sums(char *c, size_t count, bool accumulate, const uint32_t *sums)
 {
-    if (j + LANES <= columns) {
-        store_u32(row + 4 * j, accumulate ? sums + load_u32(row + 4 * j) : sums);
+    for (size_t j = 0; j < count; j++, c += sizeof *sums) {
+        const uint32_t sum = sums[j] + (accumulate ? (uint32_t)nbl_load_s32(c) : 0);
+        memcpy(c, &sum, sizeof sum);
+    }
+}
+
+/* Adds or stores `columns` sums, which `vectors` vectors hold. */
+NBL_INLINE void put_sums(char *c, size_t columns, bool accumulate, const vu32 *sums, size_t vectors)
+{
+    if (columns < vectors * LANES) {
+        uint32_t lanes[4 * LANES];
+        NBL_UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            store_u32(lanes + v * LANES, sums[v]);
+        put_some_sums(c, columns, accumulate, lanes);
         return;
     }
-    uint32_t lanes[LANES];
-    store_u32(lanes, sums);
-    for (const uint32_t *lane = lanes; j < columns; j++, lane++) {
-        const uint32_t sum = *lane + (accumulate ? (uint32_t)nbl_load_s32(row + 4 * j) : 0);
-        memcpy(row + 4 * j, &sum, sizeof sum);
-    }
+    NBL_UNROLL
+    for (size_t v = 0; v < vectors; v++, c += VECTOR_BYTES)
+        store_u32(c, accumulate ? sums[v] + load_u32(c) : sums[v]);
 }
 
 /* A full adder on every bit: leaves the sum, and returns the carry. */
@@ -44,98 +53,125 @@ NBL_INLINE vu32 add_bits(vu32 *sum, vu32 x, vu32 y)
     return carry;
 }
 
-NBL_INLINE vu32 unequal(const char *a, const char *b, size_t word)
-{
-    return broadcast_u32(a + 4 * word) ^ load_u32(b + NBL_LINE * word);
-}
-
 NBL_INLINE size_t vector_offset(size_t v, size_t b_stride)
 {
     return v / STRIP_VECTORS * b_stride + v % STRIP_VECTORS * VECTOR_BYTES;
 }
 
-/* The tile at the top left of t, which is no deeper than the counts allow. */
-NBL_INLINE void count_tile(const nbl_xnor_task *t, size_t rows, size_t strips)
+/* The bits in which row i and vector v differ, in one word. */
+NBL_INLINE vu32 unequal(const nbl_xnor_task *t, size_t i, size_t v, size_t word)
 {
-    const size_t vectors = strips * STRIP_VECTORS, words = nbl_xnor_words(t->depth);
-    const size_t a_stride = t->a_stride, b_stride = t->b_stride;
-    const size_t prefetches = rows == 1 ? strips * STEP : 0; /* taller tiles find B in cache */
-    vu32 counts[TILE], ones[TILE], twos[TILE];
+    return broadcast_u32(t->a + i * t->a_stride + 4 * word) ^
+           load_u32(t->b + vector_offset(v, t->b_stride) + NBL_LINE * word);
+}
+
+/* The distances of a tile so far are STEP * (totals + counts) + 2 * twos + ones. */
+typedef struct counters {
+    vu32 totals[TILE], counts[TILE], twos[TILE], ones[TILE];
+} counters;
+
+NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, counters *c)
+{
+    /* A taller tile finds B in cache, or has the time to wait for it. */
+    const size_t lines = rows == 1 ? vectors / STRIP_VECTORS * STEP : 0;
     NBL_UNROLL
-    for (size_t at = 0; at < rows * vectors; at++)
-        counts[at] = ones[at] = twos[at] = (vu32){0};
-
-    const char *a = t->a, *b = t->b;
-    for (size_t left = words / STEP; left; left--, a += 4 * STEP, b += NBL_LINE * STEP) {
-        NBL_UNROLL
-        for (size_t line = 0; line < prefetches; line++)
-            prefetch((uintptr_t)b + line / STEP * b_stride + line % STEP * NBL_LINE + AHEAD);
-        NBL_UNROLL
-        for (size_t at = 0; at < rows * vectors; at++) {
-            const char *const x = a + at / vectors * a_stride;
-            const char *const y = b + vector_offset(at % vectors, b_stride);
-            vu32 bits = unequal(x, y, 0);
-            if (CARRY_SAVE) {
-                const vu32 carry = add_bits(&ones[at], bits, unequal(x, y, 1));
-                bits = add_bits(&twos[at], carry,
-                                add_bits(&ones[at], unequal(x, y, 2), unequal(x, y, 3)));
-            }
-            counts[at] = tally(counts[at], bits);
-            PIN(counts[at]);
-        }
-    }
-
-    vu32 sums[TILE];
+    for (size_t line = 0; line < lines; line++)
+        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE + AHEAD);
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
-        vu32 distance = STEP * total(counts[at]);
+        const size_t i = at / vectors, v = at % vectors;
+        vu32 bits = unequal(t, i, v, 0);
         if (CARRY_SAVE) {
-            vu32 rest = tally(2 * tally((vu32){0}, twos[at]), ones[at]);
-            for (size_t word = 0; word < words % STEP; word++)
-                rest = tally(rest, unequal(a + at / vectors * a_stride,
-                                           b + vector_offset(at % vectors, b_stride), word));
-            distance += total(rest);
+            const vu32 first = add_bits(&c->ones[at], bits, unequal(t, i, v, 1));
+            const vu32 second = add_bits(&c->ones[at], unequal(t, i, v, 2), unequal(t, i, v, 3));
+            bits = add_bits(&c->twos[at], first, second);
         }
-        sums[at] = (uint32_t)t->depth - 2 * distance;
+        c->counts[at] = tally(c->counts[at], bits);
+        PIN(c->counts[at]);
     }
-    for (size_t i = 0; i < rows; i++)
-        for (size_t v = 0; v < vectors; v++)
-            put_sums(t->c + i * t->c_stride, v * LANES, t->columns, t->accumulate,
-                     sums[i * vectors + v]);
 }
 
-NBL_INLINE void count_down(nbl_xnor_task t, size_t strips)
+/* A tile at the left of t, from row `top` down. */
+NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vectors)
 {
-    for (; t.rows > MR; t.rows -= MR, t.a += MR * t.a_stride, t.c += MR * t.c_stride)
-        count_tile(&t, MR, strips);
+    t.a += top * t.a_stride;
+    t.c += top * t.c_stride;
+    const size_t words = nbl_xnor_words(t.depth);
+    counters c;
     NBL_UNROLL
-    for (size_t rows = 1; rows <= MR; rows++)
-        if (t.rows == rows)
-            count_tile(&t, rows, strips);
+    for (size_t at = 0; at < rows * vectors; at++)
+        c.totals[at] = c.counts[at] = c.twos[at] = c.ones[at] = (vu32){0};
+
+    for (size_t left = words / STEP, steps; left; left -= steps) {
+        steps = nbl_min(left, TALLIES);
+        const char *const end = t.a + 4 * STEP * steps;
+        do {
+            count_step(&t, rows, vectors, &c);
+            t.a += 4 * STEP;
+            t.b += NBL_LINE * STEP;
+        } while (t.a < end);
+        NBL_UNROLL
+        for (size_t at = 0; at < rows * vectors; at++) {
+            c.totals[at] += total(c.counts[at]);
+            c.counts[at] = (vu32){0};
+        }
+    }
+
+    if (CARRY_SAVE) {
+        NBL_UNROLL
+        for (size_t at = 0; at < rows * vectors; at++)
+            c.counts[at] = tally(2 * tally(c.counts[at], c.twos[at]), c.ones[at]);
+        for (size_t word = 0; word < words % STEP; word++) {
+            NBL_UNROLL
+            for (size_t at = 0; at < rows * vectors; at++)
+                c.counts[at] = tally(c.counts[at], unequal(&t, at / vectors, at % vectors, word));
+        }
+    }
+    NBL_UNROLL
+    for (size_t at = 0; at < rows * vectors; at++) {
+        const vu32 distance = CARRY_SAVE ? STEP * c.totals[at] + total(c.counts[at]) : c.totals[at];
+        c.totals[at] = (uint32_t)t.depth - 2 * distance;
+    }
+    NBL_UNROLL
+    for (size_t i = 0; i < rows; i++)
+        put_sums(t.c + i * t.c_stride, t.columns, t.accumulate, &c.totals[i * vectors], vectors);
 }
 
-/* Strips go in slices that stay in L1 while every row passes over them. */
+/* The strips from `first` to `end`, in tiles that are `strips` wide. */
+NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t end, size_t strips)
+{
+    for (size_t strip = first; strip < end; strip += strips) {
+        nbl_xnor_task t = *slice;
+        t.columns -= strip * NBL_XNOR_STRIP;
+        t.b += strip * t.b_stride;
+        t.c += strip * NBL_XNOR_STRIP * sizeof(int32_t);
+        size_t i = 0;
+        for (; i + MR <= t.rows; i += MR)
+            count_tile(t, i, MR, strips * STRIP_VECTORS);
+        NBL_UNROLL
+        for (size_t rows = 1; rows < MR; rows++)
+            if (t.rows - i == rows)
+                count_tile(t, i, rows, strips * STRIP_VECTORS);
+    }
+}
+
+/* If rows pass over B more than once, it goes in slices that stay in L1 meanwhile. */
 static void count(const nbl_xnor_task *task)
 {
     const size_t words = nbl_xnor_words(task->depth);
-    const size_t most = nbl_min(TALLIES * STEP, nbl_cache_size(1) / 2 / (STRIPS * NBL_LINE));
-    const size_t slice =
-        words <= most ? words : nbl_round_up(nbl_ceil_div(words, nbl_ceil_div(words, most)), STEP);
-    for (size_t j = 0, strips; j < task->columns; j += strips * NBL_XNOR_STRIP) {
-        strips = task->columns - j > (STRIPS - 1) * NBL_XNOR_STRIP ? STRIPS : 1;
-        for (size_t word = 0; word < words; word += slice) {
-            nbl_xnor_task t = *task;
-            t.columns -= j;
-            t.depth = nbl_min(slice * NBL_XNOR_WORD, t.depth - word * NBL_XNOR_WORD);
-            t.a += 4 * word;
-            t.b += j / NBL_XNOR_STRIP * t.b_stride + word * NBL_LINE;
-            t.accumulate |= word > 0;
-            t.c += 4 * j;
-            if (strips == STRIPS)
-                count_down(t, STRIPS);
-            else
-                count_down(t, 1);
-        }
+    const size_t slices =
+        task->rows <= MR ? 1 : nbl_ceil_div(words * STRIPS * NBL_LINE, nbl_cache_size(1) / 2);
+    const size_t slice = nbl_round_up(nbl_ceil_div(words, slices), STEP);
+    const size_t wide = nbl_ceil_div(task->columns, NBL_XNOR_STRIP) / STRIPS * STRIPS;
+    for (size_t word = 0; word < words; word += slice) {
+        nbl_xnor_task t = *task;
+        t.depth = nbl_min(slice * NBL_XNOR_WORD, t.depth - word * NBL_XNOR_WORD);
+        t.a += 4 * word;
+        t.b += word * NBL_LINE;
+        t.accumulate |= word > 0;
+        count_across(&t, 0, wide, STRIPS);
+        if (STRIPS > 1)
+            count_across(&t, wide, nbl_ceil_div(t.columns, NBL_XNOR_STRIP), 1);
     }
 }
 

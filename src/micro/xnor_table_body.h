@@ -190,10 +190,11 @@ NBL_INLINE void put_row(const workspace *w, const row_state *row, char *c, size_
                         bool accumulate)
 {
     for (size_t v = 0; v * VECTOR_BYTES < columns; v++) {
+        vu32 sums[4];
         NBL_UNROLL
         for (size_t q = 0; q < 4; q++)
-            put_sums(c, (4 * v + q) * LANES, columns, accumulate,
-                     w->starts[4 * v + q] + row->start - 4 * lanes_of(&row->sums, v, q));
+            sums[q] = w->starts[4 * v + q] + row->start - 4 * lanes_of(&row->sums, v, q);
+        put_sums(c + v * sizeof sums, columns - v * VECTOR_BYTES, accumulate, sums, 4);
     }
 }
 
