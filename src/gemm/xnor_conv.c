@@ -244,9 +244,7 @@ nbl_status nbl_conv_xnor(const nbl_geometry *geometry, nbl_bit_rule rule, int bo
     const nbl_geometry *const g = geometry;
     const bool negative = rule == NBL_SET_IF_NEGATIVE;
     convolution conv = {
-        .patches = {.negative = negative, .set_border = border == (negative ? -1 : 1)},
-        .b = b,
-        .zero_border = border == 0};
+        .patches = {.negative = negative, .set_border = border == (negative ? -1 : 1)}, .b = b};
     nbl_images out;
     NBL_TRY(nbl_check_settings());
     NBL_TRY(nbl_check_rule(rule));
@@ -270,6 +268,7 @@ nbl_status nbl_conv_xnor(const nbl_geometry *geometry, nbl_bit_rule rule, int bo
         return NBL_OK;
 
     conv.patches.geometry = *g;
+    conv.zero_border = border == 0 && (g->y.before | g->y.after | g->x.before | g->x.after);
     conv.output_step = out.step;
     NBL_TRY(check_batch(&conv));
     convolve(&conv);

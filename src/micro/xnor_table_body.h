@@ -15,7 +15,7 @@
  *
  * and parities are summed separately, once for each row and column. Being so small, the f of two
  * rows share a byte, and six are added before the halves must be parted. That is 14 operations for
- * 48 products in every byte, where counting takes 39.
+ * 48 products in every byte, where counting takes 18 with an instruction for it and 39 without.
  *
  * A tile is 2 rows by 128 columns, and three registers for each vector of them. Sums are 4 bits
  * wide for 6 nibbles (at most 12), 8 for a slice (240) and 16 for a call (32768).

@@ -34,4 +34,4 @@ NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
 #include "micro/xnor_table_body.h"
 
 const nbl_xnor_kernel nbl_xnor_neon = COUNT_KERNEL("neon", NBL_CPU_NEON, 300);
-const nbl_xnor_kernel nbl_xnor_neon_table = TABLE_KERNEL("neon-table", NBL_CPU_NEON, 24, 400);
+const nbl_xnor_kernel nbl_xnor_neon_table = TABLE_KERNEL("neon-table", NBL_CPU_NEON, 16, 400);

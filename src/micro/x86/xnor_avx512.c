@@ -31,4 +31,4 @@ NBL_INLINE vu32 total(vu32 counts)
 #include "micro/xnor_table_body.h"
 
 const nbl_xnor_kernel nbl_xnor_avx512 = COUNT_KERNEL("avx512", NBL_CPU_AVX512, 600);
-const nbl_xnor_kernel nbl_xnor_avx512_table = TABLE_KERNEL("avx512-table", NBL_CPU_AVX512, 6, 1000);
+const nbl_xnor_kernel nbl_xnor_avx512_table = TABLE_KERNEL("avx512-table", NBL_CPU_AVX512, 8, 1000);
