@@ -161,7 +161,7 @@ static void check_large_layers(void)
         check(same_3x3(1, 3, 3, 100), 2, border);
         check(same_3x3(1, 5, 3, 3), 270, border);
         check(same_3x3(1, 1027, 2, 2), 3, border);
-        check((nbl_geometry){1, 2, {17, 1, 1, 1, 0, 0}, {16, 2, 1, 1, 1, 0}}, 50, border);
+        check(same_3x3(1, 120, 17, 16), 2, border);
         if (quick)
             return;
         check(same_3x3(2, 32, 17, 16), 70, border);
