@@ -9,18 +9,19 @@
 
 enum { LINE_SUMS = NBL_LINE / 4, ROWS_AHEAD = 16 };
 
+NBL_INLINE nbl_type widened(nbl_type type) { return type == NBL_F32 ? NBL_F32 : NBL_S32; }
+
 NBL_INLINE vu32 load_partial(const char *from, size_t v, nbl_type type)
 {
     return type == NBL_S16 ? (vu32)widen_s16(from + v * VECTOR_BYTES / 2)
                            : load_u32(from + v * VECTOR_BYTES);
 }
 
-/* One line of 32-bit sums. `again` is all ones to add them twice. */
-NBL_INLINE void drain_line(const char *partial, size_t stride, size_t planes, vu32 again,
-                           nbl_type type, const char *from, char *to)
+/* One line of 32-bit sums. `again` is all ones to double them. */
+NBL_INLINE void merge_planes(const char *partial, size_t stride, size_t planes, vu32 again,
+                             nbl_type type, vu32 *sums)
 {
-    const nbl_type wide = type == NBL_F32 ? NBL_F32 : NBL_S32;
-    vu32 sums[VECTORS];
+    const nbl_type wide = widened(type);
     NBL_UNROLL
     for (size_t v = 0; v < VECTORS; v++)
         sums[v] = load_partial(partial + (planes - 1) * stride, v, type);
@@ -32,8 +33,17 @@ NBL_INLINE void drain_line(const char *partial, size_t stride, size_t planes, vu
     }
     NBL_UNROLL
     for (size_t v = 0; v < VECTORS; v++)
-        store_u32(to + v * VECTOR_BYTES, add(load_u32(from + v * VECTOR_BYTES),
-                                             add(sums[v], sums[v] & again, wide), wide));
+        sums[v] = add(sums[v], sums[v] & again, wide);
+}
+
+/* A ragged end goes one sum at a time. */
+NBL_INLINE void add_few(const vu32 *sums, size_t count, nbl_type type, const char *from, char *to)
+{
+    for (size_t at = 0; at < 4 * count; at += 4) {
+        const uint32_t sum =
+            add(broadcast_u32(from + at), broadcast_u32((const char *)sums + at), type)[0];
+        memcpy(to + at, &sum, sizeof sum);
+    }
 }
 
 NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes, size_t columns,
@@ -48,13 +58,19 @@ NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes,
         char *const to = d.to + i * d.to_stride;
         for (size_t j = 0; j < whole; j += LINE_SUMS) {
             prefetch((uintptr_t)to + ROWS_AHEAD * d.to_stride + 4 * j);
-            drain_line(partial + j * size, stride, planes, again, type, from + 4 * j, to + 4 * j);
+            vu32 sums[VECTORS];
+            merge_planes(partial + j * size, stride, planes, again, type, sums);
+            NBL_UNROLL
+            for (size_t v = 0; v < VECTORS; v++) {
+                const size_t at = 4 * j + v * VECTOR_BYTES;
+                store_u32(to + at, add(load_u32(from + at), sums[v], widened(type)));
+            }
         }
         if (rest) {
-            char last[NBL_LINE] = {0};
-            memcpy(last, from + 4 * whole, 4 * rest);
-            drain_line(partial + whole * size, stride, planes, again, type, last, last);
-            memcpy(to + 4 * whole, last, 4 * rest);
+            vu32 last[VECTORS];
+            prefetch((uintptr_t)to + ROWS_AHEAD * d.to_stride + 4 * whole);
+            merge_planes(partial + whole * size, stride, planes, again, type, last);
+            add_few(last, rest, widened(type), from + 4 * whole, to + 4 * whole);
         }
     }
 }
