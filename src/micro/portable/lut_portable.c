@@ -1,6 +1,12 @@
 #include "micro/portable/vector_portable.h"
 #include "reorder/shuffle.h"
 
+/* Left free, gcc regroups the look-ups by vector and spills every offset, at half the speed. */
+#ifdef __SSE2__
+#undef PIN
+#define PIN(v) __asm__("" : "+x"(v))
+#endif
+
 NBL_INLINE vu16 widen_bytes(const void *from)
 {
     uint64_t bytes;
