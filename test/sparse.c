@@ -131,9 +131,9 @@ TEST(any_shape_storage_density_and_thread_count)
 }
 
 /* Several slices of k, several blocks of C, and weights sparse enough to be gathered for. */
-static const size_t large[][4] = {{7, 18, 2601, 10},  {3, 4130, 9, 30},  {101, 19, 22, 50},
-                                  {1, 5, 33001, 20},  {2, 21, 8003, 5},  {53, 33, 5203, 4},
-                                  {20, 4200, 30, 10}, {13, 530, 2700, 3}};
+static const size_t large[][4] = {{4, 18, 6201, 10},  {3, 4130, 9, 30},   {101, 19, 22, 50},
+                                  {1, 5, 50001, 20},  {7, 21, 4003, 5},   {50, 6, 24603, 2},
+                                  {20, 4200, 30, 10}, {4, 1050, 3100, 3}, {13, 1050, 2700, 1}};
 
 TEST(across_slices_and_blocks)
 {
@@ -157,11 +157,11 @@ static matrix lopsided_matrix(nbl_type type, size_t k, size_t n, size_t run)
 TEST(very_sparse_weights)
 {
     for (size_t i = 0; i < (quick ? 3 : 18); i++) {
-        const size_t k = random_in(2570, 2600), n = random_in(65, 80) + (quick ? 0 : 60);
+        const size_t m = i < 9 ? 4 : random_in(5, 19),
+                     k = random_in(1, 40) + (i < 9 ? 6150 : 24600);
         force_shares(random_in(1, 3));
-        check_layer(
-            random_matrix(types[i % 3], random_in(6, 19), k, random_order(), random_trans()),
-            lopsided_matrix(types[i % 3], k, n, quick ? 270 : random_in(1, 300)));
+        check_layer(random_matrix(types[i % 3], m, k, random_order(), random_trans()),
+                    lopsided_matrix(types[i % 3], k, random_in(57, 70), i % 2 ? 9 : 270));
     }
 }
 
@@ -195,10 +195,10 @@ TEST(floats_keep_their_bits_whatever_the_threads_and_memory)
         const size_t *const shape = large[i / 2], m = shape[0], n = shape[1], k = shape[2];
         const matrix a = random_matrix(NBL_F32, m, k, NBL_ROW_MAJOR, NBL_NO_TRANS);
         const matrix c = random_matrix(NBL_F32, m, n, NBL_ROW_MAJOR, NBL_NO_TRANS);
-        nbl_weights b = sparse_weights(i % 2 && k > 300 && k < 3000 && !quick
-                                           ? lopsided_matrix(NBL_F32, k, n, 290)
-                                           : block_matrix(NBL_F32, k, n, shape[3]),
-                                       NULL);
+        nbl_weights b =
+            sparse_weights(i % 2 && k > 3000 && n > 1000 ? lopsided_matrix(NBL_F32, k, n, 290)
+                                                         : block_matrix(NBL_F32, k, n, shape[3]),
+                           NULL);
         force_shares(1);
         assert_ok(sparse_gemm(a, &b, c, NULL, NULL));
 
@@ -330,7 +330,7 @@ TEST(decoding_allocates_nothing)
         const nbl_type type = types[i % 3];
         const nbl_weights b = sparse_weights(block_matrix(type, k, n, large[i][3]), NULL);
         const size_t before = allocations;
-        for (size_t m = 1; m <= 8; m++)
+        for (size_t m = 1; m <= 4; m++)
             assert_ok(sparse_gemm(tight_matrix(type, m, k), &b, tight_matrix(NBL_F16, m, n), NULL,
                                   &(nbl_epilogue){.type = NBL_F16}));
         assert_int_equal(allocations, before);

@@ -9,9 +9,8 @@ enum { NR = NBL_SPARSE_GROUP_COLUMNS };
 
 static void sum_block(const void *problem, const nbl_block *block)
 {
-    const nbl_sparse_problem *const p = problem;
-    nbl_sparse_sum(p, block->at, block->sums, block->stride, block->scratch,
-                   !block->first && p->m <= p->routine.mr);
+    nbl_sparse_sum(problem, block->at, block->sums, block->stride, block->scratch,
+                   block->scratch_size, !block->first);
 }
 
 static size_t column_share(const void *problem, size_t index, size_t count)
@@ -19,34 +18,36 @@ static size_t column_share(const void *problem, size_t index, size_t count)
     return nbl_sparse_share(&((const nbl_sparse_problem *)problem)->b, NR, index, count);
 }
 
-/* Columns whose blocks in one slice take half of L2, or more if packing A needs that to pay. */
+/* Every tile of rows reads a panel of B, and packs A again for it. A panel takes half of L2 if that
+ * repays the packing. Otherwise it is streamed from L3, and may as well be larger. */
 static size_t panel_width(const nbl_sparse_problem *p)
 {
-    enum { USES_OF_PACKED_A = 128 };
+    enum { USES_OF_PACKED_A = 32 };
     const nbl_sparse_layout *const b = &p->b.layout;
-    const size_t wanted = nbl_max(nbl_cache_size(2) / 2 / b->block_size,
-                                  USES_OF_PACKED_A * p->depth / NBL_SPARSE_SIDE);
+    const size_t cached = nbl_cache_size(2) / 2 / b->block_size;
+    const size_t fewest = USES_OF_PACKED_A * p->depth / NBL_SPARSE_SIDE;
+    const size_t blocks = cached >= fewest ? cached : nbl_max(8 * cached, fewest);
     const size_t in_strip = b->blocks / (b->strips * p->slices) + 1;
-    return nbl_min(nbl_round_up(wanted / in_strip * NBL_SPARSE_SIDE + 1, NR), NBL_SPARSE_WIDEST);
+    return nbl_min(nbl_round_up(blocks / in_strip * NBL_SPARSE_SIDE + 1, NR), NBL_SPARSE_WIDEST);
 }
 
 static void plan_blocks(const nbl_sparse_problem *p, const nbl_output *output, nbl_product *product)
 {
-    enum { FEW_ROWS = 8, MANY_ROWS = 96, BUFFERED_COLUMNS = 1024 };
+    enum { MANY_ROWS = 96, BUFFERED_COLUMNS = 1024 };
     const size_t mr = p->routine.mr;
     const size_t nc = p->m <= mr ? NBL_SPARSE_WIDEST : panel_width(p);
     if (nbl_is_plain(output)) {
-        product->best = product->frugal = (nbl_blocking){MANY_ROWS, nc, p->scratch};
+        product->best = (nbl_blocking){MANY_ROWS, nc, p->best_scratch};
+        product->frugal = (nbl_blocking){MANY_ROWS, nc, p->frugal_scratch};
         return;
     }
-    const size_t mc = nbl_round_up(FEW_ROWS, mr);
-    const size_t fitting = (NBL_STACK_SCRATCH - p->scratch) / (4 * nbl_min(p->m, mc));
-    const size_t wide = nbl_min(nc, BUFFERED_COLUMNS);
+    const size_t mc = nbl_round_up(NBL_SPARSE_MOST_ROWS, mr), wide = nbl_min(nc, BUFFERED_COLUMNS);
+    const size_t fitting = (NBL_STACK_SCRATCH - p->frugal_scratch) / (4 * nbl_min(p->m, mc));
     product->best = product->frugal =
-        (nbl_blocking){mc, nbl_min(wide, fitting - fitting % NR), p->scratch};
-    /* Slices are found once for all the rows of a block. */
-    if (p->m > mc)
-        product->best = (nbl_blocking){p->slices > 1 ? MANY_ROWS / 2 : mc, wide, p->scratch};
+        (nbl_blocking){mc, nbl_min(wide, fitting - fitting % NR), p->frugal_scratch};
+    /* The ends of slices are found once for all the rows of a block. */
+    if (p->m > NBL_SPARSE_FEW_ROWS)
+        product->best = (nbl_blocking){p->slices > 1 ? MANY_ROWS / 2 : mc, wide, p->best_scratch};
 }
 
 static nbl_status check_operands(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,

@@ -7,29 +7,40 @@ enum {
     GROUP = NBL_SPARSE_GROUP,
     GROUP_COLUMNS = NBL_SPARSE_GROUP_COLUMNS,
     SUM_BYTES = 4,
-    /* Six packed rows of a slice fit the smallest L1 in use, 32 KiB. */
-    SLICE_BYTES = 30 << 10,
-    SLICE_ROWS = 6,
+    /* Slices are as deep as the stack allows. Packed A then outgrows L1, but on Zen 3 that costs a
+     * fifth of what it does to end each strip once for every L1 of it. */
+    STACK_BYTES = 48 << 10,
     /* With fewer blocks than this in a strip's slice, slicing costs more than gathering. */
     FEWEST_BLOCKS = 3,
     GATHERED_BLOCKS = 64,
     OVERREAD = 8
 };
 
-static size_t packed_bytes(const nbl_sparse_problem *p)
+static size_t packed_row_bytes(const nbl_sparse_problem *p)
 {
-    return nbl_min(p->m, p->routine.mr) * p->depth * nbl_sparse_packed_size(p->b.layout.type) +
-           OVERREAD;
+    return nbl_max(p->depth, SIDE) * nbl_sparse_packed_size(p->b.layout.type);
+}
+
+/* The scratch starts with two lists of the block at which each strip's slice ends. */
+static size_t ends_bytes(const nbl_sparse_problem *p)
+{
+    return p->slices > 1 ? sizeof(uint32_t) * 2 * NBL_SPARSE_WIDEST / SIDE : 0;
+}
+
+static size_t scratch_for(const nbl_sparse_problem *p, size_t rows)
+{
+    return nbl_round_up(ends_bytes(p) + rows * packed_row_bytes(p) + OVERREAD, NBL_LINE);
 }
 
 void nbl_sparse_plan(nbl_sparse_problem *p)
 {
     const nbl_sparse_layout *const b = &p->b.layout;
-    const size_t column_bytes = nbl_min(p->m, SLICE_ROWS) * nbl_sparse_packed_size(b->type);
+    const size_t stacked_rows = p->m <= NBL_SPARSE_FEW_ROWS ? p->m : 1;
+    const size_t column_bytes = stacked_rows * nbl_sparse_packed_size(b->type);
     p->slices = 1;
     p->depth = nbl_round_up(b->k, SIDE);
-    if (p->depth * column_bytes > SLICE_BYTES) {
-        p->slices = nbl_ceil_div(b->k, SLICE_BYTES / column_bytes);
+    if (p->depth * column_bytes > STACK_BYTES) {
+        p->slices = nbl_ceil_div(b->k, STACK_BYTES / column_bytes);
         p->depth = nbl_round_up(nbl_ceil_div(b->k, p->slices), SIDE);
     }
     p->gathers = p->slices > 1 && b->blocks < FEWEST_BLOCKS * p->slices * b->strips;
@@ -37,8 +48,10 @@ void nbl_sparse_plan(nbl_sparse_problem *p)
         p->slices = 1;
         p->depth = GATHERED_BLOCKS * SIDE;
     }
-    const size_t bounds = p->slices > 1 ? 2 * NBL_SPARSE_WIDEST / SIDE * sizeof(uint32_t) : 0;
-    p->scratch = nbl_round_up(packed_bytes(p), NBL_LINE) + bounds;
+    const size_t rows = nbl_min(p->m, p->routine.mr);
+    p->best_scratch = p->frugal_scratch = scratch_for(p, rows);
+    if (rows * packed_row_bytes(p) > STACK_BYTES)
+        p->frugal_scratch = scratch_for(p, STACK_BYTES / packed_row_bytes(p));
 }
 
 /* The kernels take whole groups, so a ragged last one goes through a copy. */
@@ -82,19 +95,21 @@ static void multiply(const nbl_sparse_problem *p, nbl_sparse_tile *tile, size_t 
 }
 
 /* Tiles are as even as can be, because a short one takes nearly as long as a tall one. */
-static size_t tile_rows(const nbl_sparse_problem *p, size_t left)
+static size_t tile_rows(size_t left, size_t most)
 {
-    return left <= p->routine.mr ? left : nbl_ceil_div(left, nbl_ceil_div(left, p->routine.mr));
+    return left <= most ? left : nbl_ceil_div(left, nbl_ceil_div(left, most));
 }
 
 static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, size_t stride,
-                       char *scratch, bool again)
+                       char *scratch, size_t scratch_size, bool again)
 {
     const nbl_sparse_index *const b = &p->b;
     const size_t strips = nbl_ceil_div(part.columns, SIDE);
     const nbl_sparse_word *const starts = b->starts + part.column / SIDE;
-    char *const packed = nbl_carve(&scratch, packed_bytes(p));
-    const bool still_packed = again && p->slices == 1 && part.rows <= p->routine.mr;
+    char *const packed = scratch + ends_bytes(p);
+    const size_t mr =
+        scratch_size == p->best_scratch ? p->routine.mr : STACK_BYTES / packed_row_bytes(p);
+    const bool still_packed = again && p->slices == 1 && p->m <= mr;
     nbl_sparse_tile tile = {.a = packed,
                             .end = starts,
                             .positions = b->positions,
@@ -115,7 +130,7 @@ static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, s
             tile.end = ends;
         }
         for (size_t i = 0; i < part.rows; i += tile.rows) {
-            tile.rows = tile_rows(p, part.rows - i);
+            tile.rows = tile_rows(part.rows - i, mr);
             tile.c = sums + i * stride;
             if (!still_packed)
                 nbl_sparse_pack(
@@ -160,7 +175,7 @@ static void sum_gathered(const nbl_sparse_problem *p, nbl_rect part, char *sums,
         side_by_side[i] = i * SIDE;
     nbl_sparse_tile tile = {.a = packed, .positions = side_by_side, .c_stride = stride};
     for (size_t i = 0; i < part.rows; i += tile.rows) {
-        tile.rows = tile_rows(p, part.rows - i);
+        tile.rows = tile_rows(part.rows - i, p->routine.mr);
         for (size_t j = 0; j < part.columns; j += GROUP_COLUMNS) {
             tile.c = sums + i * stride + j * SUM_BYTES;
             sum_gathered_group(p,
@@ -172,10 +187,10 @@ static void sum_gathered(const nbl_sparse_problem *p, nbl_rect part, char *sums,
 }
 
 void nbl_sparse_sum(const nbl_sparse_problem *problem, nbl_rect part, char *sums, size_t stride,
-                    char *scratch, bool again)
+                    char *scratch, size_t scratch_size, bool again)
 {
     if (problem->gathers)
         sum_gathered(problem, part, sums, stride, scratch);
     else
-        sum_slices(problem, part, sums, stride, scratch, again);
+        sum_slices(problem, part, sums, stride, scratch, scratch_size, again);
 }

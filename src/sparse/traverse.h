@@ -4,7 +4,10 @@
 
 #include "sparse/index.h"
 
-enum { NBL_SPARSE_WIDEST = 4096 }; /* columns in a part, when there are several slices */
+enum {
+    NBL_SPARSE_WIDEST = 4096, /* columns in a part */
+    NBL_SPARSE_FEW_ROWS = 4   /* a product of no more has its best scratch on the stack */
+};
 
 typedef struct nbl_sparse_problem {
     size_t m;
@@ -13,9 +16,10 @@ typedef struct nbl_sparse_problem {
     nbl_sparse_finish finish;
     nbl_sparse_routine routine;
     /* Set by nbl_sparse_plan. */
-    size_t depth, slices; /* k is cut into slices, so that packed A stays in L1 */
+    size_t depth, slices; /* k is cut into slices, which bounds packed A */
     bool gathers;         /* B is so sparse that A is packed for each block instead */
-    size_t scratch;       /* bytes: less than 50 KiB */
+    /* Bytes for the tallest tiles, and for shorter ones that leave 7 KiB of the stack's scratch. */
+    size_t best_scratch, frugal_scratch;
 } nbl_sparse_problem;
 
 /* The plan fixes the order in which floats are added, so it depends on neither the CPU nor the way
@@ -23,8 +27,8 @@ typedef struct nbl_sparse_problem {
 void nbl_sparse_plan(nbl_sparse_problem *problem);
 
 /* Writes `part` of C, and no more, to `sums`. It starts at a multiple of 16 columns. `again` says
- * that the scratch is as a call for the same rows left it. */
+ * that the scratch is as a call for this problem left it. */
 void nbl_sparse_sum(const nbl_sparse_problem *problem, nbl_rect part, char *sums, size_t stride,
-                    char *scratch, bool again);
+                    char *scratch, size_t scratch_size, bool again);
 
 #endif

@@ -1,5 +1,11 @@
 /* The sparse family on NEON. Six rows take 24 accumulators, beside four registers of weights and
  * the activations. Integers widen as they multiply, and wrap. */
+
+/* Before it allocates registers, gcc moves all of a step's loads to its top, and then spills. */
+#ifndef __clang__
+#pragma GCC optimize("no-schedule-insns", "fp-contract=off")
+#endif
+
 #include "micro/arm/vector_neon.h"
 #include "micro/sparse_narrow_body.h"
 
