@@ -54,19 +54,21 @@ static nbl_status check_operands(nbl_order order, nbl_trans transa, size_t m, si
                                  const void *a, nbl_type type, size_t lda, const nbl_weights *b,
                                  nbl_sparse_problem *problem)
 {
-    nbl_matrix matrix;
     NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_check_matrix(order, transa, m, k, a, type, lda, &matrix));
+    NBL_TRY(nbl_check_matrix(order, transa, m, k, a, type, lda, &problem->a));
     NBL_TRY(nbl_check_weights(b, NBL_FAMILY_SPARSE, k, n));
     if (b->type != type)
         return NBL_ERR_TYPE;
-    *problem = (nbl_sparse_problem){.m = m, .a = matrix, .b = nbl_sparse_index_of(b)};
+    problem->m = m;
+    problem->b = nbl_sparse_index_of(b);
     return NBL_OK;
 }
 
 /* Kernels can saturate to s16 themselves, when no partial sums have to wait in C. */
 static void fuse_narrowing(nbl_sparse_problem *p, nbl_output *output)
 {
+    if (output->epilogue.type != NBL_S16)
+        return;
     nbl_output narrowed = *output;
     narrowed.sums = NBL_S16;
     p->finish.narrow =
@@ -148,6 +150,7 @@ static nbl_status gemm_integers(nbl_order order, nbl_trans transa, size_t m, siz
     nbl_output output;
     NBL_TRY(check_operands(order, transa, m, n, k, a, type, lda, b, &problem));
     NBL_TRY(nbl_check_output(order, m, n, NBL_S32, 1, 0, c, ldc, epilogue, &output));
+    problem.finish = (nbl_sparse_finish){0};
     if (fixed)
         problem.finish =
             (nbl_sparse_finish){(const char *)fixed->bias, fixed->shift, fixed->relu, false};
