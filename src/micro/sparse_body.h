@@ -151,6 +151,7 @@ NBL_INLINE void multiply_rows(const nbl_sparse_tile *tile, nbl_type type, size_t
         vu32 parked[NBL_SPARSE_MOST_ROWS * GROUP];
         for (size_t s = 0; s < GROUP; s++)
             sum_strip(&t, type, rows, paired, first + s, parked + s);
+        NBL_UNROLL
         for (size_t s = 0; s < GROUP; s += LANES / SIDE)
             finish(&t, type, rows, (first + s) * SIDE, parked + s);
     }
