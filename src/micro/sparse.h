@@ -20,6 +20,19 @@ typedef uint32_t nbl_sparse_word __attribute__((aligned(1), may_alias));
  * elements are f32, or s16 for both integer types. A kernel may load 8 bytes past the end. */
 NBL_INLINE size_t nbl_sparse_packed_size(nbl_type type) { return type == NBL_F32 ? 4 : 2; }
 
+/* Integer rows after the fourth are packed apart, as a second band. A position then scales to an
+ * address by at most 8, which x86 does for nothing. */
+NBL_INLINE size_t nbl_sparse_first_band(nbl_type type, size_t rows)
+{
+    return type == NBL_F32 ? rows : nbl_min(rows, 4);
+}
+
+/* Where the four activations of an integer row are, given those of each band's first. */
+NBL_INLINE const char *nbl_sparse_quad(const char *const *bands, size_t row)
+{
+    return bands[row / 4] + row % 4 * NBL_SPARSE_SIDE * sizeof(int16_t);
+}
+
 /* What ends a sum, in this order. */
 typedef struct nbl_sparse_finish {
     const char *bias; /* 32 bits for each column, or NULL */
@@ -34,8 +47,8 @@ typedef struct nbl_sparse_tile {
     /* Alternate blocks go to two sums, which hides the latency of a short tile. It changes how
      * floats round, so it is chosen for a whole product. */
     bool paired;
-    const char *a;
-    size_t origin;                      /* the position in k of the start of `a` */
+    const char *a[2];
+    size_t origin;                      /* the position in k of the start of each band */
     const nbl_sparse_word *begin, *end; /* each strip's range of blocks */
     const nbl_sparse_word *positions;
     const char *values;

@@ -48,38 +48,44 @@ NBL_INLINE void add_floats(vf32 *sums, size_t rows, const char *a, const char *v
     }
 }
 
-/* `a` is where position 0 would be: a number, because that may lie outside any buffer. */
-NBL_INLINE void add_block(tile_sums *sums, nbl_type type, size_t rows, uintptr_t a, size_t position,
-                          const char *values)
+/* By way of where position 0 would be: a number, because that may lie outside any buffer. */
+NBL_INLINE const char *packed_at(const char *band, size_t column_bytes, size_t origin,
+                                 size_t position)
 {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    const char *const x = (const char *)(a + position * rows * nbl_sparse_packed_size(type));
+    const uintptr_t zero = (uintptr_t)band - origin * column_bytes;
+    return (const char *)(zero + position * column_bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+NBL_INLINE void add_block(const nbl_sparse_tile *t, nbl_type type, size_t rows, size_t block,
+                          tile_sums *sums)
+{
+    const size_t size = nbl_sparse_packed_size(type), first = nbl_sparse_first_band(type, rows);
+    const size_t position = t->positions[block];
+    const char *const a[] = {packed_at(t->a[0], first * size, t->origin, position),
+                             packed_at(t->a[1], (rows - first) * size, t->origin, position)};
+    const char *const values = t->values + block * NBL_SPARSE_AREA * nbl_type_size(type);
     if (type == NBL_F32)
-        add_floats(sums->floats, rows, x, values);
+        add_floats(sums->floats, rows, a[0], values);
     else
-        add_integers(sums->integers, type, rows, x, values);
+        add_integers(sums->integers, type, rows, a, values);
 }
 
 NBL_INLINE void sum_strip(const nbl_sparse_tile *t, nbl_type type, size_t rows, bool paired,
                           size_t strip, vu32 *parked)
 {
-    const size_t bytes = NBL_SPARSE_AREA * nbl_type_size(type);
     const size_t end = t->end[strip];
     size_t b = t->begin[strip];
-    const uintptr_t a = (uintptr_t)t->a - t->origin * rows * nbl_sparse_packed_size(type);
     tile_sums sums, others, *const second = paired ? &others : &sums;
     NBL_UNROLL
     for (size_t v = 0; v < rows * PARTS; v++) {
         sums.floats[v] = others.floats[v] = (vf32){0};
         sums.integers[v] = others.integers[v] = (vu32){0};
     }
-    if ((end - b) % 2) {
-        add_block(second, type, rows, a, t->positions[b], t->values + b * bytes);
-        b++;
-    }
-    for (; b < end; b += 2) {
-        add_block(&sums, type, rows, a, t->positions[b], t->values + b * bytes);
-        add_block(second, type, rows, a, t->positions[b + 1], t->values + (b + 1) * bytes);
+    if ((end - b) % 2)
+        add_block(t, type, rows, b++, second);
+    for (; b != end; b += 2) {
+        add_block(t, type, rows, b, &sums);
+        add_block(t, type, rows, b + 1, second);
     }
     if (paired) {
         NBL_UNROLL
@@ -151,7 +157,6 @@ NBL_INLINE void multiply_rows(const nbl_sparse_tile *tile, nbl_type type, size_t
         vu32 parked[NBL_SPARSE_MOST_ROWS * GROUP];
         for (size_t s = 0; s < GROUP; s++)
             sum_strip(&t, type, rows, paired, first + s, parked + s);
-        NBL_UNROLL
         for (size_t s = 0; s < GROUP; s += LANES / SIDE)
             finish(&t, type, rows, (first + s) * SIDE, parked + s);
     }

@@ -100,6 +100,30 @@ static size_t tile_rows(size_t left, size_t most)
     return left <= most ? left : nbl_ceil_div(left, nbl_ceil_div(left, most));
 }
 
+/* Packs `part` of A a band at a time; when gathering, only its columns at `positions`. */
+static void pack_tile(const nbl_sparse_problem *p, nbl_rect part, const nbl_sparse_word *positions,
+                      size_t count, char *packed)
+{
+    const nbl_type type = p->b.layout.type;
+    for (size_t left = part.rows; left; left -= part.rows) {
+        part.rows = nbl_sparse_first_band(type, left);
+        if (p->gathers)
+            nbl_sparse_gather(p->a, type, part.row, part.rows, part.columns, positions, count,
+                              packed);
+        else
+            nbl_sparse_pack(p->a, type, part, packed);
+        part.row += part.rows;
+        packed += part.rows * packed_row_bytes(p);
+    }
+}
+
+/* The tile's height, and where its bands then lie. */
+static void set_rows(const nbl_sparse_problem *p, nbl_sparse_tile *tile, size_t rows)
+{
+    tile->rows = rows;
+    tile->a[1] = tile->a[0] + nbl_sparse_first_band(p->b.layout.type, rows) * packed_row_bytes(p);
+}
+
 static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, size_t stride,
                        char *scratch, size_t scratch_size, bool again)
 {
@@ -110,7 +134,7 @@ static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, s
     const size_t mr =
         scratch_size == p->best_scratch ? p->routine.mr : STACK_BYTES / packed_row_bytes(p);
     const bool still_packed = again && p->slices == 1 && p->m <= mr;
-    nbl_sparse_tile tile = {.a = packed,
+    nbl_sparse_tile tile = {.a = {packed},
                             .end = starts,
                             .positions = b->positions,
                             .values = b->values,
@@ -130,12 +154,11 @@ static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, s
             tile.end = ends;
         }
         for (size_t i = 0; i < part.rows; i += tile.rows) {
-            tile.rows = tile_rows(part.rows - i, mr);
+            set_rows(p, &tile, tile_rows(part.rows - i, mr));
             tile.c = sums + i * stride;
             if (!still_packed)
-                nbl_sparse_pack(
-                    p->a, b->layout.type,
-                    (nbl_rect){part.row + i, tile.origin, tile.rows, limit - tile.origin}, packed);
+                pack_tile(p, (nbl_rect){part.row + i, tile.origin, tile.rows, limit - tile.origin},
+                          NULL, 0, packed);
             multiply(p, &tile, part.column, part.columns, last);
         }
         if (last)
@@ -158,8 +181,8 @@ static void sum_gathered_group(const nbl_sparse_problem *p, nbl_rect part, nbl_s
         const size_t count = nbl_min(GATHERED_BLOCKS, starts[strips] - block);
         for (size_t s = 0; s <= strips; s++)
             edges[s] = (uint32_t)nbl_min(nbl_max(starts[s], block) - block, count);
-        nbl_sparse_gather(p->a, b->layout.type, part.row, part.rows, b->layout.k,
-                          b->positions + block, count, packed);
+        pack_tile(p, (nbl_rect){part.row, 0, part.rows, b->layout.k}, b->positions + block, count,
+                  packed);
         tile.values = b->values + block * b->layout.block_size;
         block += count;
         multiply(p, &tile, part.column, part.columns, block == starts[strips]);
@@ -173,9 +196,9 @@ static void sum_gathered(const nbl_sparse_problem *p, nbl_rect part, char *sums,
     uint32_t side_by_side[GATHERED_BLOCKS];
     for (uint32_t i = 0; i < GATHERED_BLOCKS; i++)
         side_by_side[i] = i * SIDE;
-    nbl_sparse_tile tile = {.a = packed, .positions = side_by_side, .c_stride = stride};
+    nbl_sparse_tile tile = {.a = {packed}, .positions = side_by_side, .c_stride = stride};
     for (size_t i = 0; i < part.rows; i += tile.rows) {
-        tile.rows = tile_rows(part.rows - i, p->routine.mr);
+        set_rows(p, &tile, tile_rows(part.rows - i, p->routine.mr));
         for (size_t j = 0; j < part.columns; j += GROUP_COLUMNS) {
             tile.c = sums + i * stride + j * SUM_BYTES;
             sum_gathered_group(p,

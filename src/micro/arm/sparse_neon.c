@@ -20,7 +20,7 @@ NBL_INLINE void add_products(vu32 *sums, vs16 weights, vs16 x)
     PIN(sums[1]);
 }
 
-NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *a,
+NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *const *a,
                              const char *values)
 {
     const vs8 bytes = (vs8)load_u8(values);
@@ -28,7 +28,7 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
     const vs16 high = type == NBL_S16 ? (vs16)load_u8(values + 16) : (vs16)vmovl_high_s8(bytes);
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++) {
-        const vs16 x = repeat_quad(a + i * 8);
+        const vs16 x = repeat_quad(nbl_sparse_quad(a, i));
         add_products(sums + 4 * i, low, x);
         add_products(sums + 4 * i + 2, high, x);
     }

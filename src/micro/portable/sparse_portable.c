@@ -18,7 +18,7 @@ NBL_INLINE void add_products(vu32 *sums, vs16 weights, vs16 x)
     sums[1] += load_u32(products + 4);
 }
 
-NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *a,
+NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *const *a,
                              const char *values)
 {
     u8x16 first, second;
@@ -27,8 +27,8 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
     const vs16 high = type == NBL_S16 ? (vs16)load_u8(values + 16) : (vs16)second >> 8;
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++) {
-        add_products(sums + 4 * i, low, repeat_quad(a + i * 8));
-        add_products(sums + 4 * i + 2, high, repeat_quad(a + i * 8));
+        add_products(sums + 4 * i, low, repeat_quad(nbl_sparse_quad(a, i)));
+        add_products(sums + 4 * i + 2, high, repeat_quad(nbl_sparse_quad(a, i)));
     }
 }
 

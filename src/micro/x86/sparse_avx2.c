@@ -31,7 +31,7 @@ NBL_INLINE __m256i repeat_quad(const void *from)
  * column instead, which takes six loads for a block rather than nine. */
 NBL_INLINE bool by_columns(nbl_type type, size_t rows) { return type == NBL_S16 && rows == 8; }
 
-NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *a,
+NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *const *a,
                              const void *values)
 {
     const __m256i block = type == NBL_S16 ? _mm256_loadu_si256(values)
@@ -41,10 +41,10 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
         const __m256i products =
             by_columns(type, rows)
                 ? _mm256_madd_epi16(repeat_quad((const char *)values + i / 2 * 8),
-                                    (__m256i)load_u32(a + i % 2 * 32))
-                : _mm256_madd_epi16(block, repeat_quad(a + i * 8));
-        sums[i] += (vu32)products;
-        PIN(sums[i]);
+                                    (__m256i)load_u32(a[i % 2]))
+                : _mm256_madd_epi16(block, repeat_quad(nbl_sparse_quad(a, i)));
+        /* gcc 12 copies sums that it adds itself, which costs five rows 3% on Zen 3. */
+        __asm__("vpaddd %1, %0, %0" : "+x"(sums[i]) : "x"(products));
     }
 }
 

@@ -31,7 +31,7 @@ NBL_INLINE vf32 fold_floats(const vu32 *parked)
 }
 
 /* An odd row is paired with whatever follows it, and those results are never used. */
-NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *a,
+NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char *const *a,
                              const void *values)
 {
     const __m256i block = type == NBL_S16 ? _mm256_loadu_si256(values)
@@ -40,7 +40,8 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
                                                      _mm512_castsi256_si512(block));
     NBL_UNROLL
     for (size_t i = 0; i < (rows + 1) / 2; i++) {
-        sums[i] += (vu32)_mm512_madd_epi16(doubled, (__m512i)repeat_floats(a + 16 * i));
+        sums[i] +=
+            (vu32)_mm512_madd_epi16(doubled, (__m512i)repeat_floats(nbl_sparse_quad(a, 2 * i)));
         PIN(sums[i]);
     }
 }
