@@ -162,13 +162,15 @@ typedef struct {
 NBL_AOCL_SIZE(s8s8s32os32);
 NBL_AOCL_SIZE(u8s8s32os32);
 NBL_AOCL_SIZE(u8s4s32os32);
+NBL_AOCL_SIZE(bf16s4f32of32);
 NBL_AOCL_API siz_t aocl_get_reorder_buf_size_s8s8s32os32_sym_quant(char order, char trans,
                                                                    char mat_type, dim_t k, dim_t n,
                                                                    AOCL_SYMM_STAT_QUANT *quant);
 
 NBL_AOCL_REORDER(s8s8s32os32);
 NBL_AOCL_REORDER(u8s8s32os32);
-NBL_AOCL_REORDER(u8s4s32os32); /* gives a u8s8 buffer */
+NBL_AOCL_REORDER(u8s4s32os32);   /* gives a u8s8 buffer */
+NBL_AOCL_REORDER(bf16s4f32of32); /* AOCL's size, but not its bytes */
 NBL_AOCL_API void aocl_reorder_s8s8s32os32_sym_quant(char order, char trans, char mat_type,
                                                      const int8_t *b, int8_t *reordered, dim_t k,
                                                      dim_t n, dim_t ldb,
@@ -190,6 +192,8 @@ NBL_AOCL_GEMM(u8s8s32of32, uint8_t, float, int32_t);
 NBL_AOCL_GEMM(u8s8s32obf16, uint8_t, bfloat16, int32_t);
 NBL_AOCL_GEMM(s8s8s32of32_sym_quant, int8_t, float, int32_t);
 NBL_AOCL_GEMM(s8s8s32obf16_sym_quant, int8_t, bfloat16, int32_t);
+NBL_AOCL_GEMM(bf16s4f32of32, bfloat16, float, float);
+NBL_AOCL_GEMM(bf16s4f32obf16, bfloat16, bfloat16, float);
 
 NBL_AOCL_BATCH(s8s8s32os32, int8_t, int32_t, int32_t);
 NBL_AOCL_BATCH(s8s8s32os8, int8_t, int8_t, int32_t);
@@ -201,6 +205,8 @@ NBL_AOCL_BATCH(u8s8s32os8, uint8_t, int8_t, int32_t);
 NBL_AOCL_BATCH(u8s8s32ou8, uint8_t, uint8_t, int32_t);
 NBL_AOCL_BATCH(u8s8s32of32, uint8_t, float, int32_t);
 NBL_AOCL_BATCH(u8s8s32obf16, uint8_t, bfloat16, int32_t);
+NBL_AOCL_BATCH(bf16s4f32of32, bfloat16, float, float);
+NBL_AOCL_BATCH(bf16s4f32obf16, bfloat16, bfloat16, float);
 
 #ifdef __cplusplus
 }

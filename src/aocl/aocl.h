@@ -45,6 +45,8 @@ void nbl_aocl_batch_gemm(const nbl_aocl_batch *batch);
 const char *nbl_aocl_int8(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads);
 const char *nbl_aocl_sym_quant(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
                                size_t threads);
+const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
+                            size_t threads);
 
 /* SCALE takes two of our operations. */
 enum { NBL_AOCL_MAX_OPS = 2 * AOCL_MAX_POST_OPS };

@@ -66,3 +66,8 @@ INT8(u8s8s32obf16, uint8_t, bfloat16, NBL_U8, NBL_BF16)
 
 GEMM(s8s8s32of32_sym_quant, int8_t, float, int32_t, NBL_S8, NBL_F32, nbl_aocl_sym_quant)
 GEMM(s8s8s32obf16_sym_quant, int8_t, bfloat16, int32_t, NBL_S8, NBL_BF16, nbl_aocl_sym_quant)
+
+GEMM(bf16s4f32of32, bfloat16, float, float, NBL_BF16, NBL_F32, nbl_aocl_bf16s4)
+GEMM(bf16s4f32obf16, bfloat16, bfloat16, float, NBL_BF16, NBL_BF16, nbl_aocl_bf16s4)
+BATCH(bf16s4f32of32, bfloat16, float, float, NBL_BF16, NBL_F32, nbl_aocl_bf16s4)
+BATCH(bf16s4f32obf16, bfloat16, bfloat16, float, NBL_BF16, NBL_BF16, nbl_aocl_bf16s4)

@@ -1,0 +1,30 @@
+/* The int8 mode on sdot. A tile is 3 x 16, in 12 integer and 12 float accumulators. */
+#include "micro/arm/vector_neon.h"
+
+#include "micro/codebook_slice_body.h"
+
+enum { MR = 3, LEVEL_OFFSET = 0 };
+
+NBL_INLINE vu8 look_up(vu8 table, vu8 indices) { return vqtbl1q_u8(table, indices); }
+
+NBL_INLINE vu32 dot(vu32 sum, const nbl_q8_block *a, size_t q, vu8 b, bool linear)
+{
+    (void)linear;
+    return (vu32)vdotq_s32((vs32)sum, (vs8)b, (vs8)broadcast_u32(a->values + QUAD * q));
+}
+
+NBL_INLINE vs32 total(vu32 sum, bool linear)
+{
+    (void)linear;
+    return (vs32)sum;
+}
+
+#include "micro/codebook_q8_body.h"
+
+const nbl_codebook_q8_kernel nbl_codebook_q8_dotprod = {
+    .kernel = {"dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 0},
+    .mr = MR,
+    .products_per_ns = 70,
+    .quantise = quantise,
+    .multiply = multiply,
+};

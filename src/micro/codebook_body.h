@@ -1,0 +1,176 @@
+/* The f32 kernels that decode a slice. Needs codebook_slice_body.h, and
+ *
+ *   LINEAR_BITS                         from this width, arithmetic beats a look-up
+ *   arrange(line, how)                  a vector of codes, its bytes in the order look_up wants
+ *   look_up(in, line, indices, levels)  the levels of each row of a quad that starts in `line`; an
+ *                                       index lies at the bottom of its byte, under stray bits
+ *   add_product(sum, a, b)              fma_f32(a, b, sum), in the register of sum
+ *   element(a, r)                       float r of the four at a, in every lane
+ */
+#ifndef NBL_CODEBOOK_BODY_H
+#define NBL_CODEBOOK_BODY_H
+
+NBL_INLINE reader start_reading(const nbl_codebook_slice *b, method how)
+{
+    const unsigned bits = how == THREE_BITS ? 3 : how == FOUR_BITS ? 4 : b->bits;
+    return (reader){b->table, b->codes, b->next, bits, how};
+}
+
+NBL_INLINE void decode_quad(reader in, size_t bit, size_t vector, vf32 levels[QUAD])
+{
+    const uint8_t *const line = line_of(in.codes, bit) + vector * VECTOR_BYTES;
+    const unsigned shift = bit % 8;
+    vu32 indices = arrange(load_u32(line), in.how) >> shift;
+    if (in.how != UP_TO_2_BITS && in.how != FOUR_BITS && shift + in.bits > 8)
+        indices = join_indices(indices, arrange(load_u32(line + NBL_LINE), in.how), shift);
+    if (in.how != LINEAR) {
+        look_up(in, line, indices, levels);
+        return;
+    }
+    NBL_UNROLL
+    for (size_t r = 0; r < QUAD; r++)
+        levels[r] = fma_f32(to_f32((vs32)((indices & low_bits(in.bits)) >> 8 * r & 0xff)),
+                            splat_f32(in.table->step), splat_f32(in.table->base));
+}
+
+/* Short tiles keep several chains of sums, to cover the latency of an FMA. */
+NBL_INLINE size_t count_chains(size_t rows, size_t vectors)
+{
+    return rows * vectors > 4 ? 1 : rows * vectors > 1 ? 2 : 4;
+}
+
+NBL_INLINE void fused_quad(vf32 *sums, const char *a, size_t a_stride, reader in, size_t bit,
+                           size_t rows, size_t vectors)
+{
+    const size_t chains = count_chains(rows, vectors);
+    prefetch((uintptr_t)line_of(in.codes, bit) + in.next);
+    NBL_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        vf32 levels[QUAD];
+        decode_quad(in, bit, v, levels);
+        NBL_UNROLL
+        for (size_t x = 0; x < QUAD * rows; x++) {
+            const size_t r = x / rows, i = x % rows, at = (i * vectors + v) * chains + r % chains;
+            sums[at] = add_product(sums[at], element(a + i * a_stride, r), levels[r]);
+        }
+    }
+}
+
+NBL_INLINE void fused_tile(const nbl_codebook_slice *b, const nbl_codebook_rows *t,
+                           const float *a_sums, size_t left, size_t vectors, size_t rows,
+                           method how)
+{
+    const size_t chains = count_chains(rows, vectors), a_stride = t->a_stride;
+    reader in = start_reading(b, how);
+    in.codes += left * VECTOR_BYTES;
+    FOR_EACH_RUN(g, b)
+    {
+        vf32 sums[NBL_CODEBOOK_FUSED_ROWS * VECTORS * QUAD];
+        NBL_UNROLL
+        for (size_t i = 0; i < rows * vectors * chains; i++)
+            sums[i] = (vf32){0};
+        const char *a = t->a + g.top * 4, *const end = t->a + g.bottom * 4;
+        size_t bit = g.top / QUAD * in.bits;
+        /* Where decoding is most of the work, constant shifts save a good part of it. */
+        const size_t period = how == FOUR_BITS ? 2 : BLOCK / QUAD;
+        if (rows <= 2 && (how == THREE_BITS || how == FOUR_BITS) && bit % 8 == 0)
+            for (; (size_t)(end - a) >= period * QUAD * 4; bit += period * in.bits) {
+                reader here = in;
+                here.codes = line_of(in.codes, bit);
+                NBL_UNROLL
+                for (size_t q = 0; q < period; q++, a += QUAD * 4)
+                    fused_quad(sums, a, a_stride, here, q * in.bits, rows, vectors);
+            }
+        for (; a < end; a += QUAD * 4, bit += in.bits)
+            fused_quad(sums, a, a_stride, in, bit, rows, vectors);
+        NBL_UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            const vf32 scales = load_scales(b, g, left + v), zeros = load_zeros(b, g, left + v);
+            NBL_UNROLL
+            for (size_t i = 0; i < rows; i++) {
+                char *const c = t->c + i * t->c_stride + (left + v) * VECTOR_BYTES;
+                vf32 sum = sums[(i * vectors + v) * chains];
+                NBL_UNROLL
+                for (size_t r = 1; r < chains; r++)
+                    sum += sums[(i * vectors + v) * chains + r];
+                if (b->zeros)
+                    sum = fma_f32(zeros, splat_f32(-a_sums[g.index * rows + i]), sum);
+                store_f32(c, fma_f32(sum, scales, load_f32(c)));
+            }
+        }
+    }
+}
+
+NBL_INLINE void fused_tiles(const nbl_codebook_slice *b, const nbl_codebook_rows *t,
+                            const float *a_sums, method how, size_t rows)
+{
+    const size_t vectors = nbl_min(VECTORS, rows <= REGISTERS / 16 ? 2 : 1);
+    for (size_t left = 0; left < VECTORS; left += vectors)
+        fused_tile(b, t, a_sums, left, vectors, rows, how);
+}
+
+NBL_INLINE void decode_slice(const nbl_codebook_slice *b, float *panel, method how)
+{
+    const reader in = start_reading(b, how);
+    size_t bit = 0;
+    FOR_EACH_RUN(g, b)
+    {
+        vf32 scales[VECTORS], zeros[VECTORS];
+        NBL_UNROLL
+        for (size_t v = 0; v < VECTORS; v++) {
+            scales[v] = load_scales(b, g, v);
+            zeros[v] = load_zeros(b, g, v);
+        }
+        for (size_t p = g.top; p < g.bottom; p += QUAD, bit += in.bits) {
+            prefetch((uintptr_t)line_of(in.codes, bit) + in.next);
+            NBL_UNROLL
+            for (size_t v = 0; v < VECTORS; v++) {
+                vf32 levels[QUAD];
+                decode_quad(in, bit, v, levels);
+                NBL_UNROLL
+                for (size_t r = 0; r < QUAD; r++)
+                    store_f32(panel + (p + r) * STRIP + v * LANES,
+                              (levels[r] - zeros[v]) * scales[v]);
+            }
+        }
+    }
+}
+
+/* Multiplies if there are rows, and otherwise fills the panel. */
+NBL_INLINE void walk(const nbl_codebook_slice *b, const nbl_codebook_rows *t, const float *a_sums,
+                     float *panel, method how)
+{
+    const size_t rows = t ? t->count : 0;
+    if (t)
+        WITH_CONSTANT(rows, NBL_CODEBOOK_FUSED_ROWS, fused_tiles, b, t, a_sums, how);
+    else
+        decode_slice(b, panel, how);
+}
+
+NBL_NOINLINE void choose_method(const nbl_codebook_slice *b, const nbl_codebook_rows *t,
+                                const float *a_sums, float *panel)
+{
+    if (b->table->linear && b->bits >= LINEAR_BITS)
+        walk(b, t, a_sums, panel, LINEAR);
+    else if (b->bits <= 2)
+        walk(b, t, a_sums, panel, UP_TO_2_BITS);
+    else if (b->bits == 3)
+        walk(b, t, a_sums, panel, THREE_BITS);
+    else if (b->bits == 4)
+        walk(b, t, a_sums, panel, FOUR_BITS);
+    else
+        walk(b, t, a_sums, panel, WIDE);
+}
+
+static void multiply(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
+                     const float *a_sums)
+{
+    choose_method(b, rows, a_sums, NULL);
+}
+
+static void decode(const nbl_codebook_slice *b, float *panel)
+{
+    choose_method(b, NULL, NULL, panel);
+}
+
+#endif

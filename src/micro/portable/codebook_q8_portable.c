@@ -1,0 +1,40 @@
+/* The int8 mode with 16-bit multiplies, which every vector unit has. Two products of values within
+ * 127 fit 16 bits, and so do a block's 16 of an index. A tile is 2 x 16. */
+#include "micro/portable/vector_portable.h"
+
+#include "micro/codebook_slice_body.h"
+
+enum { MR = 2, LEVEL_OFFSET = 0 };
+
+NBL_NOINLINE vu8 look_up(vu8 table, vu8 indices)
+{
+    uint8_t entries[VECTOR_BYTES];
+    store_u8(entries, table);
+    vu8 levels = {0};
+    NBL_UNROLL
+    for (size_t i = 0; i < VECTOR_BYTES; i++)
+        levels[i] = entries[indices[i]];
+    return levels;
+}
+
+NBL_INLINE vs16 even_bytes(vu8 v) { return (vs16)((vu16)v << 8) >> 8; }
+NBL_INLINE vu32 add_pairs(vu32 v) { return (vu32)(((vs32)(v << 16) >> 16) + ((vs32)v >> 16)); }
+
+NBL_INLINE vu32 dot(vu32 sum, const nbl_q8_block *a, size_t q, vu8 b, bool linear)
+{
+    const vu8 x = (vu8)broadcast_u32(a->values + QUAD * q);
+    const vu16 pairs = (vu16)(even_bytes(x) * even_bytes(b) + ((vs16)x >> 8) * ((vs16)b >> 8));
+    return linear ? (vu32)((vu16)sum + pairs) : sum + add_pairs((vu32)pairs);
+}
+
+NBL_INLINE vs32 total(vu32 sum, bool linear) { return (vs32)(linear ? add_pairs(sum) : sum); }
+
+#include "micro/codebook_q8_body.h"
+
+const nbl_codebook_q8_kernel nbl_codebook_q8_portable = {
+    .kernel = {"portable", 0, 0},
+    .mr = MR,
+    .products_per_ns = 12,
+    .quantise = quantise,
+    .multiply = multiply,
+};
