@@ -7,6 +7,7 @@
  * An ISA supplies FLOAT_ROWS and INTEGER_ROWS, the heights of its tallest tiles, and:
  *
  *   repeat_floats(from)                        four floats, across a vector
+ *   add_product(sum, a, b)                     fma_f32, in the register of the sum
  *   park_floats(sums)                          a row's PARTS accumulators as one vector
  *   fold_floats(parked)                        LANES / 4 strips of those as results, each
  *                                              (d0 + d2) + (d1 + d3) of a block's diagonals
@@ -41,10 +42,8 @@ NBL_INLINE void add_floats(vf32 *sums, size_t rows, const char *a, const char *v
     for (size_t i = 0; i < rows; i++) {
         const vf32 x = repeat_floats(a + i * SIDE * sizeof(float));
         NBL_UNROLL
-        for (size_t v = 0; v < PARTS; v++) {
-            sums[i * PARTS + v] = fma_f32(block[v], x, sums[i * PARTS + v]);
-            PIN(sums[i * PARTS + v]);
-        }
+        for (size_t v = 0; v < PARTS; v++)
+            sums[i * PARTS + v] = add_product(sums[i * PARTS + v], block[v], x);
     }
 }
 
