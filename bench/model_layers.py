@@ -157,7 +157,7 @@ def lloyd_max(bits: int) -> Floats:
     for _ in range(100):
         cell = np.searchsorted((levels[1:] + levels[:-1]) / 2, x)
         levels = np.bincount(cell, density * x) / np.bincount(cell, density)
-    return levels.astype(np.float32)
+    return np.asarray(levels, np.float32)
 
 
 def codebook_layers(nbl: Callable[..., Call], w: Floats, levels: Floats) -> dict[str, Layer]:

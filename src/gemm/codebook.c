@@ -9,7 +9,6 @@ enum {
     FEW_ROWS = 16,             /* these are never cut up, and never allocate */
     FEW_ROWS_BYTES = 20 << 10, /* of their prepared A */
     PANEL_BYTES = 24 << 10,    /* at most */
-    Q8_DEPTH = 512,
     MANY_COLUMNS = 1024,
     DECODING_ROWS = 3 /* decoding a weight takes about as long as this many products */
 };
@@ -24,8 +23,8 @@ static size_t choose_depth(const nbl_codebook_problem *problem, size_t m)
     else if (problem->path == NBL_FUSED)
         deepest = FEW_ROWS_BYTES / (m * sizeof(float));
     else
-        deepest =
-            m <= NBL_Q8_FUSED_ROWS ? FEW_ROWS_BYTES / m / sizeof(nbl_q8_block) * BLOCK : Q8_DEPTH;
+        deepest = m <= NBL_Q8_FUSED_ROWS ? FEW_ROWS_BYTES / m / sizeof(nbl_q8_block) * BLOCK
+                                         : NBL_Q8_PANEL_DEPTH;
     const size_t blocks = nbl_ceil_div(nbl_max(problem->layout.k, 1), BLOCK);
     return nbl_ceil_div(blocks, nbl_ceil_div(blocks, nbl_max(deepest / BLOCK, 1))) * BLOCK;
 }

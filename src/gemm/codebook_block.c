@@ -13,7 +13,8 @@ enum {
 
 static size_t prepared_stride(const nbl_codebook_problem *problem)
 {
-    return problem->path == NBL_Q8       ? problem->depth / BLOCK * sizeof(nbl_q8_block)
+    return problem->path == NBL_Q8
+               ? nbl_max(problem->depth / BLOCK * sizeof(nbl_q8_block), NBL_Q8_PANEL_STRIDE)
            : problem->path == NBL_PANELS ? NBL_CODEBOOK_PANEL_STRIDE
                                          : problem->depth * sizeof(float) + NBL_LINE;
 }

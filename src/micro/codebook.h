@@ -83,7 +83,12 @@ typedef struct nbl_q8_block {
     float sum;     /* of the values that it stands for */
 } nbl_q8_block;
 
-enum { NBL_Q8_MAX_BITS = 4, NBL_Q8_FUSED_ROWS = 2 };
+enum {
+    NBL_Q8_MAX_BITS = 4,
+    NBL_Q8_FUSED_ROWS = 2,
+    NBL_Q8_PANEL_DEPTH = 512,
+    NBL_Q8_PANEL_STRIDE = NBL_Q8_PANEL_DEPTH / NBL_CODEBOOK_BLOCK * sizeof(nbl_q8_block)
+};
 
 /* The table's first 16 bytes are the levels in -127..127, unless it is linear. */
 typedef struct nbl_codebook_q8_kernel {

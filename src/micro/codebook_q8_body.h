@@ -132,7 +132,7 @@ NBL_INLINE void tile(const nbl_codebook_slice *b, const uint8_t *codes, const nb
 {
     const vu8 levels = load_levels(b->table);
     const char *a = t->a;
-    const size_t a_stride = t->a_stride;
+    const size_t a_stride = bits == UNPACKED ? NBL_Q8_PANEL_STRIDE : t->a_stride;
     /* The next slice is prefetched in two halves: DRAM serves two streams faster than one. */
     const size_t pace = b->bits * NBL_LINE / 2, half = nbl_ceil_div(b->depth, BLOCK) * pace;
     const size_t lines = bits > 2 ? 4 : 2;

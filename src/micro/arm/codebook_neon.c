@@ -1,11 +1,11 @@
 /* f32 codebooks on NEON. tbl looks up each byte of 16 levels, 64 entries at a time beyond 4 bits,
- * and zips join the bytes. The panel tile is 5 x 16: 20 accumulators, 5 quads of A and 4 vectors
+ * and zips join the bytes. The panel tile is 4 x 16: 16 accumulators, 4 quads of A and 4 vectors
  * of B. */
 #include "micro/arm/vector_neon.h"
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 5, PANEL_STRIPS = 1, LINEAR_BITS = 5, PLANE = NBL_CODEBOOK_MAX_LEVELS, ENTRIES = 64 };
+enum { MR = 4, PANEL_STRIPS = 1, LINEAR_BITS = 5, PLANE = NBL_CODEBOOK_MAX_LEVELS, ENTRIES = 64 };
 
 static void tabulate(const float *levels, unsigned bits, nbl_codebook_table *table)
 {

@@ -10,7 +10,11 @@ NBL_INLINE vu8 look_up(vu8 table, vu8 indices) { return vqtbl1q_u8(table, indice
 NBL_INLINE vu32 dot(vu32 sum, const nbl_q8_block *a, size_t q, vu8 b, bool linear)
 {
     (void)linear;
-    return (vu32)vdotq_s32((vs32)sum, (vs8)b, (vs8)broadcast_u32(a->values + QUAD * q));
+    const vs8 quads = (vs8)load_u8(a->values + q / 4 * VECTOR_BYTES);
+    return (vu32)(q % 4 == 0   ? vdotq_laneq_s32((vs32)sum, (vs8)b, quads, 0)
+                  : q % 4 == 1 ? vdotq_laneq_s32((vs32)sum, (vs8)b, quads, 1)
+                  : q % 4 == 2 ? vdotq_laneq_s32((vs32)sum, (vs8)b, quads, 2)
+                               : vdotq_laneq_s32((vs32)sum, (vs8)b, quads, 3));
 }
 
 NBL_INLINE vs32 total(vu32 sum, bool linear)
