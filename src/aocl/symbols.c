@@ -16,8 +16,8 @@
                                        lda,                                                        \
                                        ldb,                                                        \
                                        ldc,                                                        \
-                                       alpha,                                                      \
-                                       beta,                                                       \
+                                       (double)alpha,                                              \
+                                       (double)beta,                                               \
                                        a,                                                          \
                                        b,                                                          \
                                        c,                                                          \

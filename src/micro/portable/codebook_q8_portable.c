@@ -6,15 +6,17 @@
 
 enum { MR = 2, LEVEL_OFFSET = 0 };
 
+/* Bytes are joined in whole words: inserting each into a vector would go through memory. */
 NBL_NOINLINE vu8 look_up(vu8 table, vu8 indices)
 {
+    typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
     uint8_t entries[VECTOR_BYTES];
+    uint64_t words[2] = {0};
     store_u8(entries, table);
-    vu8 levels = {0};
     NBL_UNROLL
     for (size_t i = 0; i < VECTOR_BYTES; i++)
-        levels[i] = entries[indices[i]];
-    return levels;
+        words[i / 8] |= (uint64_t)entries[((vu64)indices)[i / 8] >> i % 8 * 8 & 0xff] << i % 8 * 8;
+    return (vu8)(vu64){words[0], words[1]};
 }
 
 NBL_INLINE vs16 even_bytes(vu8 v) { return (vs16)((vu16)v << 8) >> 8; }
