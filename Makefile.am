@@ -26,7 +26,7 @@ libcore_la_SOURCES = \
 	src/reorder/int8.c src/reorder/int8.h \
 	src/reorder/shuffle.c src/reorder/shuffle.h \
 	src/micro/activation_body.h src/micro/convert_body.h src/micro/elementwise_body.h \
-	src/micro/cpu.c src/micro/cpu.h src/micro/vector.h \
+	src/micro/cpu.c src/micro/cpu.h src/micro/settings.h src/micro/vector.h \
 	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
 	src/micro/epilogue_ops_body.h \
 	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h \
@@ -121,13 +121,13 @@ endif
 
 ## What is installed. Each library is complete in itself.
 
-libface_la_SOURCES = src/aocl/abi.c src/aocl/aocl.h src/aocl/gemm.c src/aocl/int8.c \
-	src/aocl/post_ops.c src/aocl/settings.c src/aocl/symbols.c
+libface_la_SOURCES = src/aocl/abi.c src/aocl/aocl.h src/aocl/batch.c src/aocl/gemm.c \
+	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/settings.c src/aocl/symbols.c
 
 LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
 
-libnarrowblas_la_SOURCES =
+libnarrowblas_la_SOURCES = src/micro/settings.c
 libnarrowblas_la_LIBADD = libcore.la
 libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0
 

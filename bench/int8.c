@@ -27,6 +27,8 @@ static double finish_layer(const trial *t, size_t i, size_t j, double sum)
 {
     const product *const p = t->state;
     (void)i;
+    if (!p->quantisation.group)
+        sum -= 0x1p32 * floor(sum * 0x1p-32 + 0.5); /* as the integers wrap */
     const double value = fmax(sum * (double)p->scales[j] + (double)p->bias[j], 0);
     return t->c_type == NBL_S8 ? fmin(value, INT8_MAX) : value;
 }

@@ -13,7 +13,7 @@ static void print_help(void)
 {
     puts("Usage: narrowblas-bench [OPTION]...\n"
          "Verifies and times narrowblas beside OpenBLAS and BLIS. With no options it runs a short\n"
-         "tour. The exit status is 1 if a result is wrong, and 2 for any other failure.\n\n"
+         "tour. The exit status is 1 if narrowblas is wrong, and 2 for any other failure.\n\n"
          "  --op OP         what to run (default s8s8s32)\n"
          "  --shape MxNxK   rows of activations, outputs, inputs; may be repeated\n"
          "  --shapes FILE   a shape on each line; # starts a comment; - is standard input\n"
@@ -144,7 +144,8 @@ static void read_shapes(request *r, const char *path)
         fail("%s: %s", path, strerror(errno));
     if (length > 0 && whole[length - 1] == '\0')
         fail("%s is not UTF-8 text; if it is UTF-16, save it again as UTF-8", path);
-    fclose(file);
+    if (file != stdin)
+        fclose(file);
 
     const size_t before = r->shape_count;
     char *line = length > 0 ? whole + (strncmp(whole, byte_order_mark, 3) == 0 ? 3 : 0) : NULL;

@@ -229,6 +229,41 @@ TEST(batches_run_their_groups_in_order)
     bli_thread_set_num_threads(1);
 }
 
+static size_t shares_seen;
+
+static void count_shares(void *context NBL_UNUSED, nbl_task *task, void *argument, size_t count)
+{
+    shares_seen += count;
+    while (count--)
+        task(argument, count);
+}
+
+TEST(only_independent_problems_run_in_parallel)
+{
+    static const nbl_pool pool = {count_shares, NULL};
+    const dim_t one = 1, two = 2, four = 4;
+    force_shares(2);
+    nbl_set_pool(&pool);
+    bli_thread_set_num_threads(2);
+    /* Where the second problem's C and A lie; the first's C is 1 x 2 at 0, with a stride of 4. */
+    static const int cases[][3] = {{2, 8, true}, {4, 8, true}, {1, 8, false}, {4, 0, false}};
+    for (size_t i = 0; i < NBL_COUNT(cases); i++) {
+        int8_t memory[12] = {[8] = 3}, expected[12] = {6, 15, [8] = 3};
+        const int8_t weights[] = {2, 5}, *a[] = {memory + 8, memory + cases[i][1]},
+                     *b[] = {weights, weights};
+        int8_t *c[] = {memory, memory + cases[i][0]};
+        for (int j = 0; j < 2; j++)
+            expected[cases[i][0] + j] = expected[cases[i][1]] * weights[j];
+        shares_seen = 0;
+        aocl_batch_gemm_s8s8s32os8("r", "n", "n", &one, &two, &one, &(int32_t){1}, a, &one, b, &two,
+                                   &(int32_t){0}, c, &four, 1, &two, "n", "n",
+                                   (aocl_post_op *[]){NULL});
+        assert_memory_equal(memory, expected, sizeof memory);
+        assert_int_equal(shares_seen, 2 * cases[i][2]);
+    }
+    bli_thread_set_num_threads(1);
+}
+
 static void *read_thread_count(void *count)
 {
     *(dim_t *)count = bli_thread_get_num_threads();
@@ -280,6 +315,7 @@ int main(int argc, char **argv)
         CASE(the_other_reorders_share_that_layout),
         CASE(refusals_name_the_first_bad_parameter),
         CASE(batches_run_their_groups_in_order),
+        CASE(only_independent_problems_run_in_parallel),
         CASE(thread_settings_belong_to_the_calling_thread),
         CASE(the_standin_utilities_work),
     };

@@ -13,6 +13,7 @@ if [[ ! -x examples/knn || ! -d /usr/share/datasets/fashion-mnist ]]; then
     exit 77
 fi
 expect 0 '^8497 of 10000 correct' examples/knn
+expect 0 '^8523 of 10000 correct' examples/knn --xnor
 expect 1 'train-images.*cannot open' examples/knn "$scratch"
 head -c 100000 /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz >"$scratch/train-images-idx3-ubyte.gz"
 expect 1 'truncated' examples/knn "$scratch"

@@ -57,6 +57,11 @@ expect 0 "^sum 1024 on $threads thread" env BLIS_NUM_THREADS=3 "$program"
 expect 0 "^sum 1024 on $threads thread" env BLIS_JC_NT=3 BLIS_NUM_THREADS=2 "$program"
 expect 0 "^sum 1024 on $threads thread" env NBL_NUM_THREADS=3 "$program"
 expect 0 '^libblis: ignoring a setting: NBL_ISA' env NBL_ISA=avx3 "$program"
+expect 0 '^sum 1024 on 1 thread' env BLIS_JC_NT=1 BLIS_NUM_THREADS=3 "$program"
+
+"${cc[@]}" "${strict[@]}" -DWITH_NATIVE "$outside/client.c" "${face[@]}" "${native[@]}" -o "$program"
+expect 0 "^sum 1024 on $threads thread" "$program" 3
+expect 0 "^sum 1024 on $threads thread" env BLIS_IC_NT=3 "$program" 1
 
 export OPENBLAS_NUM_THREADS=1
 beside() {

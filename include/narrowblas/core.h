@@ -108,16 +108,18 @@ NBL_API const char *nbl_get_isa(void);
 NBL_API nbl_status nbl_set_num_threads(size_t count);
 NBL_API size_t nbl_get_num_threads(void);
 
-/* A thread pool of your own, used instead of OpenMP. parallel_for must call task(argument, i)
- * once for each i below count, in any order on any threads, and return when all have finished.
- * Tasks never wait for each other. count is at most nbl_get_num_threads(). */
+/* A thread pool of your own, used instead of OpenMP, which ends the process if it cannot start a
+ * thread. parallel_for must call task(argument, i) once for each i below count, in any order on any
+ * threads, and return when all have finished. Tasks never wait for each other. count is at most
+ * nbl_get_num_threads(). */
 typedef void nbl_task(void *argument, size_t index);
 typedef struct nbl_pool {
     void (*parallel_for)(void *context, nbl_task *task, void *argument, size_t count);
     void *context;
 } nbl_pool;
 
-/* The pool must outlive the calls that use it. NULL goes back to OpenMP. */
+/* The pool must outlive the calls that use it. NULL goes back to OpenMP. A forked child has
+ * neither, and runs on one thread until it sets a pool. */
 NBL_API nbl_status nbl_set_pool(const nbl_pool *pool);
 
 #ifdef __cplusplus

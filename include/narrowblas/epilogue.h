@@ -2,7 +2,7 @@
  *
  * The sums are converted to f32, the operations run in order, each rounding to f32, and the
  * result is stored. With no operations, integer sums reach an integer C without passing through
- * float. The epilogue gives the same bits on every CPU.
+ * float. The epilogue gives the same bits on every CPU, but for a NaN's sign and payload.
  *
  * Stores round to nearest, ties to even. Integer types saturate and store NaN as 0; f16 and bf16
  * overflow to infinity. Every operation passes NaN on. Tanh and sigmoid are within 3e-7 of the

@@ -34,10 +34,11 @@ static bool can_convert(const char *function, char order, char trans, char mat_t
 {
     if (size_of(function, mat_type, k, n, group) == 0)
         return false;
+    const nbl_trans transposition = nbl_aocl_is(trans, 'c') ? NBL_TRANS : nbl_aocl_trans(trans);
     const nbl_status status =
         !reordered ? NBL_ERR_NULL
-                   : nbl_check_matrix(nbl_aocl_order(order), nbl_aocl_trans(trans), (size_t)k,
-                                      (size_t)n, b, NBL_S8, ldb > 0 ? (size_t)ldb : 0, matrix);
+                   : nbl_check_matrix(nbl_aocl_order(order), transposition, (size_t)k, (size_t)n, b,
+                                      NBL_S8, ldb > 0 ? (size_t)ldb : 0, matrix);
     nbl_aocl_refuse(function, nbl_aocl_reason(status));
     return status == NBL_OK;
 }
@@ -48,7 +49,7 @@ static void reorder(const char *function, char order, char trans, char mat_type,
     const nbl_int8_layout layout = layout_of(k, n, group);
     nbl_matrix matrix;
     if (can_convert(function, order, trans, mat_type, b, reordered, k, n, ldb, group, &matrix))
-        nbl_int8_reorder(&layout, matrix, reordered, nbl_aocl_threads());
+        nbl_int8_reorder(nbl_int8_pack, &layout, matrix, reordered, nbl_aocl_threads());
 }
 
 static bool has_group(const char *function, const AOCL_SYMM_STAT_QUANT *quant)
@@ -98,7 +99,7 @@ NBL_AOCL_REORDER(u8s4s32os32)
     const nbl_int8_layout layout = layout_of(k, n, NO_SUMS);
     nbl_matrix matrix;
     if (can_convert(__func__, order, trans, mat_type, b, reordered, k, n, ldb, NO_SUMS, &matrix))
-        nbl_int8_pack_nibbles(&layout, matrix, reordered);
+        nbl_int8_reorder(nbl_int8_pack_nibbles, &layout, matrix, reordered, nbl_aocl_threads());
 }
 
 void aocl_unreorder_s8s8s32os32_reference(char order, char mat_type, const int8_t *reordered,

@@ -23,31 +23,42 @@ bool nbl_aocl_refuse(const char *function, const char *reason)
 
 static size_t clamp(dim_t count) { return count < 1 ? 1 : nbl_min((size_t)count, NBL_MAX_THREADS); }
 
-static size_t default_threads(void)
+/* 0 if it is not set. */
+static size_t count_from(const char *variable)
 {
-    static _Atomic size_t count; /* 0 until read */
-    if (!count) {
-        /* A caller here cannot see an error, so a bad setting must not cost it its result. */
-        if (nbl_check_settings() != NBL_OK)
-            nbl_aocl_refuse("ignoring a setting", nbl_status_message(nbl_check_settings()));
-        const char *const text = getenv("BLIS_NUM_THREADS");
-        size_t asked = nbl_get_num_threads();
-        if (text && *text && !nbl_parse_threads(text, &asked))
-            nbl_aocl_refuse("ignoring a setting",
-                            "BLIS_NUM_THREADS is not a whole number from 0 to 4096");
-        count = nbl_max(asked, 1);
-    }
-    return count;
+    const char *const text = getenv(variable);
+    size_t count;
+    if (!text || !*text)
+        return 0;
+    if (nbl_parse_threads(text, &count))
+        return nbl_max(count, 1);
+    nbl_aocl_refuse(variable, "ignored, as it is not a whole number from 0 to 4096");
+    return 0;
+}
+
+static size_t product(dim_t jc, dim_t ic)
+{
+    return nbl_min(clamp(jc) * clamp(ic), NBL_MAX_THREADS);
 }
 
 size_t nbl_aocl_threads(void)
 {
-    const size_t fallback = default_threads();
-    if (!bli_thread_get_num_threads || !bli_thread_get_jc_nt || !bli_thread_get_ic_nt)
-        return fallback;
-    const size_t ways = clamp(bli_thread_get_jc_nt()) * clamp(bli_thread_get_ic_nt());
-    if (ways > 1)
-        return nbl_min(ways, NBL_MAX_THREADS);
-    const dim_t count = bli_thread_get_num_threads();
-    return count > 0 ? clamp(count) : fallback;
+    static atomic_bool read;
+    static _Atomic size_t variable_ways, variable_count;
+    if (!read) {
+        /* A caller here cannot see an error, so a bad setting must not cost it its result. */
+        nbl_aocl_refuse("ignoring a setting", nbl_aocl_reason(nbl_check_settings()));
+        const size_t jc = count_from("BLIS_JC_NT"), ic = count_from("BLIS_IC_NT");
+        variable_ways = jc || ic ? product((dim_t)jc, (dim_t)ic) : 0;
+        variable_count = count_from("BLIS_NUM_THREADS");
+        read = true;
+    }
+    size_t ways = variable_ways, count = variable_count;
+    if (bli_thread_get_num_threads && bli_thread_get_jc_nt && bli_thread_get_ic_nt) {
+        const size_t set_ways = product(bli_thread_get_jc_nt(), bli_thread_get_ic_nt());
+        const dim_t set_count = bli_thread_get_num_threads();
+        ways = ways || set_ways > 1 ? set_ways : 0;
+        count = set_count > 0 ? clamp(set_count) : count;
+    }
+    return ways ? ways : count ? count : nbl_get_num_threads();
 }

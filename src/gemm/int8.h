@@ -17,7 +17,8 @@ enum {
 /* The view of a payload. Unless `clean`, its padding may hold anything. */
 nbl_weights nbl_int8_view(const nbl_int8_layout *layout, const void *payload, bool clean);
 
-void nbl_int8_reorder(const nbl_int8_layout *layout, nbl_matrix b, int8_t *payload, size_t threads);
+void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,
+                      int8_t *payload, size_t threads);
 
 typedef struct nbl_int8_call {
     nbl_order order;

@@ -29,6 +29,7 @@ nbl_weights nbl_int8_view(const nbl_int8_layout *layout, const void *payload, bo
 }
 
 typedef struct reorder_job {
+    nbl_int8_packer *pack;
     const nbl_int8_layout *layout;
     nbl_matrix b;
     int8_t *payload;
@@ -38,15 +39,16 @@ typedef struct reorder_job {
 static void reorder_share(void *argument, size_t index)
 {
     const reorder_job *const j = argument;
-    nbl_int8_pack(j->layout, j->b, nbl_share(j->layout->n, NBL_INT8_STRIP, index, j->shares),
-                  nbl_share(j->layout->n, NBL_INT8_STRIP, index + 1, j->shares), j->payload);
+    j->pack(j->layout, j->b, nbl_share(j->layout->n, NBL_INT8_STRIP, index, j->shares),
+            nbl_share(j->layout->n, NBL_INT8_STRIP, index + 1, j->shares), j->payload);
 }
 
-void nbl_int8_reorder(const nbl_int8_layout *layout, nbl_matrix b, int8_t *payload, size_t threads)
+void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,
+                      int8_t *payload, size_t threads)
 {
     const double bytes_per_ns = 15;
     threads = nbl_min(threads, nbl_ceil_div(layout->n, NBL_INT8_STRIP));
-    reorder_job job = {layout, b, NULL,
+    reorder_job job = {pack, layout, b, NULL,
                        nbl_threads_for((double)(layout->k * layout->n) / bytes_per_ns, threads)};
     job.payload = payload;
     nbl_parallel(reorder_share, &job, job.shares);
@@ -74,7 +76,7 @@ nbl_status nbl_reorder_s8(nbl_order order, nbl_trans trans, size_t k, size_t n, 
     const nbl_weights stored = {.family = NBL_FAMILY_INT8, .type = NBL_S8, .k = k, .n = n};
     nbl_write_header(buffer, &stored, payload);
     if (payload)
-        nbl_int8_reorder(&layout, source, (int8_t *)buffer + NBL_HEADER_SIZE,
+        nbl_int8_reorder(nbl_int8_pack, &layout, source, (int8_t *)buffer + NBL_HEADER_SIZE,
                          nbl_get_num_threads());
     return weights ? nbl_open_s8(buffer, size, weights) : NBL_OK;
 }

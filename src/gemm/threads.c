@@ -1,23 +1,27 @@
 #include "gemm/threads.h"
 
+#include "micro/settings.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 double nbl_nanoseconds_per_thread = NBL_NANOSECONDS_PER_THREAD;
 
 static const size_t malformed = SIZE_MAX;
-static _Atomic size_t thread_count; /* 0 until read */
-static const nbl_pool *_Atomic caller_pool;
 static atomic_bool forked;
 
 /* Only the forking thread lives on in a child, and a pool would wait for the others for ever. */
 static void forget_pools(void)
 {
     forked = true;
-    caller_pool = NULL;
+    nbl_current_settings()->pool = NULL;
 }
 
 /* At load rather than first use: the program itself may have used OpenMP before it forks. */
@@ -28,6 +32,11 @@ __attribute__((constructor)) static void watch_for_fork(void)
 
 static size_t allowed_cpus(void)
 {
+#ifdef _OPENMP
+    /* When told to bind, OpenMP has already narrowed this thread's mask to one place. */
+    if (omp_get_proc_bind() != omp_proc_bind_false)
+        return nbl_min((size_t)omp_get_num_procs(), NBL_MAX_THREADS);
+#endif
 #ifdef CPU_COUNT
     cpu_set_t set;
     if (sched_getaffinity(0, sizeof set, &set) == 0)
@@ -49,14 +58,15 @@ bool nbl_parse_threads(const char *text, size_t *count)
 
 static size_t current_count(void)
 {
-    if (!thread_count) {
+    _Atomic size_t *const setting = &nbl_current_settings()->threads;
+    if (!*setting) {
         const char *const text = getenv("NBL_NUM_THREADS");
         size_t count = 1;
         if (text && *text && !nbl_parse_threads(text, &count))
             count = malformed;
-        atomic_compare_exchange_strong(&thread_count, &(size_t){0}, count ? count : allowed_cpus());
+        atomic_compare_exchange_strong(setting, &(size_t){0}, count ? count : allowed_cpus());
     }
-    return thread_count;
+    return *setting;
 }
 
 nbl_status nbl_check_threads(void)
@@ -74,7 +84,7 @@ nbl_status nbl_set_num_threads(size_t count)
 {
     if (count > NBL_MAX_THREADS)
         return NBL_ERR_THREADS;
-    thread_count = count ? count : allowed_cpus();
+    nbl_current_settings()->threads = count ? count : allowed_cpus();
     return NBL_OK;
 }
 
@@ -82,7 +92,7 @@ nbl_status nbl_set_pool(const nbl_pool *pool)
 {
     if (pool && !pool->parallel_for)
         return NBL_ERR_NULL;
-    caller_pool = pool;
+    nbl_current_settings()->pool = pool;
     return NBL_OK;
 }
 
@@ -95,7 +105,7 @@ size_t nbl_threads_for(double nanoseconds, size_t limit)
 
 void nbl_parallel(nbl_task *task, void *argument, size_t count)
 {
-    const nbl_pool *const pool = caller_pool;
+    const nbl_pool *const pool = nbl_current_settings()->pool;
     if (count > 1 && pool) {
         pool->parallel_for(pool->context, task, argument, count);
         return;

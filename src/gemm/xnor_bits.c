@@ -108,7 +108,7 @@ nbl_status nbl_binarise_filters(nbl_bit_rule rule, nbl_layout layout, size_t n, 
     NBL_TRY(check_conversion(rule, n, k, filters, NBL_F32, k, bits, ld_bits));
 
     const nbl_xnor_kernel *const kernel = nbl_pick_xnor(0);
-    for (size_t j = 0; j < n; j++) {
+    for (size_t j = 0; j < n && (k || means); j++) {
         float mean = 0;
         if (k) {
             const nbl_xnor_conversion filter = {.rows = 1,

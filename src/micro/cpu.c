@@ -1,5 +1,7 @@
 #include "micro/cpu.h"
 
+#include "micro/settings.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -29,8 +31,10 @@ const nbl_isa nbl_isas[] = {
 
 /* Filled on first use. Threads that race to it store the same values, so it needs no lock, and a
  * fork cannot catch it half done. */
-static _Atomic uint32_t present, cap;
+static _Atomic uint32_t present;
 static _Atomic size_t cache_sizes[2];
+
+nbl_settings nbl_own_settings;
 
 static uint32_t present_features(void)
 {
@@ -55,9 +59,10 @@ static uint32_t cap_named(const char *name)
 
 static uint32_t current_cap(void)
 {
-    if (!cap)
-        atomic_compare_exchange_strong(&cap, &(uint32_t){0}, cap_named(getenv("NBL_ISA")));
-    return cap;
+    _Atomic uint32_t *const cap = &nbl_current_settings()->cap;
+    if (!*cap)
+        atomic_compare_exchange_strong(cap, &(uint32_t){0}, cap_named(getenv("NBL_ISA")));
+    return *cap;
 }
 
 uint32_t nbl_cpu_features(void) { return present_features() & current_cap() & ALL_FEATURES; }
@@ -89,7 +94,7 @@ nbl_status nbl_set_isa(const char *name)
     const uint32_t named = cap_named(name);
     if (named & BAD_NAME)
         return NBL_ERR_ISA;
-    cap = named;
+    nbl_current_settings()->cap = named;
     return NBL_OK;
 }
 

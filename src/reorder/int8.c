@@ -170,18 +170,19 @@ static void widen_nibbles(const char *stream, size_t first, size_t count, int8_t
         to[i] = nibble(stream, first + i);
 }
 
-void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, int8_t *payload)
+void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
+                           int8_t *payload)
 {
     enum { SIDE = NBL_INT8_STRIP };
     int8_t square[SIDE * SIDE];
     const nbl_matrix widened = {(const char *)square, SIDE, b.transposed};
     for (size_t p = 0; p < layout->k; p += SIDE)
-        for (size_t j = 0, columns; j < layout->n; j += columns) {
+        for (size_t j = first, columns; j < last; j += columns) {
             const size_t rows = nbl_min(SIDE, layout->k - p);
             columns = nbl_int8_strip_columns(layout->n, j);
-            const size_t first = b.transposed ? j * b.stride + p : p * b.stride + j;
+            const size_t corner = b.transposed ? j * b.stride + p : p * b.stride + j;
             for (size_t i = 0; i < (b.transposed ? columns : rows); i++)
-                widen_nibbles(b.data, first + i * b.stride, b.transposed ? rows : columns,
+                widen_nibbles(b.data, corner + i * b.stride, b.transposed ? rows : columns,
                               square + i * SIDE);
             if (layout->n > 1)
                 nbl_int8_pack_strip(widened, (nbl_rect){0, 0, rows, columns},

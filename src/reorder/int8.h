@@ -74,11 +74,12 @@ void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip);
 void nbl_int8_sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
 
 /* Writes the weights and sums of columns [first, last), which are cut between strips. */
-void nbl_int8_pack(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
-                   int8_t *payload);
+typedef void nbl_int8_packer(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
+                             int8_t *payload);
+nbl_int8_packer nbl_int8_pack;
 
-/* Writes the weights of a signed 4-bit B, low nibble first, whose stride counts nibbles. */
-void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, int8_t *payload);
+/* The same without sums, from a signed 4-bit B, low nibble first, whose stride counts nibbles. */
+nbl_int8_packer nbl_int8_pack_nibbles;
 
 /* Writes B back; weight (p, j) goes to b[p * row_stride + j * column_stride]. */
 void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b,

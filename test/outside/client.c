@@ -1,10 +1,14 @@
-/* A client of AOCL, built with the headers FIRST and SECOND. Beside a BLIS, its argument is a count
- * of threads. */
+/* A client of AOCL, built with the headers FIRST and SECOND. Beside a BLIS or the native library,
+ * its argument is a count of threads. */
 #ifdef FIRST
 #include FIRST
 #include SECOND
 #else
 #include <narrowblas-aocl.h>
+#endif
+
+#ifdef WITH_NATIVE
+#include <narrowblas.h>
 #endif
 
 #include <glob.h>
@@ -24,7 +28,9 @@ int main(int argc, char **argv)
     static int32_t c[M * N];
     memset(ones, 1, sizeof ones);
     const int threads = argc > 1 ? atoi(argv[1]) : 0;
-#ifdef BLIS_H
+#ifdef WITH_NATIVE
+    nbl_set_num_threads((size_t)threads);
+#elif defined(BLIS_H)
     if (threads)
         bli_thread_set_num_threads(threads);
 #endif
