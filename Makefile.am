@@ -122,7 +122,7 @@ endif
 ## What is installed. Each library is complete in itself.
 
 libface_la_SOURCES = src/aocl/abi.c src/aocl/aocl.h src/aocl/batch.c src/aocl/gemm.c \
-	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/settings.c src/aocl/symbols.c
+	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/reorder.c src/aocl/settings.c src/aocl/symbols.c
 
 LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la

@@ -41,7 +41,7 @@ static void make_problem(problem *x, size_t m, size_t n, size_t k, size_t group)
 {
     x->group = group ? group : k;
     const size_t groups = nbl_ceil_div(k, x->group);
-    x->a = random_matrix(NBL_BF16, m, k, NBL_ROW_MAJOR, random_trans());
+    x->a = random_matrix(NBL_BF16, m, k, random_order(), random_trans());
     x->nibbles = random_matrix(NBL_S8, k, n, random_order(), random_trans());
     x->scales = tight_matrix(random_bool() ? NBL_BF16 : NBL_F32, groups, random_in(0, 3) ? n : 1);
     x->zeros = tight_matrix(NBL_S8, groups, random_in(0, 3) ? n : 1);
@@ -67,14 +67,16 @@ static double weight_of(const problem *x, size_t p, size_t j)
 static void multiply(problem *x, float alpha, float beta, matrix c)
 {
     const matrix a = x->a;
-    const char trans = a.trans == NBL_TRANS ? 't' : 'n';
+    const char order = c.order == NBL_ROW_MAJOR ? 'r' : 'c';
+    const char trans = (a.trans == NBL_TRANS) != (a.order != c.order) ? 't' : 'n';
+    const size_t ldb = nbl_max(a.columns, c.columns);
     if (c.type == NBL_F32)
-        aocl_gemm_bf16s4f32of32('r', trans, 'n', c.rows, c.columns, a.columns, alpha, a.data, a.ld,
-                                'n', x->reordered, c.columns, 'r', beta, c.data, c.ld,
+        aocl_gemm_bf16s4f32of32(order, trans, 'n', c.rows, c.columns, a.columns, alpha, a.data,
+                                a.ld, 'n', x->reordered, ldb, 'r', beta, c.data, c.ld,
                                 &x->post_ops);
     else
-        aocl_gemm_bf16s4f32obf16('r', trans, 'n', c.rows, c.columns, a.columns, alpha, a.data, a.ld,
-                                 'n', x->reordered, c.columns, 'n', beta, c.data, c.ld,
+        aocl_gemm_bf16s4f32obf16(order, trans, 'n', c.rows, c.columns, a.columns, alpha, a.data,
+                                 a.ld, 'n', x->reordered, ldb, 'n', beta, c.data, c.ld,
                                  &x->post_ops);
 }
 
@@ -83,7 +85,7 @@ static void check(size_t m, size_t n, size_t k)
     problem x;
     make_problem(&x, m, n, k, random_bool() ? 0 : 2 * random_in(1, 40));
     const matrix c =
-        random_matrix(random_in(0, 3) ? NBL_F32 : NBL_BF16, m, n, NBL_ROW_MAJOR, NBL_NO_TRANS);
+        random_matrix(random_in(0, 3) ? NBL_F32 : NBL_BF16, m, n, x.a.order, NBL_NO_TRANS);
     const matrix before = copy_matrix(c);
     const float alpha = random_bool() ? 1 : 0.375F, beta = random_bool() ? 0 : -1.5F;
     double *const w = guarded(k * sizeof *w);

@@ -48,6 +48,13 @@ const char *nbl_aocl_sym_quant(const nbl_aocl_call *call, const nbl_epilogue *ep
 const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
                             size_t threads);
 
+/* `bytes` if these can be reordered into that many; otherwise 0, after saying why not. */
+siz_t nbl_aocl_size(const char *function, char mat_type, dim_t k, dim_t n, size_t bytes);
+
+/* Whether a plain B and a buffer of a valid size can be converted to each other; says why not. */
+bool nbl_aocl_can_convert(const char *function, char order, char trans, const int8_t *b,
+                          const int8_t *reordered, dim_t k, dim_t n, dim_t ldb, nbl_matrix *matrix);
+
 /* SCALE takes two of our operations. */
 enum { NBL_AOCL_MAX_OPS = 2 * AOCL_MAX_POST_OPS };
 

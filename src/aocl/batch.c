@@ -9,7 +9,7 @@ typedef struct group {
     const nbl_aocl_batch *batch;
     size_t index, first, count;
     nbl_epilogue epilogue;
-    size_t shares, threads_each;
+    size_t threads_each;
     const char *_Atomic reason;
 } group;
 
@@ -50,11 +50,10 @@ static nbl_aocl_call problem_of(const group *in, size_t i)
                            b->post_ops[g]};
 }
 
-static void run_share(void *argument, size_t index)
+static void run_share(void *argument, size_t first, size_t last)
 {
     group *const g = argument;
-    for (size_t i = nbl_share(g->count, 1, index, g->shares);
-         i < nbl_share(g->count, 1, index + 1, g->shares); i++) {
+    for (size_t i = first; i < last; i++) {
         const nbl_aocl_call call = problem_of(g, i);
         const char *const reason = call.form.run(&call, &g->epilogue, g->threads_each);
         if (reason)
@@ -148,13 +147,12 @@ static bool run_group(group *g)
     const double products_per_ns = 100,
                  each = (double)call.m * (double)call.n * (double)call.k / products_per_ns;
     const size_t threads = nbl_aocl_threads();
-    g->shares = nbl_threads_for(each * (double)g->count, nbl_min(threads, g->count));
+    size_t shares = nbl_threads_for(each * (double)g->count, nbl_min(threads, g->count));
     const bool evenly = g->count % threads == 0 || g->count > 4 * threads;
-    if (g->shares > 1 &&
-        ((!evenly && nbl_threads_for(each, threads) >= g->shares) || !independent(g)))
-        g->shares = 1;
-    g->threads_each = g->shares > 1 ? 1 : threads;
-    nbl_parallel(run_share, g, g->shares);
+    if (shares > 1 && ((!evenly && nbl_threads_for(each, threads) >= shares) || !independent(g)))
+        shares = 1;
+    g->threads_each = shares > 1 ? 1 : threads;
+    nbl_parallel_ranges(run_share, g, g->count, 1, shares);
     return !nbl_aocl_refuse(name, g->reason);
 }
 

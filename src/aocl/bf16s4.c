@@ -1,43 +1,31 @@
 /* AOCL's bf16s4 forms. The buffer has AOCL's size but our own bytes (see reorder/codebook.h). */
 #include "aocl/aocl.h"
-#include "gemm/check.h"
 #include "gemm/codebook.h"
 #include "gemm/threads.h"
 
 enum { STRIP = NBL_CODEBOOK_STRIP };
 
-static const char *find_size(char mat_type, dim_t k, dim_t n, size_t *size)
+static siz_t size_of(const char *function, char mat_type, dim_t k, dim_t n)
 {
-    if (nbl_aocl_is(mat_type, 'a'))
-        return "only B can be reordered";
-    if (k <= 0 || n <= 0)
-        return "k or n is not positive";
-    const size_t bytes = nbl_ceil_div((size_t)n, STRIP) * nbl_s4_strip_size((size_t)k);
-    if ((size_t)k > NBL_MAX_DIMENSION || (size_t)n > NBL_MAX_DIMENSION || bytes > NBL_MAX_BYTES)
-        return nbl_aocl_reason(NBL_ERR_TOO_LARGE);
-    *size = bytes;
-    return NULL;
+    return nbl_aocl_size(function, mat_type, k, n,
+                         nbl_ceil_div((size_t)n, STRIP) * nbl_s4_strip_size((size_t)k));
 }
 
 NBL_AOCL_SIZE(bf16s4f32of32)
 {
-    size_t size = 0;
     (void)order, (void)trans;
-    nbl_aocl_refuse(__func__, find_size(mat_type, k, n, &size));
-    return size;
+    return size_of(__func__, mat_type, k, n);
 }
 
 typedef struct reorder_job {
     nbl_s4_source source;
     uint8_t *buffer;
-    size_t shares;
 } reorder_job;
 
-static void reorder_share(void *argument, size_t index)
+static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    const size_t n = j->source.n, end = nbl_share(n, STRIP, index + 1, j->shares);
-    for (size_t column = nbl_share(n, STRIP, index, j->shares); column < end; column += STRIP)
+    for (size_t column = first; column < last; column += STRIP)
         nbl_s4_pack(&j->source, column,
                     j->buffer + column / STRIP * nbl_s4_strip_size(j->source.k));
 }
@@ -45,21 +33,13 @@ static void reorder_share(void *argument, size_t index)
 /* Here ldb counts nibbles. */
 NBL_AOCL_REORDER(bf16s4f32of32)
 {
-    reorder_job job = {{(size_t)k, (size_t)n, .awq = nbl_aocl_is(mat_type, 'w')}, NULL, 0};
-    size_t size = 0;
-    if (nbl_aocl_refuse(__func__, find_size(mat_type, k, n, &size)))
-        return;
-    const nbl_status status =
-        !reordered
-            ? NBL_ERR_NULL
-            : nbl_check_matrix(nbl_aocl_order(order), nbl_aocl_trans(trans), (size_t)k, (size_t)n,
-                               b, NBL_S8, ldb > 0 ? (size_t)ldb : 0, &job.source.nibbles);
-    if (nbl_aocl_refuse(__func__, nbl_aocl_reason(status)))
-        return;
-    job.buffer = (uint8_t *)reordered;
-    job.shares = nbl_threads_for(2 * (double)size,
-                                 nbl_min(nbl_aocl_threads(), nbl_ceil_div((size_t)n, STRIP)));
-    nbl_parallel(reorder_share, &job, job.shares);
+    reorder_job job = {{(size_t)k, (size_t)n, .awq = nbl_aocl_is(mat_type, 'w')},
+                       (uint8_t *)reordered};
+    const siz_t size = size_of(__func__, mat_type, k, n);
+    if (size &&
+        nbl_aocl_can_convert(__func__, order, trans, b, reordered, k, n, ldb, &job.source.nibbles))
+        nbl_parallel_ranges(reorder_share, &job, (size_t)n, STRIP,
+                            nbl_threads_for(2 * (double)size, nbl_aocl_threads()));
 }
 
 const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads)
@@ -78,12 +58,8 @@ const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilo
         pre->group_size == 0 || pre->group_size > call->k ? call->k : pre->group_size;
     if (group < 0 || (group < call->k && group % 2))
         return "group_size is not even";
-    if (!nbl_aocl_is(call->order, 'r'))
-        return "order is not r";
-    size_t size;
-    const char *const reason = find_size('b', call->k, call->n, &size);
-    if (reason)
-        return reason;
+    if (nbl_ceil_div((size_t)call->n, STRIP) * nbl_s4_strip_size((size_t)call->k) > NBL_MAX_BYTES)
+        return nbl_aocl_reason(NBL_ERR_TOO_LARGE);
 
     const size_t n = (size_t)call->n;
     const nbl_s4_slice b = {.pairs = (const uint8_t *)call->b,
@@ -94,9 +70,10 @@ const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilo
                                 scales->scale_factor_type == AOCL_GEMM_BF16 ? NBL_BF16 : NBL_F32,
                             .scale_stride = scales->scale_factor_len > 1 ? n : 1,
                             .zero_stride = zeros && zeros->zero_point_len > 1 ? n : 1};
-    return nbl_aocl_reason(nbl_s4_gemm(
-        &(nbl_codebook_call){NBL_ROW_MAJOR, nbl_aocl_trans(call->transa), (size_t)call->m, n,
-                             (size_t)call->k, (float)call->alpha, (float)call->beta, call->a,
-                             NBL_BF16, (size_t)call->lda, call->c, (size_t)call->ldc, epilogue},
-        &b, threads));
+    return nbl_aocl_reason(
+        nbl_s4_gemm(&(nbl_codebook_call){nbl_aocl_order(call->order), nbl_aocl_trans(call->transa),
+                                         (size_t)call->m, n, (size_t)call->k, (float)call->alpha,
+                                         (float)call->beta, call->a, NBL_BF16, (size_t)call->lda,
+                                         call->c, (size_t)call->ldc, epilogue},
+                    &b, threads));
 }

@@ -2,7 +2,6 @@
 #include "gemm/int8.h"
 
 #include "aocl/aocl.h"
-#include "gemm/check.h"
 
 enum { NO_SUMS = 0 };
 static const size_t whole_k = SIZE_MAX;
@@ -15,32 +14,20 @@ static nbl_int8_layout layout_of(dim_t k, dim_t n, size_t group)
     return (nbl_int8_layout){(size_t)k, (size_t)n, nbl_max(NBL_INT8_BLOCK, block), summed};
 }
 
-/* The size, or 0 after saying why there is none. */
 static siz_t size_of(const char *function, char mat_type, dim_t k, dim_t n, size_t group)
 {
-    size_t size = 0;
     const nbl_int8_layout layout = layout_of(k, n, group);
-    nbl_aocl_refuse(function, nbl_aocl_is(mat_type, 'a') ? "only B can be reordered"
-                              : k <= 0 || n <= 0
-                                  ? "k or n is not positive"
-                                  : nbl_aocl_reason(nbl_int8_payload_size(&layout, &size)));
-    return size;
+    size_t size;
+    return nbl_aocl_size(function, mat_type, k, n,
+                         nbl_int8_payload_size(&layout, &size) == NBL_OK ? size : SIZE_MAX);
 }
 
-/* Whether a plain B and a reordered buffer can be converted to each other. */
 static bool can_convert(const char *function, char order, char trans, char mat_type,
                         const int8_t *b, const int8_t *reordered, dim_t k, dim_t n, dim_t ldb,
                         size_t group, nbl_matrix *matrix)
 {
-    if (size_of(function, mat_type, k, n, group) == 0)
-        return false;
-    const nbl_trans transposition = nbl_aocl_is(trans, 'c') ? NBL_TRANS : nbl_aocl_trans(trans);
-    const nbl_status status =
-        !reordered ? NBL_ERR_NULL
-                   : nbl_check_matrix(nbl_aocl_order(order), transposition, (size_t)k, (size_t)n, b,
-                                      NBL_S8, ldb > 0 ? (size_t)ldb : 0, matrix);
-    nbl_aocl_refuse(function, nbl_aocl_reason(status));
-    return status == NBL_OK;
+    return size_of(function, mat_type, k, n, group) &&
+           nbl_aocl_can_convert(function, order, trans, b, reordered, k, n, ldb, matrix);
 }
 
 static void reorder(const char *function, char order, char trans, char mat_type, const int8_t *b,

@@ -1,53 +1,23 @@
 /* AOCL's GEMM symbols: each names its types and hands on its arguments. */
 #include "aocl/aocl.h"
 
+/* clang-format off */
 #define GEMM(suffix, A, C, S, a_type, c_type, run)                                                 \
     NBL_AOCL_GEMM(suffix, A, C, S)                                                                 \
     {                                                                                              \
-        nbl_aocl_gemm(&(nbl_aocl_call){{__func__, a_type, c_type, run},                            \
-                                       order,                                                      \
-                                       transa,                                                     \
-                                       transb,                                                     \
-                                       mem_format_a,                                               \
-                                       mem_format_b,                                               \
-                                       m,                                                          \
-                                       n,                                                          \
-                                       k,                                                          \
-                                       lda,                                                        \
-                                       ldb,                                                        \
-                                       ldc,                                                        \
-                                       (double)alpha,                                              \
-                                       (double)beta,                                               \
-                                       a,                                                          \
-                                       b,                                                          \
-                                       c,                                                          \
-                                       post_ops});                                                 \
+        nbl_aocl_gemm(&(nbl_aocl_call){                                                            \
+            {__func__, a_type, c_type, run}, order, transa, transb, mem_format_a, mem_format_b,    \
+            m, n, k, lda, ldb, ldc, (double)alpha, (double)beta, a, b, c, post_ops});              \
     }
 
 #define BATCH(suffix, A, C, S, a_type, c_type, run)                                                \
     NBL_AOCL_BATCH(suffix, A, C, S)                                                                \
     {                                                                                              \
-        nbl_aocl_batch_gemm(&(nbl_aocl_batch){{__func__, a_type, c_type, run},                     \
-                                              order,                                               \
-                                              transa,                                              \
-                                              transb,                                              \
-                                              mem_format_a,                                        \
-                                              mem_format_b,                                        \
-                                              m,                                                   \
-                                              n,                                                   \
-                                              k,                                                   \
-                                              lda,                                                 \
-                                              ldb,                                                 \
-                                              ldc,                                                 \
-                                              alpha,                                               \
-                                              beta,                                                \
-                                              a,                                                   \
-                                              b,                                                   \
-                                              c,                                                   \
-                                              post_ops,                                            \
-                                              group_size,                                          \
-                                              group_count});                                       \
+        nbl_aocl_batch_gemm(&(nbl_aocl_batch){                                                     \
+            {__func__, a_type, c_type, run}, order, transa, transb, mem_format_a, mem_format_b,    \
+            m, n, k, lda, ldb, ldc, alpha, beta, a, b, c, post_ops, group_size, group_count});     \
     }
+/* clang-format on */
 
 #define INT8(suffix, A, C, a_type, c_type)                                                         \
     GEMM(suffix, A, C, int32_t, a_type, c_type, nbl_aocl_int8)                                     \

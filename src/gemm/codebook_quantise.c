@@ -50,7 +50,6 @@ typedef struct job {
     uint8_t *q;
     size_t q_down, q_across;
     float *scales, *zeros;
-    size_t shares;
     /* The levels in ascending order, each with its index and the least value that rounds to it. */
     double levels[NBL_CODEBOOK_MAX_LEVELS], floors[NBL_CODEBOOK_MAX_LEVELS];
     uint8_t indices[NBL_CODEBOOK_MAX_LEVELS];
@@ -174,13 +173,12 @@ static line fit_group(const job *j, group *g)
     return try_line(j, g, best.line, true).line;
 }
 
-static void quantise_share(void *argument, size_t index)
+static void quantise_share(void *argument, size_t first, size_t last)
 {
     const job *const j = argument;
     const size_t k = j->layout.k, n = j->layout.n, size = j->layout.group;
     group g;
-    for (g.column = nbl_share(n, 1, index, j->shares);
-         g.column < nbl_share(n, 1, index + 1, j->shares); g.column++)
+    for (g.column = first; g.column < last; g.column++)
         for (g.top = 0; g.top < k; g.top += size) {
             g.count = nbl_min(size, k - g.top);
             g.loaded = SIZE_MAX;
@@ -226,9 +224,9 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
     j.q_across = from.transposed ? ldq : 1;
     j.scales = scales;
     j.zeros = zeros;
-    j.shares = nbl_threads_for((double)(k * n) * NANOSECONDS_PER_WEIGHT,
-                               nbl_min(nbl_get_num_threads(), n));
     sort_levels(&j, bare.levels);
-    nbl_parallel(quantise_share, &j, j.shares);
+    nbl_parallel_ranges(
+        quantise_share, &j, n, 1,
+        nbl_threads_for((double)(k * n) * NANOSECONDS_PER_WEIGHT, nbl_get_num_threads()));
     return NBL_OK;
 }

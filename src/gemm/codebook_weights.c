@@ -51,7 +51,6 @@ typedef struct reorder_job {
     const nbl_codebook *codebook;
     nbl_codebook_source source;
     char *payload;
-    size_t shares;
 } reorder_job;
 
 /* A strip's scales or zero points. */
@@ -66,7 +65,7 @@ static void store_values(const nbl_codebook_layout *layout, const nbl_operand *x
     }
 }
 
-static void reorder_share(void *argument, size_t index)
+static void reorder_share(void *argument, size_t first, size_t last)
 {
     static const float one = 1;
     const reorder_job *const j = argument;
@@ -74,8 +73,7 @@ static void reorder_share(void *argument, size_t index)
     const nbl_codebook_offsets at = nbl_codebook_locate(layout);
     const nbl_operand scale =
         j->codebook->scale.data ? j->codebook->scale : nbl_per_tensor(&one, NBL_F32);
-    for (size_t column = nbl_share(layout->n, STRIP, index, j->shares);
-         column < nbl_share(layout->n, STRIP, index + 1, j->shares); column += STRIP) {
+    for (size_t column = first; column < last; column += STRIP) {
         char *const strip = j->payload + at.strips + column / STRIP * at.stride;
         nbl_codebook_pack(layout, &j->source, column, (uint8_t *)strip);
         memset(strip + at.zeros - NBL_LINE, 0, NBL_LINE);
@@ -103,11 +101,10 @@ static nbl_status reorder(reorder_job *j, size_t payload, void *buffer, size_t s
     nbl_write_header(buffer, &view, payload);
     memset(j->payload, 0, nbl_codebook_locate(layout).strips);
     memcpy(j->payload, codebook->levels, layout->count * sizeof(float));
-    if (layout->k && layout->n) {
-        j->shares = nbl_threads_for((double)(layout->k * layout->n),
-                                    nbl_min(nbl_get_num_threads(), nbl_ceil_div(layout->n, STRIP)));
-        nbl_parallel(reorder_share, j, j->shares);
-    }
+    if (layout->k && layout->n)
+        nbl_parallel_ranges(
+            reorder_share, j, layout->n, STRIP,
+            nbl_threads_for((double)(layout->k * layout->n), nbl_get_num_threads()));
     if (weights)
         *weights = view;
     return NBL_OK;

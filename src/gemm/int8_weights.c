@@ -33,25 +33,21 @@ typedef struct reorder_job {
     const nbl_int8_layout *layout;
     nbl_matrix b;
     int8_t *payload;
-    size_t shares;
 } reorder_job;
 
-static void reorder_share(void *argument, size_t index)
+static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    j->pack(j->layout, j->b, nbl_share(j->layout->n, NBL_INT8_STRIP, index, j->shares),
-            nbl_share(j->layout->n, NBL_INT8_STRIP, index + 1, j->shares), j->payload);
+    j->pack(j->layout, j->b, first, last, j->payload);
 }
 
 void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,
                       int8_t *payload, size_t threads)
 {
     const double bytes_per_ns = 15;
-    threads = nbl_min(threads, nbl_ceil_div(layout->n, NBL_INT8_STRIP));
-    reorder_job job = {pack, layout, b, NULL,
-                       nbl_threads_for((double)(layout->k * layout->n) / bytes_per_ns, threads)};
-    job.payload = payload;
-    nbl_parallel(reorder_share, &job, job.shares);
+    nbl_parallel_ranges(reorder_share, &(reorder_job){pack, layout, b, payload}, layout->n,
+                        NBL_INT8_STRIP,
+                        nbl_threads_for((double)(layout->k * layout->n) / bytes_per_ns, threads));
 }
 
 nbl_status nbl_reorder_size_s8(size_t k, size_t n, size_t *size)

@@ -121,3 +121,23 @@ void nbl_parallel(nbl_task *task, void *argument, size_t count)
     for (size_t i = 0; i < count; i++)
         task(argument, i);
 }
+
+typedef struct ranges {
+    nbl_range_task *task;
+    void *argument;
+    size_t total, step, shares;
+} ranges;
+
+static void run_range(void *argument, size_t index)
+{
+    const ranges *const r = argument;
+    r->task(r->argument, nbl_share(r->total, r->step, index, r->shares),
+            nbl_share(r->total, r->step, index + 1, r->shares));
+}
+
+void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
+                         size_t shares)
+{
+    shares = nbl_min(shares, nbl_ceil_div(total, step));
+    nbl_parallel(run_range, &(ranges){task, argument, total, step, shares}, shares);
+}

@@ -21,6 +21,11 @@ size_t nbl_threads_for(double nanoseconds, size_t limit);
 /* Calls task(argument, i) for each i below count, in parallel if that can be done. */
 void nbl_parallel(nbl_task *task, void *argument, size_t count);
 
+/* The same for [0, total), cut evenly into at most `shares` ranges at multiples of `step`. */
+typedef void nbl_range_task(void *argument, size_t first, size_t last);
+void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
+                         size_t shares);
+
 /* Where share `index` of `count` starts, when `total` is cut evenly at multiples of `step`. */
 NBL_INLINE size_t nbl_share(size_t total, size_t step, size_t index, size_t count)
 {

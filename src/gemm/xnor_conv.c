@@ -181,14 +181,12 @@ static nbl_status check_batch(convolution *conv)
     return NBL_OK;
 }
 
-static void convolve_share(void *argument, size_t index)
+static void convolve_share(void *argument, size_t first, size_t last)
 {
     const convolution *const conv = argument;
-    const size_t batch = conv->patches.geometry.batch, n = conv->b->n;
+    const size_t n = conv->b->n;
     const size_t pixels = conv->patches.height * conv->patches.width, m = conv->together * pixels;
-    const size_t end = nbl_share(batch, 1, index + 1, conv->shares);
-    for (size_t image = nbl_share(batch, 1, index, conv->shares); image < end;
-         image += conv->together) {
+    for (size_t image = first; image < last; image += conv->together) {
         nbl_output output = conv->output;
         epilogue_copy copy;
         copy_epilogue(&output.epilogue, &copy);
@@ -230,10 +228,7 @@ static void convolve(convolution *conv)
                                            nbl_get_num_threads());
     const bool even = batch % threads == 0 || batch >= IMAGES_PER_THREAD * threads;
     conv->shares = conv->together == 1 && even ? threads : 1;
-    if (conv->shares > 1)
-        nbl_parallel(convolve_share, conv, conv->shares);
-    else
-        convolve_share(conv, 0);
+    nbl_parallel_ranges(convolve_share, conv, batch, 1, conv->shares);
 }
 
 nbl_status nbl_conv_xnor(const nbl_geometry *geometry, nbl_bit_rule rule, int border, size_t n,

@@ -6,16 +6,14 @@
 
 typedef struct reorder_job {
     nbl_matrix b;
-    size_t k, n;
+    size_t k;
     char *payload;
-    size_t shares;
 } reorder_job;
 
-static void reorder_share(void *argument, size_t index)
+static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    nbl_xnor_pack(j->b, j->k, nbl_share(j->n, NBL_XNOR_STRIP, index, j->shares),
-                  nbl_share(j->n, NBL_XNOR_STRIP, index + 1, j->shares), j->payload);
+    nbl_xnor_pack(j->b, j->k, first, last, j->payload);
 }
 
 nbl_status nbl_reorder_size_xnor(size_t k, size_t n, size_t *size)
@@ -29,7 +27,7 @@ nbl_status nbl_reorder_xnor(nbl_order order, nbl_trans trans, size_t k, size_t n
                             size_t ldb, void *buffer, size_t size, nbl_weights *weights)
 {
     const double bytes_per_ns = 8;
-    reorder_job job = {.k = k, .n = n};
+    reorder_job job = {.k = k};
     size_t payload;
     NBL_TRY(nbl_check_settings());
     NBL_TRY(nbl_check_matrix(order, trans, k, n, b, NBL_BITS, ldb, &job.b));
@@ -40,8 +38,8 @@ nbl_status nbl_reorder_xnor(nbl_order order, nbl_trans trans, size_t k, size_t n
     nbl_write_header(buffer, &stored, payload);
     if (payload) {
         job.payload = (char *)buffer + NBL_HEADER_SIZE;
-        job.shares = nbl_threads_for((double)payload / bytes_per_ns, nbl_get_num_threads());
-        nbl_parallel(reorder_share, &job, job.shares);
+        nbl_parallel_ranges(reorder_share, &job, n, NBL_XNOR_STRIP,
+                            nbl_threads_for((double)payload / bytes_per_ns, nbl_get_num_threads()));
     }
     return weights ? nbl_open_xnor(buffer, size, weights) : NBL_OK;
 }
