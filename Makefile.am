@@ -6,7 +6,8 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 
-EXTRA_DIST = LICENSE README.md docs quickstart
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md bench/figures.sh bench/plot.py docs \
+	quickstart
 
 ## The library
 
@@ -215,6 +216,29 @@ test_threads_LDADD = test/libharness.la
 else
 check-local:
 	@echo 'The tests need cmocka: install it and run configure again.' >&2; exit 1
+endif
+
+if FUZZERS
+FUZZ_TARGETS = test/fuzz/stored test/fuzz/import test/fuzz/aocl
+noinst_PROGRAMS += $(FUZZ_TARGETS)
+FUZZ_CFLAGS = $(AM_CFLAGS) -Wno-conversion -fsanitize=fuzzer $(OPENMP_CFLAGS)
+FUZZ_FLAGS = -max_total_time=600
+
+test_fuzz_stored_SOURCES = test/fuzz/stored.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_stored_CFLAGS = $(FUZZ_CFLAGS)
+test_fuzz_stored_LDADD = libcore.la
+
+test_fuzz_import_SOURCES = test/fuzz/import.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_import_CFLAGS = $(FUZZ_CFLAGS)
+test_fuzz_import_LDADD = libcore.la
+
+test_fuzz_aocl_SOURCES = test/fuzz/aocl.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_aocl_CFLAGS = $(FUZZ_CFLAGS)
+test_fuzz_aocl_LDADD = libface.la libcore.la
+
+.PHONY: fuzz
+fuzz: $(FUZZ_TARGETS)
+	for target in $(FUZZ_TARGETS); do $$target -verbosity=0 -close_fd_mask=2 $(FUZZ_FLAGS) || exit; done
 endif
 
 EXTRA_DIST += test/emulate test/bochs

@@ -1,0 +1,85 @@
+/* Makes a buffer of any family, damages it, forges the checksum, and multiplies if it opens. */
+#include "fuzz.h"
+#include "reorder/header.h"
+
+#include <stdlib.h>
+
+/* Returns the buffer. */
+static void *reorder(nbl_family family, size_t k, size_t n, size_t *size)
+{
+    const nbl_order r = NBL_ROW_MAJOR;
+    const nbl_trans t = NBL_NO_TRANS;
+    const nbl_type type = (nbl_type[]){NBL_S8, NBL_S16, NBL_F32}[choose(2)];
+    uint8_t *const b =
+        type == NBL_F32 ? (void *)some_floats(k * n) : some_bytes(k * n * nbl_type_size(type));
+    nbl_codebook codebook = nbl_codebook_uniform(1 + choose(7));
+    void *buffer = NULL;
+#define SIZED(call) ((call) == NBL_OK && (buffer = some_bytes(*size)))
+    switch (family) {
+    case NBL_FAMILY_INT8:
+        return SIZED(nbl_reorder_size_s8(k, n, size)) &&
+                       !nbl_reorder_s8(r, t, k, n, (int8_t *)b, n, buffer, *size, NULL)
+                   ? buffer
+                   : NULL;
+    case NBL_FAMILY_XNOR:
+        return SIZED(nbl_reorder_size_xnor(k, n, size)) &&
+                       !nbl_reorder_xnor(r, t, k, n, b, n, buffer, *size, NULL)
+                   ? buffer
+                   : NULL;
+    case NBL_FAMILY_LUT:
+        return SIZED(nbl_reorder_size_lut(k, n, type, size)) &&
+                       !nbl_reorder_lut(r, t, k, n, b, type, n, buffer, *size, NULL)
+                   ? buffer
+                   : NULL;
+    case NBL_FAMILY_CODEBOOK:
+        codebook.group = 4 * choose(16);
+        codebook.scale = nbl_per_tensor(choose(1) ? "\0\x3c\0\x3c" : NULL, NBL_F16 + choose(2));
+        codebook.zero = nbl_per_tensor(choose(1) ? "\1" : NULL, NBL_S8);
+        return SIZED(nbl_reorder_size_codebook(k, n, &codebook, size)) &&
+                       !nbl_reorder_codebook_stream(r, t, k, n, b, k * n, &codebook, buffer, *size,
+                                                    NULL)
+                   ? buffer
+                   : NULL;
+    default:
+        return !nbl_prune_sparse(r, t, k, n, b, type, n, (double)choose(8) / 8) &&
+                       SIZED(nbl_reorder_size_sparse(r, t, k, n, b, type, n, NULL, size)) &&
+                       !nbl_reorder_sparse(r, t, k, n, b, type, n, NULL, buffer, *size, NULL)
+                   ? buffer
+                   : NULL;
+    }
+}
+
+static void forge_checksum(uint8_t *header)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < NBL_HEADER_SIZE - sizeof hash; i++)
+        hash = (hash ^ header[i]) * 0x100000001b3;
+    memcpy(header + NBL_HEADER_SIZE - sizeof hash, &hash, sizeof hash);
+}
+
+void fuzz_once(void)
+{
+    static nbl_status (*const opens[])(const void *, size_t, nbl_weights *) = {
+        nbl_open_s8, nbl_open_xnor, nbl_open_lut, nbl_open_codebook, nbl_open_sparse};
+    const nbl_family family = NBL_FAMILY_INT8 + choose(4);
+    const size_t k = choose(140), n = choose(70);
+    size_t size = 0;
+    uint8_t *const buffer = reorder(family, k, n, &size);
+    if (!buffer)
+        abort();
+    for (size_t edits = choose(7); edits; edits--) {
+        const size_t within[] = {NBL_HEADER_SIZE, nbl_min(size, 256), size, size};
+        buffer[choose(within[choose(3)] - 1)] = choose(255);
+    }
+    forge_checksum(buffer);
+
+    /* In a block of another length, at an odd address. */
+    const size_t length = choose(3) ? size : choose(2 * size), shift = choose(1);
+    const uint8_t *const stored =
+        memcpy((uint8_t *)some_bytes(length + shift) + shift, buffer, nbl_min(size, length));
+    for (size_t i = 0; i < NBL_COUNT(opens); i++) {
+        nbl_weights weights;
+        if (opens[i](stored, length, &weights) == NBL_OK)
+            multiply(&weights);
+    }
+}
