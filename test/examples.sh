@@ -5,6 +5,7 @@
 
 expect 0 '^-14208 49152$' examples/first
 expect 0 'from the same layer in floats' examples/linear
+expect 0 '[0-9]%' examples/nf4
 # shellcheck disable=SC2016 # a Markdown fence
 sed -n '/^```c$/,/^```$/{/^```/!p}' "$srcdir/README.md" | diff - "$srcdir/examples/first.c"
 
