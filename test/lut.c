@@ -5,8 +5,9 @@
 
 #include <math.h>
 
-/* Counts of rows, times planes, that select, use small tables and use large ones. */
-static const size_t heights[] = {1, 5, 35, 291};
+/* Counts of rows, times planes, that select or multiply, use small tables and use large ones.
+ * s8 weights get tables only if they are wider than 16 columns. */
+static const size_t heights[] = {1, 5, 79, 291};
 
 typedef struct activations {
     matrix plane; /* the first */
@@ -134,6 +135,16 @@ TEST(every_tail)
         }
 }
 
+TEST(thin_weights_and_those_just_wider)
+{
+    for (size_t thin = 1; thin <= 5; thin++)
+        for (size_t i = 0; i < repeats(20); i++) {
+            const size_t m = random_in(1, 40), other = random_in(1, 200), k = i % 2 ? thin : other;
+            check_through(any_activations(m, k), random_lut_matrix(NBL_S8, k, i % 2 ? other : thin),
+                          NULL);
+        }
+}
+
 TEST(any_shape_storage_and_thread_count)
 {
     for (size_t i = 0; i < repeats(quick ? 200 : 400); i++) {
@@ -144,10 +155,10 @@ TEST(any_shape_storage_and_thread_count)
 
 TEST(across_runs_chunks_and_blocks)
 {
-    static const size_t shapes[][3] = {{1, 3, 25000},  {31, 9, 1100},   {2, 600, 130},
-                                       {70, 2, 4200},  {1100, 3, 70},   {3, 300, 4300},
-                                       {33, 290, 700}, {400, 40, 4200}, {1030, 270, 130}};
-    for (size_t i = 0; i < (quick ? 5 : NBL_COUNT(shapes)); i++) {
+    static const size_t shapes[][3] = {
+        {1, 3, 25000},  {2, 70, 13000}, {31, 9, 1100},  {2, 600, 130},   {90, 29, 4200},
+        {1100, 19, 70}, {3, 300, 4300}, {33, 290, 700}, {400, 60, 4200}, {1030, 270, 130}};
+    for (size_t i = 0; i < (quick ? 6 : NBL_COUNT(shapes)); i++) {
         check_plainly(NBL_S8, shapes[i][0], shapes[i][1], shapes[i][2]);
         if (!quick) {
             check_plainly(NBL_S16, shapes[i][0], shapes[i][1], shapes[i][2]);
@@ -160,7 +171,8 @@ TEST(across_runs_chunks_and_blocks)
 /* Weights of one value, by bits all set and then all clear. */
 static void check_constants(size_t m, size_t k, unsigned bits, nbl_type type, double weight)
 {
-    const matrix b = tight_matrix(type, k, 3), c = tight_matrix(sums_of(type), m, 3);
+    const size_t n = type == NBL_S8 ? 51 : 3;
+    const matrix b = tight_matrix(type, k, n), c = tight_matrix(sums_of(type), m, n);
     const double sum = weight * (double)k * ((1 << bits) - 1);
     fill_matrix(b, weight);
     const nbl_weights weights = lut_weights(b);
@@ -182,6 +194,7 @@ TEST(extreme_weights_do_not_overflow)
         check_constants(heights[h], 512, 1, NBL_S8, 127);
         check_constants(heights[h], 1100, 1, NBL_S8, -128);
         check_constants(heights[h], 600, 4, NBL_S8, -128);
+        check_constants(heights[h], 300, 4, NBL_S8, 127);
         check_constants(heights[h], 32, 1, NBL_S8, 4);
         check_constants(heights[h], 100, 2, NBL_F32, 0.75);
         for (size_t i = 0; i < NBL_COUNT(shorts); i++)
@@ -192,9 +205,9 @@ TEST(extreme_weights_do_not_overflow)
 TEST(one_heavy_stretch_shortens_the_runs)
 {
     for (size_t i = 0; i < repeats(20); i++) {
-        const matrix b = tight_matrix(i % 2 ? NBL_S8 : NBL_S16, 1000, 5);
+        const matrix b = tight_matrix(i % 2 ? NBL_S8 : NBL_S16, 1000, 20);
         const activations a = plain_activations(heights[i / 2 % 3], 1000, 1, NBL_LUT_ZERO_ONE);
-        const size_t top = random_in(0, 700), column = random_in(0, 4);
+        const size_t top = random_in(0, 700), column = random_in(0, 19);
         fill_matrix(b, 1);
         fill_activations(a, 0xff);
         for (size_t p = top; p < top + 300; p++)
@@ -311,6 +324,7 @@ TEST(decoding_allocates_nothing_and_others_survive_failure)
     check_plainly(NBL_S8, 8, 40, quick ? 300 : 5000);
     assert_int_equal(allocations, before);
     deny_allocation = true;
+    check_plainly(NBL_S16, 401, 5, 70);
     for (size_t i = 0; i < repeats(10); i++)
         check_any_way(401, quick ? 5 : 140, quick ? 70 : 110 * i + 1);
     assert_true(allocations > before);
@@ -332,12 +346,12 @@ static void *make_call(void *argument)
 
 TEST(fits_a_small_stack)
 {
-    const matrix b = tight_matrix(NBL_S8, 70, 9);
+    const matrix b = tight_matrix(NBL_S8, 70, 29);
     fill_matrix(b, 2);
     deny_allocation = true;
     for (size_t h = 0; h < NBL_COUNT(heights); h++) {
         call x = {plain_activations(heights[h], 70, 2, NBL_LUT_MINUS_PLUS), lut_weights(b),
-                  tight_matrix(NBL_F32, heights[h], 9), NBL_ERR_NULL};
+                  tight_matrix(NBL_F32, heights[h], 29), NBL_ERR_NULL};
         fill_activations(x.a, 0);
         on_small_stack(make_call, &x);
         assert_ok(x.status);
@@ -431,6 +445,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest lut_products[] = {
         CASE(every_method_type_and_strip_width),
         CASE(every_tail),
+        CASE(thin_weights_and_those_just_wider),
         CASE(any_shape_storage_and_thread_count),
         CASE(across_runs_chunks_and_blocks),
         CASE(extreme_weights_do_not_overflow),
@@ -451,7 +466,7 @@ int main(int argc, char **argv)
         CASE(bad_arguments_are_named_and_write_nothing),
     };
     start_tests(argc, argv);
-    RUN_PER_KERNEL(nbl_lut_kernels, lut_products);
+    RUN_PER_KERNEL(nbl_int8_kernels, lut_products); /* which between them reach every LUT kernel */
     RUN_ONCE(lut_arguments);
     run_weights_tests();
     run_chain_tests();

@@ -61,6 +61,39 @@ TEST(the_layout_is_as_documented)
     assert_int_equal(weights.detail[1], 173);
 }
 
+static void check_layout_of_bytes(size_t k, size_t n, size_t totals,
+                                  size_t (*place)(size_t p, size_t j))
+{
+    const matrix b = tight_matrix(NBL_S8, k, n);
+    int8_t *const expected = sparse_memory(totals + 4 * n + 64);
+    for (size_t j = 0; j < n; j++) {
+        int32_t total = 0;
+        for (size_t p = 0; p < k; p++) {
+            expected[place(p, j)] = (int8_t)get(b, p, j);
+            total += (int32_t)get(b, p, j);
+        }
+        memcpy(expected + totals + 4 * j, &total, 4);
+    }
+    size_t size;
+    const char *const buffer = reorder(b, &size, NULL);
+    assert_int_equal(size, 64 + totals + 4 * n + 64);
+    assert_memory_equal(buffer + 64, expected, size - 64);
+}
+
+static size_t in_70_by_83(size_t p, size_t j)
+{
+    return (j < 64 ? p / 4 * 256 : 72 * 64 + p / 4 * 128) + j % 64 * 4 + p % 4;
+}
+static size_t in_70_by_4(size_t p, size_t j) { return 70 * j + p; }
+static size_t in_2_by_83(size_t p, size_t j) { return 2 * j + p; }
+
+TEST(the_layout_of_s8_is_as_documented)
+{
+    check_layout_of_bytes(70, 83, 72 * 96, in_70_by_83);
+    check_layout_of_bytes(70, 4, 320, in_70_by_4);
+    check_layout_of_bytes(2, 83, 192, in_2_by_83);
+}
+
 TEST(the_bytes_depend_only_on_the_weights)
 {
     for (size_t round = 0; round < repeats(100); round++) {
@@ -159,6 +192,7 @@ void run_weights_tests(void)
 {
     const struct CMUnitTest lut_buffers[] = {
         CASE(the_layout_is_as_documented),
+        CASE(the_layout_of_s8_is_as_documented),
         CASE(the_bytes_depend_only_on_the_weights),
         CASE(a_large_buffer_is_at_most_four_times_its_weights),
         CASE(bad_weights_are_named_and_write_nothing),
@@ -167,5 +201,5 @@ void run_weights_tests(void)
     const struct CMUnitTest lut_forgeries[] = {
         CASE(any_payload_under_a_false_proof_is_safe_to_use)};
     RUN_ONCE(lut_buffers);
-    RUN_PER_KERNEL(nbl_lut_kernels, lut_forgeries);
+    RUN_PER_KERNEL(nbl_int8_kernels, lut_forgeries);
 }

@@ -1,5 +1,6 @@
 /* The LUT-dot family: activations of 1 to 4 bits by s8, s16 or f32 weights. The bits select
- * weights, or index tables of their partial sums, and nothing is multiplied. */
+ * weights, or index tables of their partial sums; s8 weights are multiplied where that is faster.
+ */
 #ifndef NARROWBLAS_LUT_H
 #define NARROWBLAS_LUT_H
 

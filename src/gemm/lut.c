@@ -9,6 +9,8 @@
 /* Floats are summed in runs of a fixed length, which the smallest scratch must hold. */
 enum { FLOAT_STEP = 2, FLOAT_SELECT_RUN = 4, FLOAT_TABLE_RUN = 16, LONGEST_CHUNK = 64 };
 
+enum { BUILDING_ROWS = 32 };
+
 static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, unsigned bits,
                                const void *a, size_t lda, size_t plane_stride, nbl_matrix *first)
 {
@@ -24,24 +26,57 @@ static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_
 
 /* The rows, counting each plane, from which a table repays its building (on Zen 3). Selecting from
  * narrow weights is mostly overhead, so there it pays sooner. */
-static size_t table_lines(size_t rows, size_t row_bytes)
+static size_t table_lines(size_t rows, const nbl_weights *b)
 {
     if (rows >= 288)
         return NBL_LUT_LARGE_TABLE;
-    return rows >= (row_bytes > NBL_LINE ? 32 : 14) ? NBL_LUT_SMALL_TABLE : 0;
+    const size_t fewest = b->type == NBL_S8                          ? 0
+                          : b->n * nbl_type_size(b->type) > NBL_LINE ? 32
+                                                                     : 14;
+    return rows >= fewest ? NBL_LUT_SMALL_TABLE : 0;
+}
+
+/* Roughly. A line serves 4 bits, and fetching or tabulating B counts as `extra` more rows. */
+static double look_up_nanoseconds(const nbl_lut_problem *p, size_t m, size_t extra, nbl_type type)
+{
+    const size_t lines = nbl_ceil_div(p->b->n * nbl_type_size(type), NBL_LINE);
+    return (double)(m * p->planes + extra) * (double)(lines * p->b->k) / 4 /
+           p->kernel->lines_per_ns;
+}
+
+static double dense_nanoseconds(const nbl_int8_kernel *kernel, const nbl_weights *b, size_t m)
+{
+    return (double)m * (double)(nbl_int8_padded_n(b->n) * b->k) / kernel->products_per_ns;
+}
+
+/* The kernel that multiplies these weights sooner than they could be looked up, if any. */
+static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
+{
+    if (p->b->type != NBL_S8 || p->b->k == 0)
+        return NULL;
+    const nbl_int8_kernel *const dense = nbl_lut_pick_dense(p->b->n > NBL_LUT_THIN_N ? m : 1);
+    return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <=
+                                        look_up_nanoseconds(p, m, BUILDING_ROWS, NBL_S16)
+               ? dense
+               : NULL;
 }
 
 static void choose_method(nbl_lut_problem *p, size_t m)
 {
     const nbl_weights *const b = p->b;
-    const size_t rows = m * p->planes, size = nbl_type_size(b->type);
-    p->lines = table_lines(rows, b->n * size);
+    const size_t rows = m * p->planes;
+    p->dense = choose_dense(p, m);
+    if (p->dense) {
+        p->width = NBL_INT8_STRIP;
+        return;
+    }
+    p->lines = table_lines(rows, b);
     if (b->type == NBL_F32) {
         p->type = NBL_F32;
         p->run = p->lines ? FLOAT_TABLE_RUN : FLOAT_SELECT_RUN;
         p->step = FLOAT_STEP;
     } else {
-        const bool narrow = b->type == NBL_S8 || (p->lines && b->variant);
+        const bool narrow = p->lines && b->variant;
         p->type = narrow ? NBL_S16 : NBL_S32;
         p->run = narrow ? b->variant : NBL_MAX_DIMENSION;
         /* Several rows share a step's weights, which then take half of L1. */
@@ -56,9 +91,15 @@ static void choose_method(nbl_lut_problem *p, size_t m)
 
 static void plan_blocks(const nbl_lut_problem *p, bool plain, size_t threads, nbl_product *product)
 {
-    enum { FEW_ROWS = 32, STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * 4, L2_BYTES_PER_ROW = 512 };
+    enum {
+        FEW_ROWS = NBL_LUT_FEW_ROWS,
+        STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * 4,
+        L2_BYTES_PER_ROW = 512
+    };
     const size_t m = product->m, all = nbl_round_up(product->n, NBL_LUT_STRIP);
-    const size_t mc = p->planes == 1 ? FEW_ROWS : p->planes == 2 ? FEW_ROWS / 2 : FEW_ROWS / 4;
+    const size_t mc = p->dense || p->planes == 1 ? FEW_ROWS
+                      : p->planes == 2           ? FEW_ROWS / 2
+                                                 : FEW_ROWS / 4;
     product->best = product->frugal =
         plain ? (nbl_blocking){mc, all, NBL_STACK_SCRATCH}
               : (nbl_blocking){mc, FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
@@ -97,17 +138,16 @@ nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, s
 
     problem.kernel = nbl_pick_kernel(nbl_lut_kernels, m);
     choose_method(&problem, m);
-    /* About a line for every 4 bits, as from a small table, and 2 rows' worth to fetch B. */
-    const double lines = (double)(m * bits + 2) * (double)(n * nbl_type_size(problem.type)) /
-                         NBL_LINE * (double)k / 4;
     const size_t threads = nbl_get_num_threads();
     nbl_product product = {.m = m,
                            .n = n,
                            .mr = 8, /* transposed bits are cut between bytes */
                            .nr = problem.width,
-                           .nanoseconds = lines / problem.kernel->lines_per_ns,
+                           .nanoseconds = problem.dense
+                                              ? dense_nanoseconds(problem.dense, b, m + 1)
+                                              : look_up_nanoseconds(&problem, m, 2, problem.type),
                            .clips = true,
-                           .sum_block = nbl_lut_sum_block,
+                           .sum_block = problem.dense ? nbl_lut_multiply_block : nbl_lut_sum_block,
                            .problem = &problem};
     plan_blocks(&problem, nbl_is_plain(&output), threads, &product);
     nbl_drive(&product, &output, threads);

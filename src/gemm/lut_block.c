@@ -53,10 +53,8 @@ static workspace carve(const nbl_lut_problem *p, const nbl_block *block, size_t 
 static void take_in(const nbl_lut_problem *p, const workspace *w, nbl_rect part)
 {
     const size_t words = nbl_ceil_div(part.columns, NBL_LUT_WORD);
-    for (size_t q = 0; q < p->planes; q++) {
-        const nbl_matrix plane = {p->a.data + q * p->plane_stride, p->a.stride, p->a.transposed};
-        nbl_lut_gather_words(plane, part, w->words + q, p->planes, w->rows);
-    }
+    for (size_t q = 0; q < p->planes; q++)
+        nbl_lut_gather_words(nbl_lut_plane(p, q), part, w->words + q, p->planes, w->rows);
     if (p->lines) {
         for (size_t i = 1; i <= words && w->rows > part.rows * p->planes; i++)
             w->words[i * w->rows - 1] = 0;
@@ -91,8 +89,8 @@ static void sum_run(const nbl_lut_problem *p, const workspace *w, nbl_lut_panel 
 }
 
 /* With bits of -1 and +1, each plane's sum is twice that of its set bits, less the total. */
-static const char *starting_sums(const nbl_lut_problem *p, size_t column, size_t columns,
-                                 uint32_t *scaled)
+const char *nbl_lut_starting_sums(const nbl_lut_problem *p, size_t column, size_t columns,
+                                  uint32_t *scaled)
 {
     static const uint32_t zeros[NBL_LUT_STRIP];
     if (p->mode == NBL_LUT_ZERO_ONE)
@@ -115,12 +113,12 @@ static void sum_panel(const nbl_lut_problem *p, const nbl_block *block, const wo
                                  .b_stride = nbl_lut_stride(p->b, part.column)};
     char *const sums = block->sums + 4 * (part.column - block->at.column);
     uint32_t start[NBL_LUT_STRIP];
-    nbl_lut_drain drain = {.planes = p->planes,
-                           .columns = part.columns,
-                           .doubled = p->mode == NBL_LUT_MINUS_PLUS,
-                           .from =
-                               part.row ? sums : starting_sums(p, part.column, part.columns, start),
-                           .from_stride = part.row ? block->stride : 0};
+    nbl_lut_drain drain = {
+        .planes = p->planes,
+        .columns = part.columns,
+        .doubled = p->mode == NBL_LUT_MINUS_PLUS,
+        .from = part.row ? sums : nbl_lut_starting_sums(p, part.column, part.columns, start),
+        .from_stride = part.row ? block->stride : 0};
     const size_t words = nbl_ceil_div(part.rows, NBL_LUT_WORD);
     for (size_t first = 0, end; first < words; first = end) {
         end = nbl_min(first + p->run, words);

@@ -1,13 +1,14 @@
 /* The LUT-dot kernels. Each row of each plane of A has its own partial sums, of the narrowest type
  * that is safe. Many rows add to them from tables, and a few straight from the weights (see
- * reorder/lut.h); before they can overflow they are drained into 32-bit sums.
+ * reorder/lut.h); before they can overflow they are drained into 32-bit sums. Where
+ * s8 weights do not repay a table, an int8 kernel multiplies them instead.
  *
  * Every kernel adds in the same order, so floats come out the same on all.
  */
 #ifndef NBL_MICRO_LUT_H
 #define NBL_MICRO_LUT_H
 
-#include "micro/cpu.h"
+#include "micro/int8.h"
 #include "reorder/lut.h"
 #include "reorder/lut_chain.h"
 
@@ -16,6 +17,9 @@ enum { NBL_LUT_SMALL_TABLE = 16 * 16, NBL_LUT_LARGE_TABLE = 8 * 32 + 4 * 64 };
 
 /* Entries of a list are prefetched this far ahead, so it must have as many to spare. */
 enum { NBL_LUT_AHEAD = 32 };
+
+/* The most rows in a block that does not use tables. */
+enum { NBL_LUT_FEW_ROWS = 32 };
 
 /* Partial sums, and the weights that are added to them. */
 typedef struct nbl_lut_panel {
@@ -56,10 +60,12 @@ typedef struct nbl_lut_kernel {
      * An odd count of rows is rounded up. */
     void (*look_up)(const nbl_lut_panel *panel, const uint64_t *words, size_t lines,
                     const char *table);
-    /* Adds the rows of a whole strip that are selected in words `first` up to `end`. */
+    /* Adds the rows of a strip of s16 or f32 that are selected in words `first` up to `end`. */
     void (*select)(const nbl_lut_panel *panel, const nbl_lut_lists *lists, size_t first,
                    size_t end);
     void (*drain)(const nbl_lut_panel *panel, const nbl_lut_drain *drain);
+    /* Writes the bytes that a row's planes spell, and zeros to the end of a word. */
+    void (*spell)(const char *bits, size_t plane_stride, size_t planes, size_t count, char *bytes);
 
     void (*run_chain)(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda, char *c,
                       size_t ldc);
@@ -68,5 +74,10 @@ typedef struct nbl_lut_kernel {
 
 extern const nbl_lut_kernel nbl_lut_portable, nbl_lut_avx2, nbl_lut_avx512, nbl_lut_neon;
 extern const nbl_kernel *const nbl_lut_kernels[];
+
+/* The fastest int8 kernel for m rows of activations that are at most 15. It needs
+ * `prepare` only if it has several planes; otherwise it takes the bytes as they are. */
+const nbl_int8_kernel *nbl_lut_pick_dense(size_t m);
+extern const nbl_int8_kernel nbl_lut_dense_avx2, nbl_lut_dense_avx512;
 
 #endif

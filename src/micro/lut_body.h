@@ -1,11 +1,15 @@
 /* The LUT-dot kernel: its parts, and the drain that ends them. Needs a vector_<isa>.h, and what
- * each part names. */
+ * each part names, and
+ *
+ *   vu8 spread_bits(from)   a bit from memory for each byte, which is all ones if it is set
+ */
 #ifndef NBL_LUT_BODY_H
 #define NBL_LUT_BODY_H
 
 #include "micro/lut_chain_body.h"
 #include "micro/lut_select_body.h"
 #include "micro/lut_table_body.h"
+#include "reorder/bits.h"
 
 enum { LINE_SUMS = NBL_LINE / 4, ROWS_AHEAD = 16 };
 
@@ -97,9 +101,42 @@ static void drain(const nbl_lut_panel *p, const nbl_lut_drain *d)
         drain_planes(p, d, NBL_F32);
 }
 
+NBL_INLINE void spell_word(const char *bits, size_t plane_stride, size_t planes, char *bytes)
+{
+    NBL_UNROLL
+    for (size_t at = 0; at < NBL_LUT_WORD; at += VECTOR_BYTES) {
+        vu8 negated = {0};
+        NBL_UNROLL
+        for (size_t q = 1; q <= planes; q++)
+            negated += negated + spread_bits(bits + (planes - q) * plane_stride + at / 8);
+        store_u8(bytes + at, -negated);
+    }
+}
+
+NBL_INLINE void spell_as(const char *bits, size_t plane_stride, size_t planes, size_t count,
+                         char *bytes)
+{
+    for (; count >= NBL_LUT_WORD; count -= NBL_LUT_WORD, bits += 8, bytes += NBL_LUT_WORD)
+        spell_word(bits, plane_stride, planes, bytes);
+    if (count) {
+        uint64_t last[NBL_LUT_MAX_BITS];
+        for (size_t q = 0; q < planes; q++)
+            last[q] = nbl_load_bits(bits + q * plane_stride, count);
+        spell_word((const char *)last, sizeof *last, planes, bytes);
+    }
+}
+
+static void spell(const char *bits, size_t plane_stride, size_t planes, size_t count, char *bytes)
+{
+    NBL_UNROLL
+    for (size_t constant = 1; constant <= NBL_LUT_MAX_BITS; constant++)
+        if (planes == constant)
+            spell_as(bits, plane_stride, constant, count, bytes);
+}
+
 #define LUT_KERNEL(name, needs, lines_per_ns)                                                      \
     {                                                                                              \
-        {name, needs, 0}, lines_per_ns, tabulate, look_up, add_selected, drain, run_chain,         \
+        {name, needs, 0}, lines_per_ns, tabulate, look_up, add_selected, drain, spell, run_chain,  \
         {                                                                                          \
             BYTE_OF_QUARTER                                                                        \
         }                                                                                          \

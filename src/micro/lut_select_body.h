@@ -1,9 +1,9 @@
 /* A few rows: each adds up the rows of B that its bits select, and never reads the others.
  * Needs a vector_<isa>.h, and
  *
- *   zip(a, b, size, &low, &high)   alternates the elements of a and b, of 2 or 4 bytes each
+ *   zip(a, b, &low, &high)   alternates the lanes of a and b
  *
- * Integers are not widened. A pair of them is added as one number of twice the width, and its upper
+ * s16 weights are not widened. A pair is added as one number of twice the width, and its upper
  * half again on its own; the difference gives the lower. That is three operations for a vector.
  * Floats use the two accumulators for alternate rows.
  */
@@ -24,7 +24,7 @@ NBL_INLINE void add_row(vu32 *pairs, vu32 *uppers, size_t vectors, const char *r
         vu32 w = load_u32(row + v * VECTOR_BYTES);
         if (type != NBL_F32) {
             PIN(w);
-            uppers[v] = add(uppers[v], type == NBL_S16 ? (vu32)((vu16)w >> 8) : w >> 16, type);
+            uppers[v] = add(uppers[v], w >> 16, type);
             PIN(uppers[v]);
         }
         pairs[v] = add(pairs[v], w, type);
@@ -35,20 +35,6 @@ NBL_INLINE void add_row(vu32 *pairs, vu32 *uppers, size_t vectors, const char *r
 NBL_INLINE void add_to_partial(char *to, vu32 v, nbl_type type, bool fresh)
 {
     store_u32(to, fresh ? v : add(load_u32(to), v, type));
-}
-
-/* Parts the sums of `count` pairs, and takes off their bias. */
-NBL_INLINE void part_pairs(vu32 pairs, vu32 uppers, size_t count, nbl_type type, vu32 *low,
-                           vu32 *high)
-{
-    if (type == NBL_S16) {
-        const uint16_t bias = (uint16_t)(count << 7);
-        zip((vu32)((vu16)pairs - ((vu16)uppers << 8) - bias), (vu32)((vu16)uppers - bias), 2, low,
-            high);
-    } else {
-        const uint32_t bias = (uint32_t)(count << 15);
-        zip(pairs - (uppers << 16) - bias, uppers - bias, 4, low, high);
-    }
 }
 
 NBL_INLINE void select_pass(const char *b, size_t stride, const uint16_t *selected, size_t count,
@@ -78,7 +64,8 @@ NBL_INLINE void select_pass(const char *b, size_t stride, const uint16_t *select
             add_to_partial(partial + v * VECTOR_BYTES, add(x[v], y[v], type), type, fresh);
         } else {
             vu32 low, high;
-            part_pairs(x[v], y[v], count, type, &low, &high);
+            const uint32_t bias = (uint32_t)(count << 15);
+            zip(x[v] - (y[v] << 16) - bias, y[v] - bias, &low, &high);
             add_to_partial(partial + 2 * v * VECTOR_BYTES, low, type, fresh);
             add_to_partial(partial + (2 * v + 1) * VECTOR_BYTES, high, type, fresh);
         }
@@ -116,9 +103,7 @@ NBL_INLINE void select_as(const nbl_lut_panel *p, const nbl_lut_lists *lists, si
 static void add_selected(const nbl_lut_panel *p, const nbl_lut_lists *lists, size_t first,
                          size_t end)
 {
-    if (p->type == NBL_S16)
-        select_as(p, lists, first, end, NBL_S16);
-    else if (p->type == NBL_S32)
+    if (p->type == NBL_S32)
         select_as(p, lists, first, end, NBL_S32);
     else
         select_as(p, lists, first, end, NBL_F32);

@@ -1,7 +1,7 @@
 /* Many rows: a word of B becomes a table that stays in L1 while every row looks up its sums.
  * Needs a vector_<isa>.h, and
  *
- *   vu16 widen_bytes(from)   half a vector of u8 from memory
+ *   vu32 pack_lanes(vs32 a, vs32 b)   the lanes of a and then of b, which fit, as s16
  *
  * Loads bound the look-ups, and stores the tabulating. A 32-byte load does the work of 64
  * multiply-adds from a small table and of 85 from a large one, which takes twice as long to build.
@@ -18,10 +18,15 @@ NBL_INLINE size_t group_width(size_t lines, size_t first)
     return lines == NBL_LUT_SMALL_TABLE ? 4 : first < 8 * 5 ? 5 : 6;
 }
 
-NBL_INLINE vu32 load_weights(const char *row, size_t v, nbl_type weight_type, nbl_type type)
+/* For s8, `row` is a quad and `byte` says which of its rows. */
+NBL_INLINE vu32 load_weights(const char *row, size_t byte, size_t v, nbl_type weight_type,
+                             nbl_type type)
 {
-    if (weight_type == NBL_S8)
-        return (vu32)(widen_bytes(row + v * VECTOR_BYTES / 2) - 0x80);
+    if (weight_type == NBL_S8) {
+        const uint32_t up = (uint32_t)(24 - 8 * byte);
+        return pack_lanes((vs32)(load_u32(row + 2 * v * VECTOR_BYTES) << up) >> 24,
+                          (vs32)(load_u32(row + (2 * v + 1) * VECTOR_BYTES) << up) >> 24);
+    }
     if (type == NBL_S32)
         return (vu32)(widen_s16(row + v * VECTOR_BYTES / 2) & 0xffff) - 0x8000;
     return load_u32(row + v * VECTOR_BYTES) ^ (type == NBL_S16 ? 0x80008000 : 0);
@@ -44,18 +49,18 @@ NBL_INLINE void sum_subsets(const vu32 *terms, size_t count, nbl_type type, vu32
 NBL_INLINE void tabulate_group(const char *b, size_t stride, size_t first, size_t last,
                                size_t width, nbl_type weight_type, nbl_type type, char *table)
 {
-    const size_t sets = (size_t)1 << width;
+    const size_t sets = (size_t)1 << width, together = weight_type == NBL_S8 ? NBL_INT8_QUAD : 1;
     const char *rows[WIDEST_GROUP];
     NBL_UNROLL
     for (size_t p = 0; p < width; p++) {
-        rows[p] = b + nbl_min(first + p, last) * stride;
-        prefetch((uintptr_t)rows[p] + NBL_LUT_WORD * stride);
+        rows[p] = b + nbl_min((first + p) / together, last / together) * together * stride;
+        prefetch((uintptr_t)rows[p] + NBL_LUT_WORD * stride + p % together % 2 * NBL_LINE);
     }
     for (size_t v = 0; v < VECTORS; v++) {
         vu32 weights[WIDEST_GROUP], low[HELD], high[HELD];
         NBL_UNROLL
         for (size_t p = 0; p < width; p++)
-            weights[p] = load_weights(rows[p], v, weight_type, type);
+            weights[p] = load_weights(rows[p], (first + p) % together, v, weight_type, type);
         sum_subsets(weights, HELD_BITS, type, low);
         sum_subsets(weights + HELD_BITS, width - HELD_BITS, type, high);
         NBL_UNROLL
@@ -72,8 +77,8 @@ NBL_INLINE void tabulate_as(const nbl_lut_panel *p, size_t depth, size_t lines,
     const size_t stride = p->b_stride;
     for (size_t first = 0, width; first < NBL_LUT_WORD; first += width) {
         width = group_width(lines, first);
-        if (width == 4)
-            tabulate_group(b, stride, first, depth - 1, 4, weight_type, type, table);
+        if (width == 4) /* whole quads, which the compiler is shown */
+            tabulate_group(b, stride, first / 4 * 4, depth - 1, 4, weight_type, type, table);
         else if (width == 5)
             tabulate_group(b, stride, first, depth - 1, 5, weight_type, type, table);
         else

@@ -4,7 +4,7 @@
 
 typedef float f32x4 __attribute__((vector_size(16)));
 
-static uint32_t bias_of(nbl_type type) { return type == NBL_S8 ? 1U << 7 : 1U << 15; }
+enum { MOST_COLUMNS = 64 }; /* in a strip */
 
 nbl_status nbl_lut_payload_size(const nbl_weights *b, size_t *size)
 {
@@ -18,31 +18,30 @@ nbl_status nbl_lut_payload_size(const nbl_weights *b, size_t *size)
 
 /* The sums of each column's positive weights, and of the sizes of its negative ones. */
 typedef struct extremes {
-    int64_t up[NBL_LUT_STRIP], down[NBL_LUT_STRIP];
+    int64_t up[MOST_COLUMNS], down[MOST_COLUMNS];
 } extremes;
 
-/* Takes in up to a word of plain rows and biases them. Returns the word's own largest extreme. */
+/* Takes in up to a word of plain rows, and biases s16. Returns the word's own largest extreme. */
 NBL_INLINE size_t survey_word(char *rows, size_t stride, size_t depth, size_t columns,
                               nbl_type type, extremes *whole)
 {
-    const size_t size = type == NBL_S8 ? 1 : 2, most = NBL_LUT_STRIP / size;
-    int32_t up[NBL_LUT_STRIP] = {0}, sum[NBL_LUT_STRIP] = {0};
+    const size_t size = type == NBL_S8 ? 1 : 2;
+    int32_t up[MOST_COLUMNS] = {0}, sum[MOST_COLUMNS] = {0};
     union {
-        int8_t s8[NBL_LUT_STRIP];
-        int16_t s16[NBL_LUT_STRIP / 2];
+        int8_t s8[MOST_COLUMNS];
+        int16_t s16[MOST_COLUMNS];
     } row = {{0}};
     for (size_t p = 0; p < depth; p++, rows += stride) {
         memcpy(&row, rows, columns * size);
-        for (size_t j = 0; j < most; j++) { /* of a fixed length, to be vectorised */
+        for (size_t j = 0; j < MOST_COLUMNS; j++) { /* of a fixed length, to be vectorised */
             const int32_t w = type == NBL_S8 ? row.s8[j] : row.s16[j];
             up[j] += w > 0 ? w : 0;
             sum[j] += w;
-            if (type == NBL_S8)
-                row.s8[j] = (int8_t)(w ^ INT8_MIN);
-            else
+            if (type == NBL_S16)
                 row.s16[j] = (int16_t)(w ^ INT16_MIN);
         }
-        memcpy(rows, &row, columns * size);
+        if (type == NBL_S16)
+            memcpy(rows, &row, columns * size);
     }
     size_t peak = 0;
     for (size_t j = 0; j < columns; j++) {
@@ -75,6 +74,19 @@ static void copy_rows(nbl_matrix source, nbl_rect part, size_t size, char *to, s
             memcpy(to + p * stride, from + p * source.stride, part.columns * size);
 }
 
+/* Writes up to a word of a strip of s8, and surveys it. */
+static size_t pack_bytes(const nbl_weights *b, nbl_matrix source, nbl_rect part, char *to,
+                         extremes *whole)
+{
+    char plain[NBL_LUT_WORD * MOST_COLUMNS];
+    copy_rows(source, part, 1, plain, MOST_COLUMNS);
+    if (nbl_lut_is_thin(b))
+        nbl_transpose(1, part.rows, part.columns, plain, MOST_COLUMNS, to, b->k);
+    else
+        nbl_int8_pack_strip(source, part, (int8_t *)to);
+    return survey_word(plain, MOST_COLUMNS, part.rows, part.columns, NBL_S8, whole);
+}
+
 static void pack_strip(nbl_weights *b, nbl_matrix source, size_t column, size_t columns,
                        char *payload)
 {
@@ -85,11 +97,13 @@ static void pack_strip(nbl_weights *b, nbl_matrix source, size_t column, size_t 
     for (size_t p = 0; p < b->k; p += NBL_LUT_WORD) {
         const size_t depth = nbl_min(NBL_LUT_WORD, b->k - p);
         char *const rows = payload + nbl_lut_offset(b, p, column);
-        copy_rows(source, (nbl_rect){p, column, depth, columns}, nbl_type_size(b->type), rows,
-                  stride);
-        if (b->type == NBL_S8)
-            peak = nbl_max(peak, survey_word(rows, stride, depth, columns, NBL_S8, &whole));
-        else if (b->type == NBL_S16)
+        const nbl_rect part = {p, column, depth, columns};
+        if (b->type == NBL_S8) {
+            peak = nbl_max(peak, pack_bytes(b, source, part, rows, &whole));
+            continue;
+        }
+        copy_rows(source, part, nbl_type_size(b->type), rows, stride);
+        if (b->type == NBL_S16)
             peak = nbl_max(peak, survey_word(rows, stride, depth, columns, NBL_S16, &whole));
         else
             add_floats(rows, stride, depth, columns, float_sums);
@@ -124,7 +138,7 @@ bool nbl_lut_is_plausible(const nbl_weights *b)
 {
     if (b->type == NBL_F32)
         return !b->variant && !b->detail[0] && !b->detail[1];
-    const size_t largest = bias_of(b->type);
+    const size_t largest = b->type == NBL_S8 ? 1U << 7 : 1U << 15;
     return b->variant >= INT16_MAX / (NBL_LUT_WORD * largest) && b->variant <= INT16_MAX &&
            b->detail[0] <= b->detail[1] && b->detail[1] <= b->k * largest;
 }
@@ -133,10 +147,13 @@ double nbl_lut_weight(const nbl_weights *b, size_t row, size_t column)
 {
     union {
         uint32_t biased;
+        int8_t s8;
         float f32;
     } w = {0};
     memcpy(&w, (const char *)b->data + nbl_lut_offset(b, row, column), nbl_type_size(b->type));
-    return b->type == NBL_F32 ? (double)w.f32 : (double)w.biased - bias_of(b->type);
+    return b->type == NBL_F32  ? (double)w.f32
+           : b->type == NBL_S8 ? w.s8
+                               : (double)w.biased - (1 << 15);
 }
 
 void nbl_lut_scale_totals(const nbl_weights *b, size_t column, size_t count, int32_t factor,

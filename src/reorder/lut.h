@@ -1,14 +1,19 @@
 /* The layout of LUT-dot weights. It holds no tables: they are 4 to 32 times the weights, and are
  * built faster than they could be fetched.
  *
- *     strip 0      k rows of 128 bytes: 128, 64 or 32 columns
+ *     strip 0      k rows of 128 bytes: 64 or 32 columns
  *     strip 1 ...
  *     last strip   k rows of the remaining columns, each padded to a power of two bytes
  *     totals       from the next multiple of 64 bytes: each column's sum, as s32 or f32
  *     64 bytes     so that a whole vector can be read at any weight or total
  *
- * An activation bit thus selects two whole cache lines of a strip. Integers are stored plus 128 or
- * 32768, unsigned, so that neighbours can be summed in one wider lane and parted afterwards.
+ * An activation bit thus selects two whole cache lines of a strip. s16 is stored plus 32768,
+ * unsigned, so that neighbours can be summed in one wider lane and parted afterwards.
+ *
+ * s8 is multiplied rather than selected, so its strips are those of reorder/int8.h: 64 columns in
+ * quads of rows, the last padded to a multiple of 16 columns. Each runs down the whole of k. A thin
+ * matrix, which that padding would make four times as large, is its columns one after another.
+ *
  * The totals turn sums for bits of 0 and 1 into sums for -1 and +1; a single row is its own totals,
  * and has none. Padding is zero.
  *
@@ -23,23 +28,31 @@
 #ifndef NBL_REORDER_LUT_H
 #define NBL_REORDER_LUT_H
 
-#include "reorder/base.h"
+#include "reorder/int8.h"
 
-enum { NBL_LUT_STRIP = 128, NBL_LUT_WORD = 64 };
+enum { NBL_LUT_STRIP = 128, NBL_LUT_WORD = 64, NBL_LUT_THIN_N = 4, NBL_LUT_THIN_K = 2 };
 
 NBL_INLINE bool nbl_lut_takes(nbl_type type)
 {
     return type == NBL_S8 || type == NBL_S16 || type == NBL_F32;
 }
 
-NBL_INLINE size_t nbl_lut_strip_columns(nbl_type type)
+NBL_INLINE bool nbl_lut_is_thin(const nbl_weights *b)
 {
-    return NBL_LUT_STRIP / (type == NBL_S8 ? 1 : type == NBL_S16 ? 2 : 4);
+    return b->type == NBL_S8 && (b->n <= NBL_LUT_THIN_N || b->k <= NBL_LUT_THIN_K);
 }
 
-/* Bytes between the rows of the strip that holds a column. */
+NBL_INLINE size_t nbl_lut_strip_columns(nbl_type type)
+{
+    return type == NBL_S8 ? NBL_INT8_STRIP : NBL_LUT_STRIP / (type == NBL_S16 ? 2 : 4);
+}
+
+/* Bytes for each row of the strip that holds a column. */
 NBL_INLINE size_t nbl_lut_stride(const nbl_weights *b, size_t column)
 {
+    if (b->type == NBL_S8)
+        return nbl_min(nbl_round_up(b->n, NBL_INT8_COLUMNS) - (column - column % NBL_INT8_STRIP),
+                       NBL_INT8_STRIP);
     const size_t size = nbl_type_size(b->type);
     const size_t left = b->n * size - column * size / NBL_LUT_STRIP * NBL_LUT_STRIP;
     return left > NBL_LUT_STRIP / 2 ? NBL_LUT_STRIP
@@ -48,12 +61,23 @@ NBL_INLINE size_t nbl_lut_stride(const nbl_weights *b, size_t column)
 
 NBL_INLINE size_t nbl_lut_offset(const nbl_weights *b, size_t row, size_t column)
 {
+    if (nbl_lut_is_thin(b))
+        return column * b->k + row;
+    if (b->type == NBL_S8) {
+        const size_t across = column % NBL_INT8_STRIP, down = row % NBL_INT8_QUAD;
+        return (column - across) * nbl_round_up(b->k, NBL_INT8_QUAD) +
+               (row - down) * nbl_lut_stride(b, column) + NBL_INT8_QUAD * across + down;
+    }
     const size_t byte = column * nbl_type_size(b->type), within = byte % NBL_LUT_STRIP;
     return (byte - within) * b->k + row * nbl_lut_stride(b, column) + within;
 }
 
 NBL_INLINE size_t nbl_lut_totals_offset(const nbl_weights *b)
 {
+    if (nbl_lut_is_thin(b))
+        return nbl_round_up(b->k * b->n, NBL_LINE);
+    if (b->type == NBL_S8)
+        return nbl_round_up(b->k, NBL_INT8_QUAD) * nbl_round_up(b->n, NBL_INT8_COLUMNS);
     const size_t bytes = b->n * nbl_type_size(b->type), rest = bytes % NBL_LUT_STRIP;
     return nbl_round_up((bytes - rest + (rest ? nbl_lut_stride(b, b->n - 1) : 0)) * b->k, NBL_LINE);
 }

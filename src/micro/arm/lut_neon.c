@@ -1,17 +1,23 @@
 #include "micro/arm/vector_neon.h"
 
-NBL_INLINE vu16 widen_bytes(const void *from) { return vmovl_u8(vld1_u8(from)); }
+/* The bit that each byte of a vector stands for. */
+static const uint8x16_t places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
 
-NBL_INLINE void zip(vu32 a, vu32 b, size_t size, vu32 *low, vu32 *high)
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b) { return (vu32)vuzp1q_s16((vs16)a, (vs16)b); }
+
+NBL_INLINE vu8 spread_bits(const char *from)
 {
-    *low = size == 2 ? (vu32)vzip1q_u16((vu16)a, (vu16)b) : (vu32)vzip1q_u32(a, b);
-    *high = size == 2 ? (vu32)vzip2q_u16((vu16)a, (vu16)b) : (vu32)vzip2q_u32(a, b);
+    return vtstq_u8(vcombine_u8(vdup_n_u8((uint8_t)from[0]), vdup_n_u8((uint8_t)from[1])), places);
 }
 
-/* The bit that each sign stands for in its byte of the result. */
+NBL_INLINE void zip(vu32 a, vu32 b, vu32 *low, vu32 *high)
+{
+    *low = vzip1q_u32(a, b);
+    *high = vzip2q_u32(a, b);
+}
+
 NBL_INLINE uint8x16_t place_signs(vu32 a, vu32 b)
 {
-    const uint8x16_t places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
     return vandq_u8(vcltzq_s8(vuzp2q_s8((vs8)a, (vs8)b)), places);
 }
 

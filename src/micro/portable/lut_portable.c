@@ -7,33 +7,33 @@
 #define PIN(v) __asm__("" : "+x"(v))
 #endif
 
-NBL_INLINE vu16 widen_bytes(const void *from)
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b)
 {
-    uint64_t bytes;
-    u8x16 low, high;
-    memcpy(&bytes, from, sizeof bytes);
-    interleave((u8x16)(u64x2){bytes, 0}, (u8x16){0}, 1, &low, &high);
-    return (vu16)low;
+    return (vu32)NBL_SHUFFLE(u16x8, a, b, 0, 2, 4, 6, 8, 10, 12, 14);
 }
 
-NBL_INLINE void zip(vu32 a, vu32 b, size_t size, vu32 *low, vu32 *high)
+NBL_INLINE vu8 spread_bits(const char *from)
 {
-    u8x16 halves[2];
-    interleave((u8x16)a, (u8x16)b, size, &halves[0], &halves[1]);
-    *low = (vu32)halves[0];
-    *high = (vu32)halves[1];
+    const uint64_t each = 0x0101010101010101, places = 0x8040201008040201;
+    return (vu8)((vu8)((u64x2){(uint8_t)from[0] * each, (uint8_t)from[1] * each} & places) != 0);
+}
+
+NBL_INLINE void zip(vu32 a, vu32 b, vu32 *low, vu32 *high)
+{
+    *low = (vu32)NBL_SHUFFLE(u32x4, a, b, 0, 4, 1, 5);
+    *high = (vu32)NBL_SHUFFLE(u32x4, a, b, 2, 6, 3, 7);
 }
 
 /* Each sign goes to its place in a byte, two vectors to a lane, and the lanes are merged. */
 NBL_INLINE uint32_t short_sign_bits(const vu32 *v)
 {
     const vu16 places = {1, 2, 4, 8, 16, 32, 64, 128};
-    vu32 halves[2], low, high;
+    u8x16 halves[2], low, high;
     NBL_UNROLL
     for (size_t i = 0; i < 2; i++)
-        halves[i] = (vu32)(((vu16)((vs16)v[2 * i] >> 15) & places) |
-                           ((vu16)((vs16)v[2 * i + 1] >> 15) & places << 8));
-    zip(halves[0], halves[1], 2, &low, &high);
+        halves[i] = (u8x16)(((vu16)((vs16)v[2 * i] >> 15) & places) |
+                            ((vu16)((vs16)v[2 * i + 1] >> 15) & places << 8));
+    interleave(halves[0], halves[1], 2, &low, &high);
     const u64x2 merged = (u64x2)(low | high);
     const uint64_t bits = merged[0] | merged[1];
     return (uint32_t)(bits | bits >> 32);

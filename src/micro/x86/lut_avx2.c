@@ -1,15 +1,23 @@
 #include "micro/x86/vector_avx2.h"
 
-NBL_INLINE vu16 widen_bytes(const void *from)
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b)
 {
-    return (vu16)_mm256_cvtepu8_epi16(_mm_loadu_si128(from));
+    return (vu32)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
 }
 
-NBL_INLINE void zip(vu32 a, vu32 b, size_t size, vu32 *low, vu32 *high)
+NBL_INLINE vu8 spread_bits(const char *from)
+{
+    const int64_t each = 0x0101010101010101;
+    const __m256i owners = {0, each, 2 * each, 3 * each};
+    const vu8 places = (vu8)_mm256_set1_epi64x((int64_t)0x8040201008040201);
+    return (vu8)(((vu8)_mm256_shuffle_epi8((__m256i)broadcast_u32(from), owners) & places) ==
+                 places);
+}
+
+NBL_INLINE void zip(vu32 a, vu32 b, vu32 *low, vu32 *high)
 {
     const __m256i x = (__m256i)a, y = (__m256i)b;
-    const __m256i lows = size == 2 ? _mm256_unpacklo_epi16(x, y) : _mm256_unpacklo_epi32(x, y);
-    const __m256i highs = size == 2 ? _mm256_unpackhi_epi16(x, y) : _mm256_unpackhi_epi32(x, y);
+    const __m256i lows = _mm256_unpacklo_epi32(x, y), highs = _mm256_unpackhi_epi32(x, y);
     *low = (vu32)_mm256_permute2x128_si256(lows, highs, 0x20);
     *high = (vu32)_mm256_permute2x128_si256(lows, highs, 0x31);
 }
