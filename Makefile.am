@@ -6,14 +6,16 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md bench/figures.sh bench/plot.py docs \
-	quickstart
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
+	bench/figures.sh bench/model_layers.py bench/plot.py
 
 ## The library
 
 include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h
-pkginclude_HEADERS = include/narrowblas/core.h include/narrowblas/epilogue.h \
-	include/narrowblas/int8.h
+pkginclude_HEADERS = \
+	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
+	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
+	include/narrowblas/xnor.h
 pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc
 cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
@@ -22,31 +24,48 @@ noinst_LTLIBRARIES = libcore.la libface.la
 libcore_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
-	src/reorder/base.h \
-	src/reorder/header.c src/reorder/header.h \
-	src/reorder/int8.c src/reorder/int8.h \
-	src/reorder/shuffle.c src/reorder/shuffle.h \
-	src/micro/activation_body.h src/micro/convert_body.h src/micro/elementwise_body.h \
-	src/micro/cpu.c src/micro/cpu.h src/micro/settings.h src/micro/vector.h \
-	src/micro/epilogue.c src/micro/epilogue.h src/micro/epilogue_body.h \
-	src/micro/epilogue_ops_body.h \
-	src/micro/int8.c src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h \
-	src/micro/int8_lines_body.h \
+	src/reorder/base.h src/reorder/bits.c src/reorder/bits.h src/reorder/codebook.c \
+	src/reorder/codebook.h src/reorder/header.c src/reorder/header.h src/reorder/int8.c \
+	src/reorder/int8.h src/reorder/lut.c src/reorder/lut.h src/reorder/lut_activations.c \
+	src/reorder/lut_activations.h src/reorder/lut_chain.c src/reorder/lut_chain.h \
+	src/reorder/shuffle.c src/reorder/shuffle.h src/reorder/xnor.c src/reorder/xnor.h \
+	src/micro/activation_body.h src/micro/codebook.c src/micro/codebook.h \
+	src/micro/codebook_body.h src/micro/codebook_panel_body.h src/micro/codebook_q8_body.h \
+	src/micro/codebook_s4_body.h src/micro/codebook_slice_body.h src/micro/convert_body.h \
+	src/micro/cpu.c src/micro/cpu.h src/micro/elementwise_body.h src/micro/epilogue.c \
+	src/micro/epilogue.h src/micro/epilogue_body.h src/micro/epilogue_ops_body.h src/micro/int8.c \
+	src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h src/micro/int8_lines_body.h \
 	src/micro/int8_native_body.h src/micro/int8_prepare_body.h src/micro/int8_sums_body.h \
-	src/micro/portable/vector_portable.h src/micro/portable/epilogue_portable.c \
-	src/micro/portable/int8_portable.c \
-	src/gemm/check.c src/gemm/check.h \
-	src/gemm/driver.c src/gemm/driver.h \
-	src/gemm/int8.c src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_lines.c \
-	src/gemm/int8_weights.c \
-	src/gemm/quantise.c src/gemm/status.c \
-	src/gemm/threads.c src/gemm/threads.h
+	src/micro/lut.c src/micro/lut.h src/micro/lut_body.h src/micro/lut_chain_body.h \
+	src/micro/lut_line_body.h src/micro/lut_select_body.h src/micro/lut_table_body.h \
+	src/micro/settings.h src/micro/sparse.c src/micro/sparse.h src/micro/sparse_body.h \
+	src/micro/sparse_gru_body.h src/micro/sparse_narrow_body.h src/micro/vector.h src/micro/xnor.c \
+	src/micro/xnor.h src/micro/xnor_count_body.h src/micro/xnor_pack_body.h \
+	src/micro/xnor_table_body.h \
+	src/micro/portable/codebook_portable.c src/micro/portable/codebook_q8_portable.c \
+	src/micro/portable/epilogue_portable.c src/micro/portable/int8_portable.c \
+	src/micro/portable/lut_portable.c src/micro/portable/sparse_portable.c \
+	src/micro/portable/vector_portable.h src/micro/portable/xnor_portable.c \
+	src/sparse/bsr.c src/sparse/dense.c src/sparse/index.c src/sparse/index.h src/sparse/pack.c \
+	src/sparse/pack.h src/sparse/sources.h src/sparse/traverse.c src/sparse/traverse.h \
+	src/gemm/check.c src/gemm/check.h src/gemm/codebook.c src/gemm/codebook.h \
+	src/gemm/codebook_block.c src/gemm/codebook_quantise.c src/gemm/codebook_table.c \
+	src/gemm/codebook_weights.c src/gemm/driver.c src/gemm/driver.h src/gemm/int8.c \
+	src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_lines.c src/gemm/int8_weights.c \
+	src/gemm/lut.c src/gemm/lut.h src/gemm/lut_block.c src/gemm/lut_chain.c src/gemm/lut_dense.c \
+	src/gemm/lut_weights.c src/gemm/quantise.c src/gemm/sparse.c src/gemm/sparse_gru.c \
+	src/gemm/sparse_weights.c src/gemm/status.c src/gemm/threads.c src/gemm/threads.h \
+	src/gemm/xnor.c src/gemm/xnor.h src/gemm/xnor_bits.c src/gemm/xnor_conv.c \
+	src/gemm/xnor_image.c src/gemm/xnor_image.h src/gemm/xnor_patches.c src/gemm/xnor_weights.c
 
 if ON_X86
-libcore_la_SOURCES += src/micro/x86/detect.c
+libcore_la_SOURCES += \
+	src/micro/x86/detect.c src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_sign_body.h \
+	src/micro/x86/lut_dense_body.h src/micro/x86/vector_avx2.h src/micro/x86/vector_avx512.h \
+	src/micro/x86/xnor_avx512.h
 else
 if ON_ARM
-libcore_la_SOURCES += src/micro/arm/detect.c
+libcore_la_SOURCES += src/micro/arm/detect.c src/micro/arm/int8_sdot.h src/micro/arm/vector_neon.h
 else
 libcore_la_SOURCES += src/micro/portable/detect.c
 endif
@@ -58,37 +77,41 @@ if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
-libavx2_la_SOURCES = src/micro/x86/vector_avx2.h src/micro/x86/epilogue_avx2.c \
-	src/micro/x86/int8_sign_body.h src/micro/x86/int8_avx2.c
+libavx2_la_SOURCES = \
+	src/micro/x86/codebook_avx2.c src/micro/x86/codebook_q8_avx2.c src/micro/x86/epilogue_avx2.c \
+	src/micro/x86/int8_avx2.c src/micro/x86/lut_avx2.c src/micro/x86/lut_dense_avx2.c \
+	src/micro/x86/sparse_avx2.c src/micro/x86/xnor_avx2.c
 endif
 
 if HAVE_AVXVNNI
 noinst_LTLIBRARIES += libavxvnni.la
 libcore_la_LIBADD += libavxvnni.la
 libavxvnni_la_CFLAGS = $(AM_CFLAGS) $(AVXVNNI_CFLAGS)
-libavxvnni_la_SOURCES = src/micro/x86/int8_avxvnni.c
+libavxvnni_la_SOURCES = src/micro/x86/codebook_q8_avxvnni.c src/micro/x86/int8_avxvnni.c
 endif
 
 if HAVE_AVX512
 noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
-libavx512_la_SOURCES = src/micro/x86/vector_avx512.h src/micro/x86/epilogue_avx512.c \
-	src/micro/x86/int8_avx512.c
+libavx512_la_SOURCES = \
+	src/micro/x86/codebook_avx512.c src/micro/x86/codebook_q8_avx512.c \
+	src/micro/x86/epilogue_avx512.c src/micro/x86/int8_avx512.c src/micro/x86/lut_avx512.c \
+	src/micro/x86/lut_dense_avx512.c src/micro/x86/sparse_avx512.c src/micro/x86/xnor_avx512.c
 endif
 
 if HAVE_AVX512VNNI
 noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
-libavx512vnni_la_SOURCES = src/micro/x86/int8_avx512vnni.c
+libavx512vnni_la_SOURCES = src/micro/x86/codebook_q8_avx512vnni.c src/micro/x86/int8_avx512vnni.c
 endif
 
 if HAVE_AVX512VBMI
 noinst_LTLIBRARIES += libavx512vbmi.la
 libcore_la_LIBADD += libavx512vbmi.la
 libavx512vbmi_la_CFLAGS = $(AM_CFLAGS) $(AVX512VBMI_CFLAGS)
-libavx512vbmi_la_SOURCES =
+libavx512vbmi_la_SOURCES = src/micro/x86/xnor_avx512vbmi.c
 endif
 
 if HAVE_AMX
@@ -102,15 +125,17 @@ if HAVE_NEON
 noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
-libneon_la_SOURCES = src/micro/arm/vector_neon.h src/micro/arm/epilogue_neon.c \
-	src/micro/arm/int8_neon.c
+libneon_la_SOURCES = \
+	src/micro/arm/codebook_neon.c src/micro/arm/codebook_q8_neon.c src/micro/arm/epilogue_neon.c \
+	src/micro/arm/int8_neon.c src/micro/arm/lut_neon.c src/micro/arm/sparse_neon.c \
+	src/micro/arm/xnor_neon.c
 endif
 
 if HAVE_DOTPROD
 noinst_LTLIBRARIES += libdotprod.la
 libcore_la_LIBADD += libdotprod.la
 libdotprod_la_CFLAGS = $(AM_CFLAGS) $(DOTPROD_CFLAGS)
-libdotprod_la_SOURCES = src/micro/arm/int8_sdot.h src/micro/arm/int8_dotprod.c
+libdotprod_la_SOURCES = src/micro/arm/codebook_q8_dotprod.c src/micro/arm/int8_dotprod.c
 endif
 
 if HAVE_I8MM
@@ -122,8 +147,10 @@ endif
 
 ## What is installed. Each library is complete in itself.
 
-libface_la_SOURCES = src/aocl/abi.c src/aocl/aocl.h src/aocl/batch.c src/aocl/gemm.c \
-	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/reorder.c src/aocl/settings.c src/aocl/symbols.c
+libface_la_SOURCES = \
+	src/aocl/abi.c src/aocl/aocl.h src/aocl/batch.c src/aocl/bf16s4.c src/aocl/gemm.c \
+	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/reorder.c src/aocl/settings.c \
+	src/aocl/symbols.c
 
 LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
@@ -153,8 +180,10 @@ uninstall-hook:
 
 bin_PROGRAMS = narrowblas-bench
 dist_man_MANS = bench/narrowblas-bench.1
-narrowblas_bench_SOURCES = bench/bench.h bench/blas.c bench/blas.h bench/data.c bench/limits.c \
-	bench/main.c bench/measure.c bench/options.c bench/report.c bench/verify.c bench/int8.c
+narrowblas_bench_SOURCES = \
+	bench/bench.h bench/blas.c bench/blas.h bench/codebook.c bench/data.c bench/int8.c \
+	bench/limits.c bench/lut.c bench/main.c bench/measure.c bench/options.c bench/report.c \
+	bench/sparse.c bench/verify.c bench/xnor.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
@@ -166,21 +195,24 @@ endif
 
 LDADD = libnarrowblas.la -lm
 noinst_HEADERS = examples/must.h
-noinst_PROGRAMS = examples/first examples/linear
+noinst_PROGRAMS = examples/first examples/linear examples/nf4
 
 if HAVE_ZLIB
 noinst_LTLIBRARIES += examples/libfashion.la
 examples_libfashion_la_SOURCES = examples/fashion.c examples/fashion.h
 examples_libfashion_la_CFLAGS = $(AM_CFLAGS) $(ZLIB_CFLAGS)
 examples_libfashion_la_LIBADD = $(ZLIB_LIBS)
-noinst_PROGRAMS += examples/knn
+noinst_PROGRAMS += examples/knn examples/lut examples/wavernn
 examples_knn_LDADD = examples/libfashion.la $(LDADD)
+examples_lut_LDADD = examples/libfashion.la $(LDADD)
+examples_wavernn_CFLAGS = $(AM_CFLAGS) $(ZLIB_CFLAGS)
+examples_wavernn_LDADD = $(LDADD) $(ZLIB_LIBS)
 endif
 
 ## Tests
 
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
-dist_check_SCRIPTS = test/bench.sh test/examples.sh test/installed.sh
+dist_check_SCRIPTS = test/bench.sh test/examples.sh test/installed.sh test/wavernn.sh
 EXTRA_DIST += test/common.sh test/outside
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
@@ -194,12 +226,34 @@ test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
 TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
 
-check_PROGRAMS = test/int8 test/epilogue test/aocl test/threads
+check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
+	test/threads
 
 test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
 test_int8_LDFLAGS = $(TEST_LINK)
 test_int8_LDADD = test/libharness.la
+
+test_xnor_SOURCES = test/xnor.c test/xnor.h test/xnor_bits.c test/xnor_conv.c
+test_xnor_CFLAGS = $(TEST_CFLAGS)
+test_xnor_LDFLAGS = $(TEST_LINK)
+test_xnor_LDADD = test/libharness.la
+
+test_lut_SOURCES = test/lut.c test/lut.h test/lut_chain.c test/lut_weights.c
+test_lut_CFLAGS = $(TEST_CFLAGS)
+test_lut_LDFLAGS = $(TEST_LINK)
+test_lut_LDADD = test/libharness.la
+
+test_codebook_SOURCES = test/codebook.c test/codebook.h test/codebook_bf16s4.c \
+	test/codebook_weights.c
+test_codebook_CFLAGS = $(TEST_CFLAGS)
+test_codebook_LDFLAGS = $(TEST_LINK)
+test_codebook_LDADD = test/libharness.la
+
+test_sparse_SOURCES = test/sparse.c test/sparse.h test/sparse_gru.c test/sparse_weights.c
+test_sparse_CFLAGS = $(TEST_CFLAGS)
+test_sparse_LDFLAGS = $(TEST_LINK)
+test_sparse_LDADD = test/libharness.la
 
 test_epilogue_CFLAGS = $(TEST_CFLAGS)
 test_epilogue_LDFLAGS = $(TEST_LINK)
@@ -261,11 +315,3 @@ list-tests:
 
 distclean-local:
 	rm -rf emulation
-
-include mk/xnor.am
-
-include mk/lut.am
-
-include mk/codebook.am
-
-include mk/sparse.am
