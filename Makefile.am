@@ -213,7 +213,7 @@ endif
 
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 dist_check_SCRIPTS = test/bench.sh test/examples.sh test/installed.sh test/wavernn.sh
-EXTRA_DIST += test/common.sh test/outside
+EXTRA_DIST += test/buffers test/common.sh test/outside
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
 if HAVE_CMOCKA
@@ -227,7 +227,7 @@ TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -W
 TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
 
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
-	test/threads
+	test/stored test/threads
 
 test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
@@ -263,6 +263,10 @@ test_aocl_SOURCES = test/aocl.c test/aocl_post_ops.c test/aocl.h src/aocl/standi
 test_aocl_CFLAGS = $(TEST_CFLAGS)
 test_aocl_LDFLAGS = $(TEST_LINK)
 test_aocl_LDADD = test/libharness.la
+
+test_stored_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'
+test_stored_LDFLAGS = $(TEST_LINK)
+test_stored_LDADD = test/libharness.la
 
 test_threads_CFLAGS = $(TEST_CFLAGS)
 test_threads_LDFLAGS = $(TEST_LINK)
