@@ -160,7 +160,7 @@ static void time_round(runner *r, double seconds)
 static void time_all(const op *o, const settings *s, runner *runners, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        runners[i].row.seconds = INFINITY;
+        runners[i].row.seconds = HUGE_VAL;
         runners[i].batch = 1;
     }
     /* Each library's idle threads spin for a while, and would slow the next one's short round. */

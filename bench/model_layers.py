@@ -26,6 +26,7 @@ from safetensors.numpy import load_file
 
 Floats = NDArray[np.float32]
 Call = Callable[[], object]
+Config = dict[str, Any]
 
 ROW_MAJOR, NO_TRANS, TRANS, F16, F32 = 101, 111, 112, 5, 7
 ROWS, GROUP = 128, 64
@@ -68,10 +69,10 @@ class Quantisation(ctypes.Structure):
     )
 
 
-def bind(function: Any, *arguments: Any) -> Call:
+def bind(function: Callable[..., object], *arguments: object) -> Call:
     """Converts the arguments once, so that timing leaves that out, and keeps them alive."""
 
-    def convert(x: Any) -> Any:
+    def convert(x: object) -> object:
         if isinstance(x, np.ndarray):
             return x.ctypes.data_as(c_void_p)
         if isinstance(x, ctypes.Structure):
@@ -87,11 +88,11 @@ def load_narrowblas(path: str) -> Callable[..., Call]:
     library = ctypes.CDLL(path)
     library.nbl_status_message.restype = ctypes.c_char_p
 
-    def check(status: Any, function: Any, arguments: Any) -> Any:
+    def check(status: int, *_: object) -> None:
         if status:
             raise RuntimeError(library.nbl_status_message(status).decode())
 
-    def call(name: str, *arguments: Any) -> Call:
+    def call(name: str, *arguments: object) -> Call:
         function = getattr(library, "nbl_" + name)
         function.errcheck = check
         return bind(function, *arguments)
@@ -198,15 +199,15 @@ def word_pieces(vocabulary: Path) -> list[int]:
     return [ids[piece] for piece in [*pieces[: ROWS - 1], "[SEP]"]]
 
 
-def bert_inputs(folder: Path, config: Any, tensors: dict[str, Floats]) -> dict[str, Floats]:
+def bert_inputs(folder: Path, config: Config, tensors: dict[str, Floats]) -> dict[str, Floats]:
     """Runs the encoder on TEXT, and returns what each linear layer was given."""
     inputs = {}
 
-    def linear(name: str, x: Any) -> Any:
+    def linear(name: str, x: NDArray[Any]) -> NDArray[Any]:
         inputs[name + ".weight"] = np.ascontiguousarray(x, np.float32)
         return x @ tensors[name + ".weight"].T + tensors[name + ".bias"]
 
-    def norm(name: str, x: Any) -> Any:
+    def norm(name: str, x: NDArray[Any]) -> NDArray[Any]:
         x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-12)
         gain, bias = ("weight", "bias") if name + ".bias" in tensors else ("gamma", "beta")
         return x * tensors[f"{name}.{gain}"] + tensors[f"{name}.{bias}"]

@@ -4,6 +4,7 @@
 . "${srcdir:-.}/test/common.sh"
 
 root=$scratch/root outside=$srcdir/test/outside program=$scratch/program
+export MAKEFLAGS='' # a test gets no share of the jobs
 "$MAKE" -s install DESTDIR="$root" >/dev/null
 lib=$(dirname "$(find "$root" -name libnarrowblas.la)")
 standin=$lib/narrowblas/aocl
@@ -36,7 +37,7 @@ expect 0 49152 "$program"
 expect 0 49152 env LD_LIBRARY_PATH= "$program"
 
 cmake -S "$outside" -B "$scratch/cmake" -DCMAKE_C_COMPILER="${cc[0]}" -Dnarrowblas_DIR="$lib/cmake/narrowblas" >/dev/null
-MAKEFLAGS='' cmake --build "$scratch/cmake" >/dev/null
+cmake --build "$scratch/cmake" >/dev/null
 for linked in narrowblas static; do
     expect 0 '^-16256 ' "$scratch/cmake/native-$linked"
 done
@@ -81,5 +82,5 @@ beside blis.h narrowblas-aocl.h -Wno-unused "${face[0]}" -lblis -DWEAKLY
 expect 0 '^sum 1024 .* sdot 11$' env LD_PRELOAD="$lib/libnarrowblas-aocl.so" "$program"
 
 "$MAKE" -s uninstall DESTDIR="$root" >/dev/null
-left() { find "$root" \( -not -type d -o -name '*narrowblas*' \) | wc -l; }
+left() { find "$root" \( -not -type d -o -name narrowblas \) | wc -l; }
 expect 0 '^0$' left

@@ -79,21 +79,18 @@ nbl_status nbl_chain_lut(const nbl_lut_layer *layers, size_t count, void *buffer
 
 typedef struct batch {
     const nbl_lut_chain *chain;
-    size_t m;
     const char *a;
     size_t lda;
     char *c;
-    size_t ldc, shares;
+    size_t ldc;
 } batch;
 
-static void run_share(void *argument, size_t index)
+static void run_rows(void *argument, size_t top, size_t bottom)
 {
     const batch *const b = argument;
     const nbl_lut_kernel *const kernel = b->chain->kernel;
-    const size_t top = nbl_share(b->m, MANY_ROWS, index, b->shares),
-                 rows = nbl_share(b->m, MANY_ROWS, index + 1, b->shares) - top;
-    if (rows)
-        kernel->run_chain(b->chain, rows, b->a + top * b->lda, b->lda, b->c + top * b->ldc, b->ldc);
+    kernel->run_chain(b->chain, bottom - top, b->a + top * b->lda, b->lda, b->c + top * b->ldc,
+                      b->ldc);
 }
 
 /* The checks and threads that any call gets. */
@@ -111,14 +108,9 @@ NBL_NOINLINE nbl_status run_batch(const nbl_lut_chain *chain, size_t m, const vo
     size_t lines = 0;
     for (size_t i = 0; i < chain->count; i++)
         lines += m * chain->layers[i][NBL_LUT_LINES] * chain->layers[i][NBL_LUT_GROUPS];
-    batch b = {chain,
-               m,
-               a,
-               lda,
-               c,
-               ldc,
-               nbl_threads_for((double)lines / kernel->lines_per_ns, nbl_get_num_threads())};
-    nbl_parallel(run_share, &b, b.shares);
+    nbl_parallel_ranges(
+        run_rows, &(batch){chain, a, lda, c, ldc}, m, MANY_ROWS,
+        nbl_threads_for((double)lines / kernel->lines_per_ns, nbl_get_num_threads()));
     return NBL_OK;
 }
 
