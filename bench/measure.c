@@ -167,7 +167,7 @@ static void time_all(const op *o, const settings *s, runner *runners, size_t cou
     const size_t rounds = s->threads > 1 ? 1 : ROUNDS;
     for (size_t round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++) {
-            report_progress(o, runners[0].trial->shape,
+            report_progress(o, runners[i].trial->shape,
                             runners[i].row.impl ? runners[i].row.impl : "limit");
             time_round(&runners[i], s->seconds / (double)rounds);
         }

@@ -174,7 +174,7 @@ void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, size_t f
                            int8_t *payload)
 {
     enum { SIDE = NBL_INT8_STRIP };
-    int8_t square[SIDE * SIDE];
+    int8_t square[SIDE * SIDE] = {0};
     const nbl_matrix widened = {(const char *)square, SIDE, b.transposed};
     for (size_t p = 0; p < layout->k; p += SIDE)
         for (size_t j = first, columns; j < last; j += columns) {
