@@ -60,7 +60,8 @@ libcore_la_SOURCES = \
 
 if ON_X86
 libcore_la_SOURCES += \
-	src/micro/x86/detect.c src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_sign_body.h \
+	src/micro/x86/detect.c src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_avx512vnni.h \
+	src/micro/x86/int8_sign_body.h \
 	src/micro/x86/lut_dense_body.h src/micro/x86/vector_avx2.h src/micro/x86/vector_avx512.h \
 	src/micro/x86/xnor_avx512.h
 else
@@ -104,7 +105,8 @@ if HAVE_AVX512VNNI
 noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
-libavx512vnni_la_SOURCES = src/micro/x86/codebook_q8_avx512vnni.c src/micro/x86/int8_avx512vnni.c
+libavx512vnni_la_SOURCES = src/micro/x86/codebook_q8_avx512vnni.c src/micro/x86/int8_avx512vnni.c \
+	src/micro/x86/int8_flipping_avx512vnni.c
 endif
 
 if HAVE_AVX512VBMI
@@ -294,7 +296,6 @@ test_fuzz_aocl_SOURCES = test/fuzz/aocl.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_aocl_CFLAGS = $(FUZZ_CFLAGS)
 test_fuzz_aocl_LDADD = libface.la libcore.la
 
-.PHONY: fuzz
 fuzz: $(FUZZ_TARGETS)
 	for target in $(FUZZ_TARGETS); do $$target -verbosity=0 -close_fd_mask=2 $(FUZZ_FLAGS) || exit; done
 endif
@@ -302,7 +303,7 @@ endif
 EXTRA_DIST += test/emulate test/bochs
 EMULATED = nehalem,sandybridge,noavx,a53,n1,v1,skylake,icelake
 
-.PHONY: check-programs check-emulated list-tests
+.PHONY: fuzz check-programs check-emulated list-tests
 
 # Only the CMocka programs, for builds that an outside program could not link with.
 check-programs:

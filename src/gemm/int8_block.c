@@ -21,6 +21,7 @@ typedef struct workspace {
 /* Rows [p, p + depth) of k, within group g, which is [top, bottom). */
 typedef struct slice {
     size_t g, top, bottom, p, depth;
+    bool in_place; /* A is read where it lies */
 } slice;
 
 static size_t take(size_t *used, size_t bytes)
@@ -106,9 +107,10 @@ static void prepare_a(const workspace *w, slice s)
             nbl_transpose(1, s.depth, rows, a.data, a.stride, w->staged, s.depth);
             a = (nbl_matrix){w->staged, s.depth, false};
         }
-        pr->kernel->prepare(rows, s.depth, a.data, a.stride,
-                            pr->a_type == pr->kernel->a_type ? 0 : 0x80, w->prepared + i * stride,
-                            stride);
+        if (!s.in_place)
+            pr->kernel->prepare(rows, s.depth, a.data, a.stride,
+                                pr->a_type == pr->kernel->a_type ? 0 : 0x80,
+                                w->prepared + i * stride, stride);
         for (size_t r = 0; pr->quantisation.b_zero.data && r < rows; r++)
             w->row_sums[i + r] = (s.p == s.top ? 0 : w->row_sums[i + r]) +
                                  sum_bytes(a.data + r * a.stride, s.depth, pr->a_type);
@@ -226,6 +228,10 @@ static void multiply_slice(const workspace *w, slice s)
                             .quads = nbl_ceil_div(s.depth, QUAD),
                             .a = w->prepared,
                             .a_stride = nbl_int8_prepared_stride(pr->kernel, s.depth)};
+    if (s.in_place) {
+        strip.a = nbl_element(pr->a, at.row, s.p, 1);
+        strip.a_stride = pr->a.stride;
+    }
     for (size_t j = 0, columns; j < at.columns; j += columns) {
         columns = nbl_int8_strip_columns(pr->layout.n, at.column + j);
         strip.width = nbl_round_up(columns, COLUMNS);
@@ -242,10 +248,17 @@ static void multiply_slice(const workspace *w, slice s)
                 store_16(sums + c, (u8x16)((u32x4)load_16(sums + c) * (0 - offset)));
             strip.start = sums;
         }
-        pr->kernel->multiply(&strip);
+        (s.in_place ? pr->kernel->in_place[offset != 0] : pr->kernel->multiply)(&strip);
         if (pr->elementwise && s.p + s.depth == s.bottom)
             finish_group(w, s, j, columns, &strip);
     }
+}
+
+/* A copy of A that serves only one strip costs up to a quarter of the time. */
+static bool suits_in_place(const nbl_int8_problem *pr, nbl_rect at, size_t depth)
+{
+    return at.columns <= STRIP && !pr->a.transposed && depth % QUAD == 0 &&
+           pr->kernel->in_place[pr->a_type != pr->kernel->a_type];
 }
 
 static void sum_group(const workspace *w, slice s, size_t deepest)
@@ -263,6 +276,7 @@ static void sum_group(const workspace *w, slice s, size_t deepest)
         s.depth = left <= deepest
                       ? left
                       : nbl_round_up(nbl_ceil_div(left, nbl_ceil_div(left, deepest)), NBL_LINE);
+        s.in_place = suits_in_place(pr, at, s.depth);
         prepare_a(w, s);
         multiply_slice(w, s);
     }

@@ -36,6 +36,10 @@ nbl_status nbl_check_isa(void);
 /* Bytes of data cache at level 1 or 2, for one core. */
 size_t nbl_cache_size(int level);
 
+/* Whether one prefetched stream draws more from memory than several. On Zen 5 it draws up to 1.5
+ * times as much; on Zen 3 it is the other way round. */
+bool nbl_prefers_one_stream(void);
+
 typedef struct nbl_isa {
     const char *name;
     uint32_t feature; /* what it adds */
@@ -49,6 +53,7 @@ extern const nbl_isa nbl_isas[];
 typedef struct nbl_cpu {
     uint32_t features;
     size_t l1, l2; /* 0 if unknown */
+    bool one_stream;
 } nbl_cpu;
 
 nbl_cpu nbl_detect_cpu(void);

@@ -40,6 +40,9 @@ typedef struct nbl_int8_kernel {
      * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
     void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
                       size_t stride, uint8_t flip, uint32_t *sums);
+    /* Optional: multiply() for whole quads of an A that is not prepared, of `a_type` and then of
+     * the other type. */
+    void (*in_place[2])(const nbl_int8_strip *strip);
 } nbl_int8_kernel;
 
 /* What is added to a value of this type to make it the kernel's type of A. */

@@ -31,13 +31,17 @@ typedef struct pass {
     size_t pace; /* how far `ahead` moves with each quad */
 } pass;
 
-/* Adds the pass's products to rows x vectors sums, and moves `ahead` on. */
+/* A small tile would wait for its own sums, so it may spread its quads over two sets of them. */
+NBL_INLINE size_t sets_of_sums(size_t count) { return 4 * count <= ACCUMULATORS ? 2 : 1; }
+
+/* Adds the pass's products to sets of rows x vectors sums, and moves `ahead` on. */
 NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const nbl_int8_strip *s,
                          pass *p, fetching how);
 
-NBL_INLINE uintptr_t look_ahead(uintptr_t ahead, size_t pace, fetching how)
+NBL_INLINE uintptr_t look_ahead(uintptr_t ahead, size_t pace, size_t vectors, fetching how)
 {
-    const size_t lines = how == MANY_PASSES ? 1 : QUAD * NBL_INT8_STRIP / NBL_LINE;
+    const size_t lines =
+        how == MANY_PASSES ? 1 : nbl_max(vectors, WIDEST) * VECTOR_BYTES / NBL_LINE;
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
         prefetch(ahead + line * NBL_LINE);
@@ -55,7 +59,9 @@ NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
         vu32 row[WIDEST];
         NBL_UNROLL
         for (size_t v = 0; v < vectors; v++)
-            row[v] = total(sums[i * vectors + v]);
+            row[v] = total(sums[i * vectors + v]) + (sets_of_sums(rows * vectors) > 1
+                                                         ? total(sums[(rows + i) * vectors + v])
+                                                         : (vu32){0});
         if (PLANES > 1 && p->first) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
@@ -92,7 +98,7 @@ NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_
     for (; count; count--) {
         accumulator sums[ACCUMULATORS];
         NBL_UNROLL
-        for (size_t i = 0; i < rows * vectors; i++)
+        for (size_t i = 0; i < sets_of_sums(rows * vectors) * rows * vectors; i++)
             sums[i] = (accumulator){0};
         sum_tile(sums, rows, vectors, s, &t, how);
         store_tile(sums, rows, vectors, s, &t);
@@ -165,14 +171,14 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
 static void multiply(const nbl_int8_strip *s)
 {
     const size_t b_stride = QUAD * s->width, plane = nbl_round_up(QUAD * s->quads, NBL_LINE);
-    enum {
-        LONG_STRIP = 16 << 10
-    }; /* bytes; the hardware never finds the streams of a shorter one */
+    /* In bytes. The hardware never finds the streams of a shorter one. */
+    enum { LONG_STRIP = 16 << 10, AHEAD = 4 << 10 };
     const size_t passes = count_passes(s);
     pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, s->start, s->quads, plane, true,
               s->next, nbl_ceil_div(b_stride, passes)};
     if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
-        stream(s, &p);
+        p.ahead = (uintptr_t)s->b + AHEAD;
+        (nbl_prefers_one_stream() ? few_passes : stream)(s, &p);
         return;
     }
     /* With few passes, the next slice arrives before this one is done with. */
@@ -190,10 +196,14 @@ static void multiply(const nbl_int8_strip *s)
     }
 }
 
-#define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns)                                   \
+/* The last arguments are `in_place`. */
+#define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns, ...)                              \
     {                                                                                              \
         {name, needs, min_m}, MR, PLANES, a_type, products_per_ns, prepare, multiply, sum_columns, \
-            dot_lines                                                                              \
+            dot_lines,                                                                             \
+        {                                                                                          \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
     }
 
 #endif

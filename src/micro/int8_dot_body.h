@@ -28,29 +28,32 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
     const size_t a_stride = s->a_stride, b_stride = QUAD * s->width, plane = p->plane;
     const char *a = p->a, *const end = a + QUAD * p->quads;
     const int8_t *b = p->b;
-    /* Several streams draw more from memory than one: 1.5 times as much on Zen 3, where software
-     * prefetches add nothing to them. Skewed, they do not all reach a new page at once. */
+    const size_t count = rows * vectors, sets = sets_of_sums(count);
+    /* Software prefetches add nothing to these streams. Skewed, they do not all reach a new page at
+     * once. */
     if (how == STREAMING) {
         enum { STREAMS = 4, SKEW = 3 };
         const size_t part = p->quads / STREAMS - SKEW;
         for (size_t q = 0; q < part; q++, a += QUAD, b += b_stride) {
             NBL_UNROLL
             for (size_t i = 0; i < STREAMS; i++)
-                step(sums, rows, vectors, a + i * part * QUAD, a_stride, plane,
+                step(sums + i % sets * count, rows, vectors, a + i * part * QUAD, a_stride, plane,
                      b + i * part * b_stride);
         }
         a += (STREAMS - 1) * part * QUAD;
         b += (STREAMS - 1) * part * b_stride;
     }
     /* A small tile takes several quads at a time, to share the loop's own instructions. */
-    const size_t unrolled = rows == 1 ? WIDEST / vectors : 1, pace = unrolled * p->pace;
+    const size_t unrolled = nbl_max(rows == 1 ? WIDEST / vectors : 1, sets),
+                 pace = unrolled * p->pace;
     uintptr_t ahead = p->ahead;
     for (; how != STREAMING && a + (unrolled - 1) * QUAD < end;
          a += unrolled * QUAD, b += unrolled * b_stride) {
-        ahead = look_ahead(ahead, pace, how);
+        ahead = look_ahead(ahead, pace, unrolled * vectors, how);
         NBL_UNROLL
         for (size_t i = 0; i < unrolled; i++)
-            step(sums, rows, vectors, a + i * QUAD, a_stride, plane, b + i * b_stride);
+            step(sums + i % sets * count, rows, vectors, a + i * QUAD, a_stride, plane,
+                 b + i * b_stride);
     }
     p->ahead = ahead;
     for (; (how == STREAMING || unrolled > 1) && a < end; a += QUAD, b += b_stride)

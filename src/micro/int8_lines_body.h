@@ -40,8 +40,8 @@ NBL_INLINE void dot_some_lines(size_t count, size_t depth, const char *a, const 
         sums[i] = sum_lanes(total(partial[i])) + (uint32_t)nbl_load_s32(a + PLANES * plane);
 }
 
-static void dot_lines(size_t count, size_t depth, const char *a, const char *lines, size_t stride,
-                      uint8_t flip, uint32_t *sums)
+static NBL_UNUSED void dot_lines(size_t count, size_t depth, const char *a, const char *lines,
+                                 size_t stride, uint8_t flip, uint32_t *sums)
 {
     size_t i = 0;
     for (; i + 4 <= count; i += 4)

@@ -39,8 +39,8 @@ NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
     memcpy(to + PLANES * plane, &start, sizeof start);
 }
 
-static void prepare(size_t rows, size_t depth, const char *a, size_t stride, uint8_t flip,
-                    char *prepared, size_t prepared_stride)
+static NBL_UNUSED void prepare(size_t rows, size_t depth, const char *a, size_t stride,
+                               uint8_t flip, char *prepared, size_t prepared_stride)
 {
     for (size_t i = 0; i < rows; i++)
         if (flip)

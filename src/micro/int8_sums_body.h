@@ -30,7 +30,7 @@ NBL_INLINE void sum_vectors(const int8_t *b, size_t stride, size_t quads, size_t
         store_u32(sums + v * LANES, load_u32(sums + v * LANES) + byte_totals(partial[v]));
 }
 
-static void sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums)
+static NBL_UNUSED void sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums)
 {
     for (size_t q = 0; q < quads; q += SUMMED_QUADS) {
         const int8_t *const b = strip + q * QUAD * width;

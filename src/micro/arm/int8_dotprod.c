@@ -8,4 +8,4 @@ enum { MR = 6, ACCUMULATORS = 24 };
 #include "micro/int8_dot_body.h"
 
 const nbl_int8_kernel nbl_int8_dotprod =
-    INT8_KERNEL("dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 0, NBL_S8, 80);
+    INT8_KERNEL("dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 0, NBL_S8, 80, multiply);

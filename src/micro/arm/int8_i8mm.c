@@ -55,7 +55,7 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
     const int8_t *b = p->b;
     for (size_t q = p->quads / 2; q; q--, a += 2 * QUAD, b += 2 * b_stride) {
         if (how != STREAMING)
-            p->ahead = look_ahead(look_ahead(p->ahead, p->pace, how), p->pace, how);
+            p->ahead = look_ahead(look_ahead(p->ahead, p->pace, WIDEST, how), p->pace, WIDEST, how);
         step(sums, rows, vectors, a, a_stride, b, b_stride);
     }
     NBL_UNROLL
@@ -77,4 +77,4 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
 
 /* With fewer than four rows the zips cost what smmla saves. */
 const nbl_int8_kernel nbl_int8_i8mm =
-    INT8_KERNEL("i8mm", NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, 4, NBL_S8, 120);
+    INT8_KERNEL("i8mm", NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, 4, NBL_S8, 120, NULL);

@@ -45,4 +45,4 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return (vu32)vpaddlq_s16((int16x8_t)
 
 #include "micro/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_neon = INT8_KERNEL("neon", NBL_CPU_NEON, 0, NBL_S8, 15);
+const nbl_int8_kernel nbl_int8_neon = INT8_KERNEL("neon", NBL_CPU_NEON, 0, NBL_S8, 15, NULL);

@@ -48,4 +48,4 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
 #include "micro/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_portable = INT8_KERNEL("portable", 0, 0, NBL_S8, 15);
+const nbl_int8_kernel nbl_int8_portable = INT8_KERNEL("portable", 0, 0, NBL_S8, 15, NULL);

@@ -75,7 +75,17 @@ static size_t cache_size(uint32_t level)
     return 0;
 }
 
-nbl_cpu nbl_detect_cpu(void) { return (nbl_cpu){detect_features(), cache_size(1), cache_size(2)}; }
+static bool is_zen5_or_later(void)
+{
+    const uint32_t signature = cpuid(1, 0).eax;
+    const uint32_t family = (signature >> 8 & 15) + (signature >> 20 & 255);
+    return cpuid(0, 0).ebx == signature_AMD_ebx && family >= 0x1a;
+}
+
+nbl_cpu nbl_detect_cpu(void)
+{
+    return (nbl_cpu){detect_features(), cache_size(1), cache_size(2), is_zen5_or_later()};
+}
 
 /* Leave to use AMX enlarges every signal frame in the process, so it is asked for only when a
  * kernel is about to need it. */

@@ -16,4 +16,4 @@ NBL_INLINE vu32 add_pairs(vs16 v)
 
 #include "micro/x86/int8_sign_body.h"
 
-const nbl_int8_kernel nbl_int8_avx2 = INT8_KERNEL("avx2", NBL_CPU_AVX2, 0, NBL_S8, 90);
+const nbl_int8_kernel nbl_int8_avx2 = INT8_KERNEL("avx2", NBL_CPU_AVX2, 0, NBL_S8, 90, NULL);

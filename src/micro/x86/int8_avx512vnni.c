@@ -1,23 +1,9 @@
-/* vpdpbusd adds four u8 x s8 products to each lane, wrapping and never saturating. A tile is 6 rows
- * by 64 columns: 24 accumulators, 4 vectors of B and one of A. */
-#include "micro/x86/vector_avx512.h"
-
-enum { MR = 6, ACCUMULATORS = 24 };
+#include "micro/x86/int8_avx512vnni.h"
 
 NBL_INLINE vu8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vu8)broadcast_u32(a); }
-
-NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
-{
-    /* Around the intrinsic, gcc 12 copies every accumulator to another register and back. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
-
-NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_vectors(sum, a, b); }
-
-#include "micro/int8_native_body.h"
 
 #include "micro/int8_dot_body.h"
 
 const nbl_int8_kernel nbl_int8_avx512vnni =
-    INT8_KERNEL("avx512vnni", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI, 0, NBL_U8, 300);
+    INT8_KERNEL("avx512vnni", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI, 0, NBL_U8, 450, multiply,
+                nbl_int8_avx512vnni_flipping);

@@ -33,7 +33,7 @@ enum {
     LONG_STRIP = 64 << 10,
     LONG_FOR_ONE_ROW = 16 << 10,
     WAITING_ROWS = 16,
-    AHEAD = 6 << 10
+    AHEAD = 4 << 10
 };
 _Static_assert(RUN * 2 * 128 * ((1 << NBL_LUT_MAX_BITS) - 1) <= INT16_MAX, "a run fits 16 bits");
 
@@ -44,7 +44,7 @@ typedef struct run {
     size_t apart; /* quads from one stream to the next */
     bool fetch;
     uintptr_t ahead;
-    size_t share; /* bytes from `ahead` that each pair of rows is to prefetch */
+    size_t share; /* bytes from `ahead` that each tile of rows is to prefetch */
 } run;
 
 /* Both rows are multiplied before either is added, which is a tenth faster on Zen 3. */
@@ -88,7 +88,7 @@ NBL_INLINE void sum_patch(vu32 *sums, size_t rows, size_t vectors, run r, size_t
             __asm__ volatile("" : "+r"(r.a), "+r"(r.b));
         NBL_UNROLL
         for (size_t at = 0; at < vectors * VECTOR_BYTES; at += NBL_LINE)
-            if (r.fetch && rows == 2)
+            if (r.fetch)
                 prefetch(r.ahead + q * vectors * VECTOR_BYTES + at);
         add_quad(pairs, rows, vectors, r, q % STEPS, q == 0);
     }
@@ -110,7 +110,7 @@ NBL_INLINE void sum_rows(vu32 *sums, size_t rows, size_t vectors, run r, size_t 
 NBL_INLINE void sum_run(vu32 *sums, const nbl_int8_strip *s, size_t width, size_t first,
                         size_t quads, size_t apart, bool fetch)
 {
-    const size_t share = fetch && s->rows > 1 ? RUN * QUAD * width / (s->rows / 2) : 0;
+    const size_t share = fetch ? RUN * QUAD * width / ((s->rows + 1) / 2) : 0;
     run r = {s->a + QUAD * first,
              s->b + QUAD * width * first,
              s->a_stride,
@@ -138,7 +138,8 @@ NBL_INLINE void multiply_as(const nbl_int8_strip *restrict s, size_t width)
     /* An odd count of runs keeps the streams from all reaching a new page at once. */
     const size_t runs = s->quads / RUN;
     const bool in_order = s->rows <= WAITING_ROWS &&
-                          QUAD * width * s->quads < (s->rows > 1 ? LONG_STRIP : LONG_FOR_ONE_ROW);
+                          (nbl_prefers_one_stream() ||
+                           QUAD * width * s->quads < (s->rows > 1 ? LONG_STRIP : LONG_FOR_ONE_ROW));
     const size_t part = in_order ? 0 : (runs < 16 ? runs : (runs - 1) | 1) * STEPS;
     for (size_t q = 0; q < part; q += STEPS)
         sum_run(sums, s, width, q, RUN, part, false);
@@ -160,9 +161,10 @@ static void multiply(const nbl_int8_strip *s)
             multiply_as(s, width);
 }
 
-#define DENSE_KERNEL(name, needs, products_per_ns)                                                 \
+#define DENSE_KERNEL(name, needs, rate)                                                            \
     {                                                                                              \
-        {name, needs, 0}, 1, PLANES, NBL_U8, products_per_ns, NULL, multiply, NULL, dot_lines      \
+        .kernel = {name, needs, 0}, .mr = 1, .planes = PLANES, .a_type = NBL_U8,                   \
+        .products_per_ns = (rate), .multiply = multiply, .dot_lines = dot_lines                    \
     }
 
 #endif
