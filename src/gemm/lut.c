@@ -141,7 +141,8 @@ nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, s
     const size_t threads = nbl_get_num_threads();
     nbl_product product = {.m = m,
                            .n = n,
-                           .mr = 8, /* transposed bits are cut between bytes */
+                           /* Transposed bits are cut between bytes. */
+                           .mr = problem.dense && !problem.a.transposed ? problem.dense->mr : 8,
                            .nr = problem.width,
                            .nanoseconds = problem.dense
                                               ? dense_nanoseconds(problem.dense, b, m + 1)

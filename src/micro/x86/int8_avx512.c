@@ -16,4 +16,4 @@ NBL_INLINE vu32 add_pairs(vs16 v)
 
 #include "micro/x86/int8_sign_body.h"
 
-const nbl_int8_kernel nbl_int8_avx512 = INT8_KERNEL("avx512", NBL_CPU_AVX512, 0, NBL_S8, 90, NULL);
+const nbl_int8_kernel nbl_int8_avx512 = INT8_KERNEL("avx512", NBL_CPU_AVX512, 0, NBL_S8, 210, NULL);

@@ -11,4 +11,4 @@ NBL_INLINE vu32 add_pairs(vs16 v)
 
 #include "micro/x86/lut_dense_body.h"
 
-const nbl_int8_kernel nbl_lut_dense_avx512 = DENSE_KERNEL("avx512", NBL_CPU_AVX512, 170);
+const nbl_int8_kernel nbl_lut_dense_avx512 = DENSE_KERNEL("avx512", NBL_CPU_AVX512, 290);
