@@ -60,7 +60,8 @@ libcore_la_SOURCES = \
 
 if ON_X86
 libcore_la_SOURCES += \
-	src/micro/x86/detect.c src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_avx512vnni.h \
+	src/micro/x86/detect.c src/micro/x86/codebook_avx512.h \
+	src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_avx512vnni.h \
 	src/micro/x86/int8_sign_body.h \
 	src/micro/x86/lut_dense_body.h src/micro/x86/vector_avx2.h src/micro/x86/vector_avx512.h \
 	src/micro/x86/xnor_avx512.h
@@ -113,7 +114,7 @@ if HAVE_AVX512VBMI
 noinst_LTLIBRARIES += libavx512vbmi.la
 libcore_la_LIBADD += libavx512vbmi.la
 libavx512vbmi_la_CFLAGS = $(AM_CFLAGS) $(AVX512VBMI_CFLAGS)
-libavx512vbmi_la_SOURCES = src/micro/x86/xnor_avx512vbmi.c
+libavx512vbmi_la_SOURCES = src/micro/x86/codebook_avx512vbmi.c src/micro/x86/xnor_avx512vbmi.c
 endif
 
 if HAVE_AMX

@@ -23,8 +23,9 @@ static size_t choose_depth(const nbl_codebook_problem *problem, size_t m)
     else if (problem->path == NBL_FUSED)
         deepest = FEW_ROWS_BYTES / (m * sizeof(float));
     else
-        deepest = m <= NBL_Q8_FUSED_ROWS ? FEW_ROWS_BYTES / m / sizeof(nbl_q8_block) * BLOCK
-                                         : NBL_Q8_PANEL_DEPTH;
+        deepest = m <= problem->q8_kernel->fused_rows
+                      ? FEW_ROWS_BYTES / m / sizeof(nbl_q8_block) * BLOCK
+                      : NBL_Q8_PANEL_DEPTH;
     const size_t blocks = nbl_ceil_div(nbl_max(problem->layout.k, 1), BLOCK);
     return nbl_ceil_div(blocks, nbl_ceil_div(blocks, nbl_max(deepest / BLOCK, 1))) * BLOCK;
 }

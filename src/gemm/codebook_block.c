@@ -23,7 +23,7 @@ static size_t prepared_stride(const nbl_codebook_problem *problem)
 static size_t spare_size(const nbl_codebook_problem *problem, size_t rows)
 {
     if (problem->path == NBL_Q8)
-        return rows > NBL_Q8_FUSED_ROWS ? problem->depth * STRIP : 0;
+        return rows > problem->q8_kernel->fused_rows ? problem->depth * STRIP : 0;
     if (problem->path == NBL_PANELS)
         return problem->depth * problem->kernel->nr * sizeof(float);
     return problem->layout.zero_points

@@ -24,15 +24,15 @@ static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_
     return plane_stride < nbl_bit_bytes(first->transposed ? m : k) ? NBL_ERR_STRIDE : NBL_OK;
 }
 
-/* The rows, counting each plane, from which a table repays its building (on Zen 3). Selecting from
- * narrow weights is mostly overhead, so there it pays sooner. */
+/* The rows, counting each plane, from which a table repays its building (on Zen 3 and 5). Selecting
+ * from floats or from narrow weights has more overhead, so there it pays sooner. */
 static size_t table_lines(size_t rows, const nbl_weights *b)
 {
     if (rows >= 288)
         return NBL_LUT_LARGE_TABLE;
-    const size_t fewest = b->type == NBL_S8                          ? 0
-                          : b->n * nbl_type_size(b->type) > NBL_LINE ? 32
-                                                                     : 14;
+    const size_t fewest = b->type == NBL_S8                           ? 0
+                          : b->type == NBL_S16 && 2 * b->n > NBL_LINE ? 32
+                                                                      : 14;
     return rows >= fewest ? NBL_LUT_SMALL_TABLE : 0;
 }
 

@@ -17,7 +17,7 @@ static nbl_status step_rows(size_t m, nbl_gru_row first, nbl_type type, size_t l
     NBL_TRY(check_rows(m, first.width, first.next, type, ldh));
     NBL_TRY(check_rows(m, 3 * first.width, first.recurrent, NBL_S32, ldg));
     NBL_TRY(check_rows(m, 3 * first.width, first.input, NBL_S32, ldg));
-    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, m);
+    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, SIZE_MAX);
     for (size_t i = 0; i < m && first.width; i++) {
         const size_t gates = i * ldg * 4, states = i * ldh * nbl_type_size(type);
         nbl_gru_row row = first;
@@ -62,7 +62,7 @@ nbl_status nbl_add_vectors(size_t count, const void *x, const void *y, nbl_type 
         return NBL_ERR_TOO_LARGE;
     if (count && (!x || !y || !sum))
         return NBL_ERR_NULL;
-    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, 0);
+    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, SIZE_MAX);
     kernel->add(count, x, y, type, sum);
     return NBL_OK;
 }

@@ -1,6 +1,9 @@
 #include "micro/codebook.h"
 
 const nbl_kernel *const nbl_codebook_kernels[] = {
+#ifdef HAVE_AVX512VBMI
+    &nbl_codebook_avx512vbmi.kernel,
+#endif
 #ifdef HAVE_AVX512
     &nbl_codebook_avx512.kernel,
 #endif
@@ -10,7 +13,7 @@ const nbl_kernel *const nbl_codebook_kernels[] = {
 #ifdef HAVE_NEON
     &nbl_codebook_neon.kernel,
 #endif
-    &nbl_codebook_portable.kernel, NULL,
+    &nbl_codebook_portable.kernel,   NULL,
 };
 
 const nbl_kernel *const nbl_codebook_q8_kernels[] = {

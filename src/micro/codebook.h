@@ -85,7 +85,6 @@ typedef struct nbl_q8_block {
 
 enum {
     NBL_Q8_MAX_BITS = 4,
-    NBL_Q8_FUSED_ROWS = 2,
     NBL_Q8_PANEL_DEPTH = 512,
     NBL_Q8_PANEL_STRIDE = NBL_Q8_PANEL_DEPTH / NBL_CODEBOOK_BLOCK * sizeof(nbl_q8_block)
 };
@@ -93,7 +92,7 @@ enum {
 /* The table's first 16 bytes are the levels in -127..127, unless it is linear. */
 typedef struct nbl_codebook_q8_kernel {
     nbl_kernel kernel;
-    size_t mr;
+    size_t mr, fused_rows;
     double products_per_ns;
     void (*quantise)(const char *a, size_t blocks, const nbl_codebook_table *table,
                      nbl_q8_block *to);
@@ -102,7 +101,7 @@ typedef struct nbl_codebook_q8_kernel {
 } nbl_codebook_q8_kernel;
 
 extern const nbl_codebook_kernel nbl_codebook_portable, nbl_codebook_avx2, nbl_codebook_avx512,
-    nbl_codebook_neon;
+    nbl_codebook_avx512vbmi, nbl_codebook_neon;
 extern const nbl_codebook_q8_kernel nbl_codebook_q8_portable, nbl_codebook_q8_avx2,
     nbl_codebook_q8_avxvnni, nbl_codebook_q8_avx512, nbl_codebook_q8_avx512vnni,
     nbl_codebook_q8_neon, nbl_codebook_q8_dotprod;

@@ -36,7 +36,7 @@ NBL_INLINE void decode_quad(reader in, size_t bit, size_t vector, vf32 levels[QU
 /* Short tiles keep several chains of sums, to cover the latency of an FMA. */
 NBL_INLINE size_t count_chains(size_t rows, size_t vectors)
 {
-    return rows * vectors > 4 ? 1 : rows * vectors > 1 ? 2 : 4;
+    return rows * vectors > REGISTERS / 4 ? 1 : rows * vectors > 3 * REGISTERS / 32 ? 2 : 4;
 }
 
 NBL_INLINE void fused_quad(vf32 *sums, const char *a, size_t a_stride, reader in, size_t bit,
@@ -172,5 +172,12 @@ static void decode(const nbl_codebook_slice *b, float *panel)
 {
     choose_method(b, NULL, NULL, panel);
 }
+
+/* Needs codebook_panel_body.h and codebook_s4_body.h too. */
+#define CODEBOOK_KERNEL(name, needs, products_per_ns)                                              \
+    {                                                                                              \
+        {name, needs, 0}, MR, PANEL_STRIPS *STRIP, products_per_ns, tabulate, multiply,            \
+            multiply_s4, decode, decode_s4, multiply_panel                                         \
+    }
 
 #endif

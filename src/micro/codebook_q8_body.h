@@ -2,6 +2,7 @@
  * codebook_slice_body.h, and
  *
  *   MR                         the tallest tile
+ *   FUSED_ROWS                 up to this many rows, at most 16, decode the codes in every tile
  *   LEVEL_OFFSET               128 if `dot` takes B as unsigned, otherwise 0
  *   look_up(table, indices)    bytes from a table of 16
  *   dot(sum, a, q, b, linear)  sum plus the products of quad q of a block and a vector of B
@@ -188,14 +189,18 @@ NBL_INLINE void unpack(const nbl_codebook_slice *b, uint8_t *panel, unsigned bit
 }
 
 /* A few rows read the codes as they are. More share one unpacking. */
-NBL_INLINE void read_codes(const nbl_codebook_slice *b, const nbl_codebook_rows *t, uint8_t *panel,
-                           bool linear, unsigned bits)
+NBL_INLINE void read_codes(const nbl_codebook_slice *b, const nbl_codebook_rows *all,
+                           uint8_t *panel, bool linear, unsigned bits)
 {
-    const size_t rows = t->count;
-    if (rows <= NBL_Q8_FUSED_ROWS)
-        WITH_CONSTANT(rows, NBL_Q8_FUSED_ROWS, tile, b, b->codes, t, bits, linear);
-    else
+    if (all->count > FUSED_ROWS) {
         unpack(b, panel, bits, linear);
+        return;
+    }
+    nbl_codebook_rows t = *all;
+    for (size_t height; t.count; skip_rows(&t, height)) {
+        height = next_height(t.count, MR);
+        WITH_CONSTANT(height, nbl_min(MR, FUSED_ROWS), tile, b, b->codes, &t, bits, linear);
+    }
 }
 
 NBL_NOINLINE void multiply_panel(const nbl_codebook_slice *b, nbl_codebook_rows t,
@@ -217,8 +222,13 @@ static void multiply(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
         WITH_CONSTANT(bits, NBL_Q8_MAX_BITS, read_codes, b, rows, panel, true);
     else if (bits > 1) /* two levels are always linear */
         WITH_CONSTANT(bits, NBL_Q8_MAX_BITS, read_codes, b, rows, panel, false);
-    if (rows->count > NBL_Q8_FUSED_ROWS)
+    if (rows->count > FUSED_ROWS)
         multiply_panel(b, *rows, panel);
 }
+
+#define Q8_KERNEL(name, needs, products_per_ns)                                                    \
+    {                                                                                              \
+        {name, needs, 0}, MR, FUSED_ROWS, products_per_ns, quantise, multiply                      \
+    }
 
 #endif

@@ -85,9 +85,9 @@ NBL_INLINE size_t next_height(size_t left, size_t tallest)
     return left <= tallest ? left : left < 2 * tallest ? (left + 1) / 2 : tallest;
 }
 
-/* WITH_CONSTANT(x, limit, f, ...) calls f(..., x) with x as a constant, from 1 to a limit of at
- * most
- * 12. An unrolled loop would not do: gcc unrolls the loops inside before it knows their counts. */
+/* WITH_CONSTANT(x, limit, f, ...) calls f(..., x) with x as a constant, from 1 to a limit of up
+ * to 12. An unrolled loop would not do: gcc unrolls the loops inside before it knows their counts.
+ */
 #define TRY_1(n, x, limit, f, ...) ((n) <= (limit) && (x) == (n) ? f(__VA_ARGS__, n) : (void)0)
 #define TRY_2(n, ...) (TRY_1(n, __VA_ARGS__), TRY_1((n) + 1, __VA_ARGS__))
 #define TRY_4(n, ...) (TRY_2(n, __VA_ARGS__), TRY_2((n) + 2, __VA_ARGS__))

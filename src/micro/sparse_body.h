@@ -188,10 +188,10 @@ static void multiply_f32(const nbl_sparse_tile *tile) { multiply(tile, NBL_F32);
 static void multiply_s16(const nbl_sparse_tile *tile) { multiply(tile, NBL_S16); }
 static void multiply_s8(const nbl_sparse_tile *tile) { multiply(tile, NBL_S8); }
 
-#define SPARSE_KERNEL(name, needs, blocks_per_ns)                                                  \
+#define SPARSE_KERNEL(name, needs, min_m, blocks_per_ns)                                           \
     {                                                                                              \
-        {name, needs, 0}, blocks_per_ns, {FLOAT_ROWS, multiply_f32}, {INTEGER_ROWS, multiply_s16}, \
-            {INTEGER_ROWS, multiply_s8}, gru, add_vectors                                          \
+        {name, needs, min_m}, blocks_per_ns, {FLOAT_ROWS, multiply_f32},                           \
+            {INTEGER_ROWS, multiply_s16}, {INTEGER_ROWS, multiply_s8}, gru, add_vectors            \
     }
 
 #endif

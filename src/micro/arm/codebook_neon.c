@@ -61,15 +61,4 @@ NBL_INLINE vf32 element(const char *a, size_t r)
 #include "micro/codebook_panel_body.h"
 #include "micro/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_neon = {
-    .kernel = {"neon", NBL_CPU_NEON, 0},
-    .mr = MR,
-    .nr = PANEL_STRIPS * STRIP,
-    .products_per_ns = 18,
-    .tabulate = tabulate,
-    .multiply = multiply,
-    .multiply_s4 = multiply_s4,
-    .decode = decode,
-    .decode_s4 = decode_s4,
-    .multiply_panel = multiply_panel,
-};
+const nbl_codebook_kernel nbl_codebook_neon = CODEBOOK_KERNEL("neon", NBL_CPU_NEON, 18);

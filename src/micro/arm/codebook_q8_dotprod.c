@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 3, LEVEL_OFFSET = 0 };
+enum { MR = 3, FUSED_ROWS = 2, LEVEL_OFFSET = 0 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices) { return vqtbl1q_u8(table, indices); }
 
@@ -25,10 +25,5 @@ NBL_INLINE vs32 total(vu32 sum, bool linear)
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_dotprod = {
-    .kernel = {"dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 0},
-    .mr = MR,
-    .products_per_ns = 70,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_dotprod =
+    Q8_KERNEL("dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 70);

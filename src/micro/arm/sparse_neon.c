@@ -44,4 +44,4 @@ NBL_INLINE vs32 relu_s32(vs32 v) { return vmaxq_s32(v, (vs32){0}); }
 
 #include "micro/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_neon = SPARSE_KERNEL("neon", NBL_CPU_NEON, 1.5);
+const nbl_sparse_kernel nbl_sparse_neon = SPARSE_KERNEL("neon", NBL_CPU_NEON, 0, 1.5);

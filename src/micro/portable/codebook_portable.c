@@ -40,15 +40,4 @@ NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a 
 #include "micro/codebook_panel_body.h"
 #include "micro/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_portable = {
-    .kernel = {"portable", 0, 0},
-    .mr = MR,
-    .nr = PANEL_STRIPS * STRIP,
-    .products_per_ns = 10,
-    .tabulate = tabulate,
-    .multiply = multiply,
-    .multiply_s4 = multiply_s4,
-    .decode = decode,
-    .decode_s4 = decode_s4,
-    .multiply_panel = multiply_panel,
-};
+const nbl_codebook_kernel nbl_codebook_portable = CODEBOOK_KERNEL("portable", 0, 10);

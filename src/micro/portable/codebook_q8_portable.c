@@ -4,7 +4,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 2, LEVEL_OFFSET = 0 };
+enum { MR = 2, FUSED_ROWS = 2, LEVEL_OFFSET = 0 };
 
 /* Bytes are joined in whole words: inserting each into a vector would go through memory. */
 NBL_NOINLINE vu8 look_up(vu8 table, vu8 indices)
@@ -33,10 +33,4 @@ NBL_INLINE vs32 total(vu32 sum, bool linear) { return (vs32)(linear ? add_pairs(
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_portable = {
-    .kernel = {"portable", 0, 0},
-    .mr = MR,
-    .products_per_ns = 12,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_portable = Q8_KERNEL("portable", 0, 12);

@@ -47,4 +47,4 @@ NBL_INLINE vs32 relu_s32(vs32 v) { return v & (v > 0); }
 
 #include "micro/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_portable = SPARSE_KERNEL("portable", 0, 1);
+const nbl_sparse_kernel nbl_sparse_portable = SPARSE_KERNEL("portable", 0, 0, 1);

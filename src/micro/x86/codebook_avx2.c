@@ -118,15 +118,4 @@ NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a 
 #include "micro/codebook_panel_body.h"
 #include "micro/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_avx2 = {
-    .kernel = {"avx2", NBL_CPU_AVX2, 0},
-    .mr = MR,
-    .nr = PANEL_STRIPS * STRIP,
-    .products_per_ns = 45,
-    .tabulate = tabulate,
-    .multiply = multiply,
-    .multiply_s4 = multiply_s4,
-    .decode = decode,
-    .decode_s4 = decode_s4,
-    .multiply_panel = multiply_panel,
-};
+const nbl_codebook_kernel nbl_codebook_avx2 = CODEBOOK_KERNEL("avx2", NBL_CPU_AVX2, 45);

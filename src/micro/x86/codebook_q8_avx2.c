@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 4, LEVEL_OFFSET = 128 };
+enum { MR = 4, FUSED_ROWS = 2, LEVEL_OFFSET = 128 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
 {
@@ -24,10 +24,4 @@ NBL_INLINE vu32 add_pairs(vu16 v)
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_avx2 = {
-    .kernel = {"avx2", NBL_CPU_AVX2, 0},
-    .mr = MR,
-    .products_per_ns = 80,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_avx2 = Q8_KERNEL("avx2", NBL_CPU_AVX2, 80);

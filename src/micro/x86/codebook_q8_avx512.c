@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 8, LEVEL_OFFSET = 128 };
+enum { MR = 8, FUSED_ROWS = 2 * MR, LEVEL_OFFSET = 128 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
 {
@@ -24,10 +24,4 @@ NBL_INLINE vu32 add_pairs(vu16 v)
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_avx512 = {
-    .kernel = {"avx512", NBL_CPU_AVX512, 0},
-    .mr = MR,
-    .products_per_ns = 130,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_avx512 = Q8_KERNEL("avx512", NBL_CPU_AVX512, 130);

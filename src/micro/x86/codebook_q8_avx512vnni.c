@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 10, LEVEL_OFFSET = 128 };
+enum { MR = 10, FUSED_ROWS = 16, LEVEL_OFFSET = 128 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
 {
@@ -25,10 +25,5 @@ NBL_INLINE vs32 total(vu32 sum, bool linear)
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_avx512vnni = {
-    .kernel = {"avx512vnni", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI, 0},
-    .mr = MR,
-    .products_per_ns = 250,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_avx512vnni =
+    Q8_KERNEL("avx512vnni", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI, 250);

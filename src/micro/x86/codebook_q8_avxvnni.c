@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 5, LEVEL_OFFSET = 128 };
+enum { MR = 5, FUSED_ROWS = 2, LEVEL_OFFSET = 128 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
 {
@@ -25,10 +25,5 @@ NBL_INLINE vs32 total(vu32 sum, bool linear)
 
 #include "micro/codebook_q8_body.h"
 
-const nbl_codebook_q8_kernel nbl_codebook_q8_avxvnni = {
-    .kernel = {"avxvnni", NBL_CPU_AVX2 | NBL_CPU_AVXVNNI, 0},
-    .mr = MR,
-    .products_per_ns = 150,
-    .quantise = quantise,
-    .multiply = multiply,
-};
+const nbl_codebook_q8_kernel nbl_codebook_q8_avxvnni =
+    Q8_KERNEL("avxvnni", NBL_CPU_AVX2 | NBL_CPU_AVXVNNI, 150);

@@ -93,4 +93,4 @@ NBL_INLINE vs32 relu_s32(vs32 v) { return (vs32)_mm256_max_epi32((__m256i)v, (__
 
 #include "micro/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_avx2 = SPARSE_KERNEL("avx2", NBL_CPU_AVX2, 3);
+const nbl_sparse_kernel nbl_sparse_avx2 = SPARSE_KERNEL("avx2", NBL_CPU_AVX2, 0, 3);

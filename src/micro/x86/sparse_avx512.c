@@ -76,4 +76,5 @@ NBL_INLINE vs32 relu_s32(vs32 v) { return (vs32)_mm512_max_epi32((__m512i)v, (__
 
 #include "micro/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_avx512 = SPARSE_KERNEL("avx512", NBL_CPU_AVX512, 4);
+/* One row of integers would use half of each vector: AVX2 is up to a fifth faster, on Zen 5. */
+const nbl_sparse_kernel nbl_sparse_avx512 = SPARSE_KERNEL("avx512", NBL_CPU_AVX512, 2, 4);
