@@ -46,6 +46,12 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         problem->layout.group = b->detail[1];
 }
 
+static bool reads_a_for_free(const nbl_int8_problem *pr)
+{
+    return nbl_int8_in_place(pr) && (pr->layout.k % NBL_INT8_QUAD == 0) &&
+           (pr->a_type == pr->kernel->a_type || nbl_cpu_has(NBL_SPARE_PIPES));
+}
+
 /* A block's rows are prepared once for all its columns, and B is read once for all its rows. */
 static void plan_blocks(const nbl_int8_problem *problem, const nbl_output *output,
                         nbl_product *product)
@@ -73,12 +79,14 @@ static void plan_blocks(const nbl_int8_problem *problem, const nbl_output *outpu
     if (m <= 8 || n <= nbl_min(nc, FEW_COLUMNS) || (m <= mc && nc == NBL_INT8_PANEL))
         return;
 
-    /* Prepared A takes up to half of L2. Blocks are low where the sums are read again often, or
-     * soon enough for it to matter that they are still in L2. */
+    /* Prepared A takes up to half of L2. Blocks are small where the sums are read again often, or
+     * soon enough for it to matter that they are still in cache: narrow if A needs no preparing,
+     * and otherwise low. */
     const bool grouped = problem->scales && problem->quantisation.group < problem->layout.k;
-    const bool low = grouped || (!nbl_is_plain(output) && problem->layout.k <= SHORT_K);
-    const size_t tall = nbl_min(m, low ? mc : MANY_ROWS - MANY_ROWS % mr);
-    const size_t wide = grouped ? FEW_COLUMNS : NBL_INT8_PANEL;
+    const bool soon = grouped || (!nbl_is_plain(output) && problem->layout.k <= SHORT_K);
+    const bool narrow = soon && reads_a_for_free(problem);
+    const size_t tall = nbl_min(m, soon && !narrow ? mc : nbl_round_up(MANY_ROWS, mr));
+    const size_t wide = narrow ? NBL_INT8_STRIP : grouped ? FEW_COLUMNS : NBL_INT8_PANEL;
     const size_t depth = nbl_cache_size(2) / 2 / (tall * problem->kernel->planes);
     product->best = (nbl_blocking){
         nbl_max(tall, mc), wide,

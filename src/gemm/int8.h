@@ -50,6 +50,12 @@ typedef struct nbl_int8_problem {
     bool zero_points, scales;
 } nbl_int8_problem;
 
+/* The routine that multiplies this A where it lies, if there is one. */
+NBL_INLINE nbl_int8_routine *nbl_int8_in_place(const nbl_int8_problem *pr)
+{
+    return pr->a.transposed ? NULL : pr->kernel->in_place[pr->a_type != pr->kernel->a_type];
+}
+
 /* The macro-kernel, and the scratch it wants for a block of this size and slices of k this deep.
  * Given less, it takes shallower slices. */
 void nbl_int8_sum_block(const void *problem, const nbl_block *block);

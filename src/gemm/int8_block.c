@@ -22,6 +22,7 @@ typedef struct workspace {
 typedef struct slice {
     size_t g, top, bottom, p, depth;
     bool in_place; /* A is read where it lies */
+    bool fused;    /* the kernel applies the scales */
 } slice;
 
 static size_t take(size_t *used, size_t bytes)
@@ -132,7 +133,6 @@ static bool sum_columns(const nbl_int8_problem *pr, slice s, size_t column,
     }
     /* The padding of the last quad is left out, since a stored buffer may hold anything there. */
     const size_t quads = s.depth / QUAD;
-    memset(sums, 0, STRIP * sizeof *sums);
     pr->kernel->sum_columns(strip->b, strip->width, quads, sums);
     for (size_t r = 0; r < s.depth % QUAD; r++)
         for (size_t j = 0; j < strip->width; j++)
@@ -168,19 +168,28 @@ static void subtract_zero_points(const workspace *w, slice s, size_t j, size_t c
 }
 
 static void finish_group(const workspace *w, slice s, size_t j, size_t columns,
-                         const nbl_int8_strip *strip)
+                         const nbl_int8_strip *strip, const float *b_scales)
 {
     const nbl_int8_problem *const pr = w->problem;
     if (pr->zero_points)
         subtract_zero_points(w, s, j, columns, strip);
-    if (pr->scales) {
-        _Alignas(NBL_LINE) float b_scales[STRIP];
-        gather_or(w, pr->quantisation.b_scale, s.g, w->block->at.column + j, columns, strip->width,
-                  NBL_F32, b_scales);
+    if (pr->scales && !s.fused)
         pr->elementwise->accumulate(strip->rows, strip->width, strip->c, strip->c_stride,
                                     w->a_scales, b_scales, s.g == 0, w->block->sums + 4 * j,
                                     w->block->stride);
-    }
+}
+
+/* The scales of a strip, where they lie if they can be read there. */
+static const float *find_b_scales(const workspace *w, slice s, size_t j, size_t columns,
+                                  float *copy)
+{
+    const nbl_operand x = w->problem->quantisation.b_scale;
+    const size_t column = w->block->at.column + j;
+    if (x.data && x.type == NBL_F32 && x.column_stride == 1 && columns % COLUMNS == 0 &&
+        (uintptr_t)x.data % sizeof(float) == 0)
+        return (const float *)x.data + s.g * x.row_stride + column;
+    gather_or(w, x, s.g, column, columns, nbl_round_up(columns, COLUMNS), NBL_F32, copy);
+    return copy;
 }
 
 /* Points the strip at B: stored, or packed here and now. */
@@ -202,11 +211,11 @@ static void find_b(const workspace *w, slice s, size_t j, size_t columns, nbl_in
                                                             at.column + (wraps ? 0 : j + columns)));
 }
 
-/* Points the strip at where its integer sums go. */
+/* Points the strip at where its sums go. */
 static void find_c(const workspace *w, slice s, size_t j, size_t columns, nbl_int8_strip *strip)
 {
-    strip->accumulate = s.p != (w->problem->scales ? s.top : 0);
-    if (sums_apart(w->problem)) {
+    strip->accumulate = s.p != (w->problem->scales && !s.fused ? s.top : 0);
+    if (sums_apart(w->problem) && !s.fused) {
         /* A group that is one slice reuses one strip's worth, which stays in L1. */
         strip->c = w->group_sums + (s.depth == s.bottom - s.top ? 0 : 4 * j * strip->rows);
         strip->c_stride = 4 * strip->width;
@@ -244,21 +253,22 @@ static void multiply_slice(const workspace *w, slice s)
             sum_columns(pr, s, at.column + j, &strip, sums)) {
             for (size_t c = 0; pr->zero_points && c < strip.width; c++)
                 w->column_sums[j + c] = (s.p == s.top ? 0 : w->column_sums[j + c]) + sums[c];
-            for (size_t c = 0; c < strip.width; c += 4)
-                store_16(sums + c, (u8x16)((u32x4)load_16(sums + c) * (0 - offset)));
-            strip.start = sums;
+            for (size_t c = 0; offset && c < strip.width; c += 4) {
+                const u32x4 excess = (u32x4)load_16(sums + c) << 7;
+                store_16(sums + c, (u8x16)(offset == 128 ? -excess : excess));
+            }
+            strip.start = offset ? sums : NULL;
         }
-        (s.in_place ? pr->kernel->in_place[offset != 0] : pr->kernel->multiply)(&strip);
-        if (pr->elementwise && s.p + s.depth == s.bottom)
-            finish_group(w, s, j, columns, &strip);
+        _Alignas(NBL_LINE) float copy[STRIP];
+        const bool last = s.p + s.depth == s.bottom;
+        const float *const b_scales =
+            pr->scales && last ? find_b_scales(w, s, j, columns, copy) : NULL;
+        strip.row_scales = s.fused ? w->a_scales : NULL;
+        strip.column_scales = s.fused ? b_scales : NULL;
+        (s.in_place ? nbl_int8_in_place(pr) : pr->kernel->multiply)(&strip);
+        if (pr->elementwise && last)
+            finish_group(w, s, j, columns, &strip, b_scales);
     }
-}
-
-/* A copy of A that serves only one strip costs up to a quarter of the time. */
-static bool suits_in_place(const nbl_int8_problem *pr, nbl_rect at, size_t depth)
-{
-    return at.columns <= STRIP && !pr->a.transposed && depth % QUAD == 0 &&
-           pr->kernel->in_place[pr->a_type != pr->kernel->a_type];
 }
 
 static void sum_group(const workspace *w, slice s, size_t deepest)
@@ -276,7 +286,10 @@ static void sum_group(const workspace *w, slice s, size_t deepest)
         s.depth = left <= deepest
                       ? left
                       : nbl_round_up(nbl_ceil_div(left, nbl_ceil_div(left, deepest)), NBL_LINE);
-        s.in_place = suits_in_place(pr, at, s.depth);
+        /* A copy of A that serves only one strip costs up to a quarter of the time. */
+        s.in_place = at.columns <= STRIP && s.depth % QUAD == 0 && nbl_int8_in_place(pr);
+        s.fused = pr->scales && !pr->zero_points && pr->kernel->scales &&
+                  s.depth == s.bottom - s.top && s.depth <= NBL_INT8_DEEPEST_SCALED;
         prepare_a(w, s);
         multiply_slice(w, s);
     }

@@ -33,7 +33,7 @@ const nbl_isa nbl_isas[] = {
  * fork cannot catch it half done. */
 static _Atomic uint32_t present;
 static _Atomic size_t cache_sizes[2];
-static atomic_bool one_stream;
+static _Atomic uint32_t traits;
 
 nbl_settings nbl_own_settings;
 
@@ -43,7 +43,7 @@ static uint32_t present_features(void)
         const nbl_cpu cpu = nbl_detect_cpu();
         cache_sizes[0] = cpu.l1 ? cpu.l1 : 32 << 10;
         cache_sizes[1] = cpu.l2 ? cpu.l2 : 512 << 10;
-        one_stream = cpu.one_stream;
+        traits = cpu.traits;
         atomic_compare_exchange_strong(&present, &(uint32_t){0}, cpu.features | KNOWN);
     }
     return present;
@@ -77,10 +77,10 @@ size_t nbl_cache_size(int level)
     return cache_sizes[level - 1];
 }
 
-bool nbl_prefers_one_stream(void)
+bool nbl_cpu_has(nbl_trait trait)
 {
     present_features();
-    return one_stream;
+    return traits & trait;
 }
 
 const void *nbl_pick_kernel(const nbl_kernel *const *table, size_t m)

@@ -36,9 +36,15 @@ nbl_status nbl_check_isa(void);
 /* Bytes of data cache at level 1 or 2, for one core. */
 size_t nbl_cache_size(int level);
 
-/* Whether one prefetched stream draws more from memory than several. On Zen 5 it draws up to 1.5
- * times as much; on Zen 3 it is the other way round. */
-bool nbl_prefers_one_stream(void);
+/* What makes one method faster than another. No result depends on these. */
+typedef enum nbl_trait {
+    /* One prefetched stream draws more from memory than several: on Zen 5 up to 1.5 times as much.
+     * On Zen 3 it is the other way round. */
+    NBL_ONE_STREAM = 1 << 0,
+    NBL_SPARE_PIPES = 1 << 1 /* vector logic takes nothing from the multipliers */
+} nbl_trait;
+
+bool nbl_cpu_has(nbl_trait trait);
 
 typedef struct nbl_isa {
     const char *name;
@@ -53,7 +59,7 @@ extern const nbl_isa nbl_isas[];
 typedef struct nbl_cpu {
     uint32_t features;
     size_t l1, l2; /* 0 if unknown */
-    bool one_stream;
+    uint32_t traits;
 } nbl_cpu;
 
 nbl_cpu nbl_detect_cpu(void);

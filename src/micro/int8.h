@@ -5,7 +5,10 @@
 #include "micro/cpu.h"
 #include "reorder/int8.h"
 
-/* c = (accumulate ? c : 0) + start + A B */
+enum { NBL_INT8_DEEPEST_SCALED = 256 };
+
+/* c = (accumulate ? c : 0) + (start + A B). With scales c is f32, and the second term is multiplied
+ * by its column's scale and then its row's. */
 typedef struct nbl_int8_strip {
     size_t rows;
     size_t width; /* 16, 32, 48 or 64 columns, all of which are stored */
@@ -13,12 +16,15 @@ typedef struct nbl_int8_strip {
     const char *a;
     size_t a_stride;
     const int8_t *b;
-    uintptr_t next;        /* the B that will be wanted after this, to prefetch */
-    const uint32_t *start; /* a value per column, or NULL */
+    uintptr_t next;                          /* the B that will be wanted after this, to prefetch */
+    const uint32_t *start;                   /* a value per column, or NULL */
+    const float *row_scales, *column_scales; /* both or neither */
     bool accumulate;
     char *c;
     size_t c_stride;
 } nbl_int8_strip;
+
+typedef void nbl_int8_routine(const nbl_int8_strip *strip);
 
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
@@ -27,14 +33,15 @@ typedef struct nbl_int8_kernel {
     /* The type of A that it multiplies. The other is offset by 128 to become this one, and the
      * caller corrects for that through `start`. */
     nbl_type a_type;
+    bool scales;            /* it takes them, on a strip up to NBL_INT8_DEEPEST_SCALED deep */
     double products_per_ns; /* roughly, to choose a count of threads */
 
     /* Prepares rows of A, each byte first XORed with `flip`, and pads them with zeros.
      * A call for rows further down starts at a multiple of 16. */
     void (*prepare)(size_t rows, size_t depth, const char *a, size_t stride, uint8_t flip,
                     char *prepared, size_t prepared_stride);
-    void (*multiply)(const nbl_int8_strip *strip);
-    /* As nbl_int8_sum_columns. */
+    nbl_int8_routine *multiply;
+    /* Sets sums[0 .. width) to each column's sum. */
     void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
     /* The dot product of one prepared row with each of `count` lines of s8, XORed with `flip`.
      * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
@@ -42,7 +49,7 @@ typedef struct nbl_int8_kernel {
                       size_t stride, uint8_t flip, uint32_t *sums);
     /* Optional: multiply() for whole quads of an A that is not prepared, of `a_type` and then of
      * the other type. */
-    void (*in_place[2])(const nbl_int8_strip *strip);
+    nbl_int8_routine *in_place[2];
 } nbl_int8_kernel;
 
 /* What is added to a value of this type to make it the kernel's type of A. */

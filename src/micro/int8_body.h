@@ -24,8 +24,7 @@ typedef struct pass {
     const char *a, *row_start;
     const int8_t *b;
     char *c;
-    const uint32_t *start;
-    size_t quads, plane;
+    size_t row, column, quads, plane;
     bool first; /* slice, which brings in the start values */
     uintptr_t ahead;
     size_t pace; /* how far `ahead` moves with each quad */
@@ -48,31 +47,43 @@ NBL_INLINE uintptr_t look_ahead(uintptr_t ahead, size_t pace, size_t vectors, fe
     return ahead + pace;
 }
 
+NBL_INLINE vu32 tile_total(const accumulator *sums, size_t count, size_t at)
+{
+    return sets_of_sums(count) > 1 ? total(sums[at]) + total(sums[count + at]) : total(sums[at]);
+}
+
+/* `scaled` should be a constant. */
 NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
-                           const nbl_int8_strip *s, const pass *p)
+                           const nbl_int8_strip *s, const pass *p, bool scaled)
 {
     const bool accumulate = s->accumulate || !p->first;
-    const uint32_t *const start = p->start;
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++) {
         char *const c = p->c + i * s->c_stride;
         vu32 row[WIDEST];
         NBL_UNROLL
         for (size_t v = 0; v < vectors; v++)
-            row[v] = total(sums[i * vectors + v]) + (sets_of_sums(rows * vectors) > 1
-                                                         ? total(sums[(rows + i) * vectors + v])
-                                                         : (vu32){0});
+            row[v] = tile_total(sums, rows * vectors, i * vectors + v);
         if (PLANES > 1 && p->first) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
                 row[v] += broadcast_u32(p->row_start + i * s->a_stride);
         }
-        if (start) {
+        if (s->start && p->first) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
-                row[v] += load_u32(start + v * LANES);
+                row[v] += load_u32(s->start + p->column + v * LANES);
         }
-        if (accumulate) {
+        if (scaled) {
+            const float row_scale = s->row_scales[p->row + i];
+            NBL_UNROLL
+            for (size_t v = 0; v < vectors; v++) {
+                const vf32 term =
+                    to_f32((vs32)row[v]) * load_f32(s->column_scales + p->column + v * LANES);
+                row[v] = (vu32)((accumulate ? load_f32(c + v * VECTOR_BYTES) : (vf32){0}) +
+                                term * row_scale);
+            }
+        } else if (accumulate) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
                 row[v] += load_u32(c + v * VECTOR_BYTES);
@@ -88,6 +99,7 @@ NBL_INLINE void move_down(const nbl_int8_strip *s, pass *p, size_t rows)
     p->a += rows * s->a_stride;
     p->row_start += rows * s->a_stride;
     p->c += rows * s->c_stride;
+    p->row += rows;
 }
 
 /* `count` tiles, one below the other. */
@@ -101,7 +113,10 @@ NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_
         for (size_t i = 0; i < sets_of_sums(rows * vectors) * rows * vectors; i++)
             sums[i] = (accumulator){0};
         sum_tile(sums, rows, vectors, s, &t, how);
-        store_tile(sums, rows, vectors, s, &t);
+        if (s->row_scales)
+            store_tile(sums, rows, vectors, s, &t, true);
+        else
+            store_tile(sums, rows, vectors, s, &t, false);
         move_down(s, &t, rows);
     }
     p->ahead = t.ahead;
@@ -129,7 +144,7 @@ NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s,
             tiles(count, rows, vectors = NARROWEST, s, &t, how);
         t.b += vectors * VECTOR_BYTES;
         t.c += vectors * VECTOR_BYTES;
-        t.start = t.start ? t.start + vectors * LANES : NULL;
+        t.column += vectors * LANES;
     }
     p->ahead = t.ahead;
 }
@@ -174,16 +189,16 @@ static void multiply(const nbl_int8_strip *s)
     /* In bytes. The hardware never finds the streams of a shorter one. */
     enum { LONG_STRIP = 16 << 10, AHEAD = 4 << 10 };
     const size_t passes = count_passes(s);
-    pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, s->start, s->quads, plane, true,
+    pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, 0, 0, s->quads, plane, true,
               s->next, nbl_ceil_div(b_stride, passes)};
     if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
         p.ahead = (uintptr_t)s->b + AHEAD;
-        (nbl_prefers_one_stream() ? few_passes : stream)(s, &p);
+        (nbl_cpu_has(NBL_ONE_STREAM) ? few_passes : stream)(s, &p);
         return;
     }
     /* With few passes, the next slice arrives before this one is done with. */
     const size_t room = nbl_cache_size(1) * (passes < 8 ? 3 : 6) / 8;
-    const size_t slices = nbl_ceil_div(s->quads * b_stride, room);
+    const size_t slices = s->row_scales ? 1 : nbl_ceil_div(s->quads * b_stride, room);
     const size_t slice = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
     for (size_t q = 0; q < s->quads; q += slice) {
         p.a = s->a + QUAD * q;
@@ -192,15 +207,14 @@ static void multiply(const nbl_int8_strip *s)
         p.ahead = q + slice < s->quads ? (uintptr_t)p.b + slice * b_stride : s->next;
         (passes < 4 ? few_passes : many_passes)(s, &p);
         p.first = false;
-        p.start = NULL;
     }
 }
 
 /* The last arguments are `in_place`. */
 #define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns, ...)                              \
     {                                                                                              \
-        {name, needs, min_m}, MR, PLANES, a_type, products_per_ns, prepare, multiply, sum_columns, \
-            dot_lines,                                                                             \
+        {name, needs, min_m}, MR, PLANES, a_type, true, products_per_ns, prepare, multiply,        \
+            sum_columns, dot_lines,                                                                \
         {                                                                                          \
             __VA_ARGS__                                                                            \
         }                                                                                          \

@@ -138,7 +138,7 @@ NBL_INLINE void multiply_as(const nbl_int8_strip *restrict s, size_t width)
     /* An odd count of runs keeps the streams from all reaching a new page at once. */
     const size_t runs = s->quads / RUN;
     const bool in_order = s->rows <= WAITING_ROWS &&
-                          (nbl_prefers_one_stream() ||
+                          (nbl_cpu_has(NBL_ONE_STREAM) ||
                            QUAD * width * s->quads < (s->rows > 1 ? LONG_STRIP : LONG_FOR_ONE_ROW));
     const size_t part = in_order ? 0 : (runs < 16 ? runs : (runs - 1) | 1) * STEPS;
     for (size_t q = 0; q < part; q += STEPS)
