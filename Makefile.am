@@ -81,7 +81,8 @@ libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = \
 	src/micro/x86/codebook_avx2.c src/micro/x86/codebook_q8_avx2.c src/micro/x86/epilogue_avx2.c \
-	src/micro/x86/int8_avx2.c src/micro/x86/lut_avx2.c src/micro/x86/lut_dense_avx2.c \
+	src/micro/x86/int8_avx2.c \
+	src/micro/x86/int8_pack_avx2.c src/micro/x86/lut_avx2.c src/micro/x86/lut_dense_avx2.c \
 	src/micro/x86/sparse_avx2.c src/micro/x86/xnor_avx2.c
 endif
 

@@ -157,7 +157,7 @@ static void set_up_reorder(const settings *s, trial *t)
     t->open = view_plain;
     t->run = run_reorder;
     t->verify = verify_reorder;
-    t->kernel = "portable";
+    t->kernel = nbl_kernel_s8(0);
     t->operations = 0;
     t->bytes = (double)t->size;
     t->limit = COPY_LIMIT;

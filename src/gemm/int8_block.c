@@ -133,7 +133,7 @@ static bool sum_columns(const nbl_int8_problem *pr, slice s, size_t column,
     }
     /* The padding of the last quad is left out, since a stored buffer may hold anything there. */
     const size_t quads = s.depth / QUAD;
-    pr->kernel->sum_columns(strip->b, strip->width, quads, sums);
+    pr->kernel->tools.sum_columns(strip->b, strip->width, quads, false, sums);
     for (size_t r = 0; r < s.depth % QUAD; r++)
         for (size_t j = 0; j < strip->width; j++)
             sums[j] += (uint32_t)strip->b[(quads * strip->width + j) * QUAD + r];
@@ -198,8 +198,8 @@ static void find_b(const workspace *w, slice s, size_t j, size_t columns, nbl_in
     const nbl_int8_problem *const pr = w->problem;
     const nbl_rect at = w->block->at;
     if (!pr->payload) {
-        nbl_int8_pack_strip(pr->plain_b, (nbl_rect){s.p, at.column + j, s.depth, columns},
-                            w->strip);
+        pr->kernel->tools.pack_strip(pr->plain_b, (nbl_rect){s.p, at.column + j, s.depth, columns},
+                                     w->strip);
         strip->b = w->strip;
         strip->next = (uintptr_t)w->strip;
         return;

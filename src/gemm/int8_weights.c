@@ -38,13 +38,14 @@ typedef struct reorder_job {
 static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    j->pack(j->layout, j->b, first, last, j->payload);
+    const nbl_int8_kernel *const kernel = nbl_pick_kernel(nbl_int8_kernels, 0);
+    j->pack(j->layout, &kernel->tools, j->b, first, last, j->payload);
 }
 
 void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,
                       int8_t *payload, size_t threads)
 {
-    const double bytes_per_ns = 15;
+    const double bytes_per_ns = 25;
     nbl_parallel_ranges(reorder_share, &(reorder_job){pack, layout, b, payload}, layout->n,
                         NBL_INT8_STRIP,
                         nbl_threads_for((double)(layout->k * layout->n) / bytes_per_ns, threads));

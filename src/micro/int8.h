@@ -41,8 +41,7 @@ typedef struct nbl_int8_kernel {
     void (*prepare)(size_t rows, size_t depth, const char *a, size_t stride, uint8_t flip,
                     char *prepared, size_t prepared_stride);
     nbl_int8_routine *multiply;
-    /* Sets sums[0 .. width) to each column's sum. */
-    void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
+    nbl_int8_tools tools;
     /* The dot product of one prepared row with each of `count` lines of s8, XORed with `flip`.
      * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
     void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
@@ -64,6 +63,13 @@ NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t
 {
     return kernel->planes * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
 }
+
+nbl_int8_strip_packer nbl_int8_pack_strip_avx2;
+#ifdef __AVX2__
+#define NBL_INT8_PACK_STRIP nbl_int8_pack_strip_avx2
+#else
+#define NBL_INT8_PACK_STRIP nbl_int8_pack_strip
+#endif
 
 extern const nbl_int8_kernel nbl_int8_portable, nbl_int8_avx2, nbl_int8_avxvnni, nbl_int8_avx512,
     nbl_int8_avx512vnni, nbl_int8_amx, nbl_int8_neon, nbl_int8_dotprod, nbl_int8_i8mm;

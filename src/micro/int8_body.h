@@ -214,7 +214,7 @@ static void multiply(const nbl_int8_strip *s)
 #define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns, ...)                              \
     {                                                                                              \
         {name, needs, min_m}, MR, PLANES, a_type, true, products_per_ns, prepare, multiply,        \
-            sum_columns, dot_lines,                                                                \
+            {NBL_INT8_PACK_STRIP, sum_columns}, dot_lines,                                         \
         {                                                                                          \
             __VA_ARGS__                                                                            \
         }                                                                                          \

@@ -31,16 +31,17 @@ NBL_INLINE void sum_vectors(const int8_t *b, size_t stride, size_t quads, size_t
                   (first ? (vu32){0} : load_u32(sums + v * LANES)) + byte_totals(partial[v]));
 }
 
-static NBL_UNUSED void sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums)
+static NBL_UNUSED void sum_columns(const int8_t *strip, size_t width, size_t quads, bool add,
+                                   uint32_t *sums)
 {
     for (size_t q = 0; q == 0 || q < quads; q += SUMMED_QUADS) {
         const int8_t *const b = strip + q * QUAD * width;
         const size_t count = nbl_min(SUMMED_QUADS, quads - q);
         if (width == NBL_INT8_STRIP)
-            sum_vectors(b, QUAD * width, count, WIDEST, q == 0, sums);
+            sum_vectors(b, QUAD * width, count, WIDEST, q == 0 && !add, sums);
         else
             for (size_t j = 0; j < width; j += NBL_INT8_COLUMNS)
-                sum_vectors(b + QUAD * j, QUAD * width, count, NARROWEST, q == 0, sums + j);
+                sum_vectors(b + QUAD * j, QUAD * width, count, NARROWEST, q == 0 && !add, sums + j);
     }
 }
 

@@ -5,7 +5,6 @@
 enum {
     QUAD = NBL_INT8_QUAD,
     COLUMNS = NBL_INT8_COLUMNS,
-    SUM_QUADS = 128, /* 256 bytes sum to no more than 16 bits hold */
     /* How much is packed before it is summed, while still in L1. A source stored by rows goes in
      * thin slices, so that few of its rows are being read at once. */
     SLICE_BY_COLUMNS = 256,
@@ -67,35 +66,6 @@ void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip)
                 (int8_t)*nbl_element(b, part.row + p, part.column + j, 1);
 }
 
-/* With its low byte made unsigned, a word is 256 high + low + 128. Summing the words and their
- * high bytes therefore gives the low bytes too, one operation sooner than extracting them. */
-static void sum_16_columns(const int8_t *from, size_t stride, size_t quads, uint32_t *sums)
-{
-    u16x8 words[4] = {{0}}, highs[4] = {{0}};
-    for (size_t q = 0; q < quads; q++, from += stride) {
-        NBL_UNROLL
-        for (size_t v = 0; v < 4; v++) {
-            const u16x8 word = (u16x8)load_16(from + 16 * v) ^ 0x80;
-            words[v] += word;
-            highs[v] += (u16x8)((s16x8)word >> 8);
-        }
-    }
-    NBL_UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        const u32x4 pairs = (u32x4)(words[v] - highs[v] * 255 - (uint16_t)(128 * quads));
-        const s32x4 total = ((s32x4)(pairs << 16) >> 16) + ((s32x4)pairs >> 16);
-        store_16(sums + 4 * v, (u8x16)((u32x4)load_16(sums + 4 * v) + (u32x4)total));
-    }
-}
-
-void nbl_int8_sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums)
-{
-    for (size_t q = 0; q < quads; q += SUM_QUADS)
-        for (size_t j = 0; j < width; j += COLUMNS)
-            sum_16_columns(strip + QUAD * (q * width + j), QUAD * width,
-                           nbl_min(SUM_QUADS, quads - q), sums + j);
-}
-
 static void store_sums(const nbl_int8_layout *layout, size_t g, size_t column, size_t count,
                        const uint32_t *sums, int8_t *payload)
 {
@@ -107,8 +77,9 @@ static void store_sums(const nbl_int8_layout *layout, size_t g, size_t column, s
 }
 
 /* Rows [top, bottom) of columns [first, last), which lie in one group. */
-static void pack_group(const nbl_int8_layout *layout, nbl_matrix b, size_t top, size_t bottom,
-                       size_t first, size_t last, int8_t *payload, uint32_t *sums)
+static void pack_group(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                       size_t top, size_t bottom, size_t first, size_t last, int8_t *payload,
+                       uint32_t *sums)
 {
     if (layout->n == 1) {
         for (size_t p = top; p < bottom; p++) {
@@ -123,16 +94,16 @@ static void pack_group(const nbl_int8_layout *layout, nbl_matrix b, size_t top, 
         for (size_t j = first, columns; j < last; j += columns) {
             columns = nbl_int8_strip_columns(layout->n, j);
             int8_t *const strip = payload + nbl_int8_offset(layout, p, j);
-            nbl_int8_pack_strip(b, (nbl_rect){p, j, depth, columns}, strip);
+            tools->pack_strip(b, (nbl_rect){p, j, depth, columns}, strip);
             if (layout->group)
-                nbl_int8_sum_columns(strip, nbl_round_up(columns, COLUMNS),
-                                     nbl_ceil_div(depth, QUAD), sums + (j - first));
+                tools->sum_columns(strip, nbl_round_up(columns, COLUMNS), nbl_ceil_div(depth, QUAD),
+                                   true, sums + (j - first));
         }
     }
 }
 
-void nbl_int8_pack(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
-                   int8_t *payload)
+void nbl_int8_pack(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                   size_t first, size_t last, int8_t *payload)
 {
     const size_t group = layout->group ? layout->group : layout->k;
     const size_t span = b.transposed ? NBL_INT8_STRIP : NBL_INT8_PANEL;
@@ -142,7 +113,7 @@ void nbl_int8_pack(const nbl_int8_layout *layout, nbl_matrix b, size_t first, si
         for (size_t p = 0; p < layout->k; p += group) {
             uint32_t sums[NBL_INT8_PANEL];
             memset(sums, 0, padded * sizeof *sums);
-            pack_group(layout, b, p, nbl_min(layout->k, p + group), j, end, payload, sums);
+            pack_group(layout, tools, b, p, nbl_min(layout->k, p + group), j, end, payload, sums);
             if (layout->group)
                 store_sums(layout, p / group, j, padded, sums, payload);
         }
@@ -170,8 +141,8 @@ static void widen_nibbles(const char *stream, size_t first, size_t count, int8_t
         to[i] = nibble(stream, first + i);
 }
 
-void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
-                           int8_t *payload)
+void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                           size_t first, size_t last, int8_t *payload)
 {
     enum { SIDE = NBL_INT8_STRIP };
     int8_t square[SIDE * SIDE] = {0};
@@ -185,8 +156,8 @@ void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, nbl_matrix b, size_t f
                 widen_nibbles(b.data, corner + i * b.stride, b.transposed ? rows : columns,
                               square + i * SIDE);
             if (layout->n > 1)
-                nbl_int8_pack_strip(widened, (nbl_rect){0, 0, rows, columns},
-                                    payload + nbl_int8_offset(layout, p, j));
+                tools->pack_strip(widened, (nbl_rect){0, 0, rows, columns},
+                                  payload + nbl_int8_offset(layout, p, j));
             for (size_t r = 0; layout->n == 1 && r < rows; r++)
                 payload[p + r] = (int8_t)*nbl_element(widened, r, 0, 1);
         }

@@ -68,14 +68,19 @@ NBL_INLINE size_t nbl_int8_offset(const nbl_int8_layout *layout, size_t p, size_
 nbl_status nbl_int8_payload_size(const nbl_int8_layout *layout, size_t *size);
 
 /* Packs one strip's part of B: `part` has up to 64 columns. */
-void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip);
+typedef void nbl_int8_strip_packer(nbl_matrix b, nbl_rect part, int8_t *strip);
+nbl_int8_strip_packer nbl_int8_pack_strip;
 
-/* Adds each column's sum over `quads` quads of a strip to sums[0 .. width). */
-void nbl_int8_sum_columns(const int8_t *strip, size_t width, size_t quads, uint32_t *sums);
+/* The inner loops of a reorder, as fast as the CPU has them. */
+typedef struct nbl_int8_tools {
+    nbl_int8_strip_packer *pack_strip;
+    /* Sets sums[0 .. width) to each column's sum over `quads` quads of a strip, or adds it. */
+    void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, bool add, uint32_t *sums);
+} nbl_int8_tools;
 
 /* Writes the weights and sums of columns [first, last), which are cut between strips. */
-typedef void nbl_int8_packer(const nbl_int8_layout *layout, nbl_matrix b, size_t first, size_t last,
-                             int8_t *payload);
+typedef void nbl_int8_packer(const nbl_int8_layout *layout, const nbl_int8_tools *tools,
+                             nbl_matrix b, size_t first, size_t last, int8_t *payload);
 nbl_int8_packer nbl_int8_pack;
 
 /* The same without sums, from a signed 4-bit B, low nibble first, whose stride counts nibbles. */

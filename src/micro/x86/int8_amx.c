@@ -127,5 +127,5 @@ const nbl_int8_kernel nbl_int8_amx = {
     .products_per_ns = 1000,
     .prepare = prepare,
     .multiply = multiply,
-    .sum_columns = sum_columns,
+    .tools = {NBL_INT8_PACK_STRIP, sum_columns},
 };
