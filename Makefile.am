@@ -303,7 +303,7 @@ fuzz: $(FUZZ_TARGETS)
 endif
 
 EXTRA_DIST += test/emulate test/bochs
-EMULATED = nehalem,sandybridge,noavx,a53,n1,v1,skylake,icelake
+EMULATED = nehalem,sandybridge,noavx,haswell,a53,n1,v1,skylake,icelake
 
 .PHONY: fuzz check-programs check-emulated list-tests
 

@@ -10,7 +10,10 @@ for op in $(./narrowblas-bench --help | awk 'listed { print $1 } /^Ops:/ { liste
     shape=9x32x288
     [[ $op != lut-mlp ]] || shape=9x32x32
     expect 0 "^$op,narrowblas,.*,yes,0," bench --op "$op" --shape $shape --threads 2
+    expect 0 "^$op,narrowblas,portable,.*,yes,0," env NBL_ISA=Portable \
+        ./narrowblas-bench --csv --seconds 0 --alone --op "$op" --shape $shape
 done
+expect 0 ' [0-9]+\.[0-9]+\.[0-9]+$' ./narrowblas-bench --version
 expect 0 '^op,impl,kernel,m,n,k,threads,seconds,gops,gb_per_s,verified' bench --shape 1x1x1
 expect 0 '^s8s8s32,openblas,sgemv,1,5,7,1,.*,yes,0,' bench --shape 1x5x7
 expect 0 '^u8s8s32,blis,sgemm,2,5,7,1,.*,yes,0,' bench --op U8S8S32 --shape ' 2 X 5 X 7 '
@@ -41,7 +44,6 @@ expect 2 'does not apply' bench --bits 4
 expect 2 'threads.*whole number' bench --threads two
 expect 2 'unexpected' bench 1x2x3
 
-expect 0 ',narrowblas,portable,' env NBL_ISA=Portable ./narrowblas-bench --csv --seconds 0 --shape 1x1x1
 expect 0 ',1,1,1,3,' env NBL_NUM_THREADS=3 ./narrowblas-bench --csv --seconds 0 --shape 1x1x1
 expect 2 'NBL_ISA is not one of' env NBL_ISA=avx3 ./narrowblas-bench
 expect 2 'NBL_NUM_THREADS is not' env NBL_NUM_THREADS=many ./narrowblas-bench

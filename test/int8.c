@@ -15,6 +15,7 @@ static void check(int32_t alpha, matrix a, matrix b, bool reordered, int32_t bet
                 wrapped(alpha * int8_dot(a, b, i, j, 0, b.rows, 0, 0) +
                         beta * (int64_t)get(c, i, j)));
     const nbl_weights weights = int8_weights(b, reordered);
+    nbl_set_traits(random_u32());
     assert_ok(int8_gemm(alpha, a, &weights, beta, c, NULL, NULL));
     assert_matrix(c, expected, 0);
     release_memory();
@@ -68,6 +69,12 @@ TEST(few_rows_or_columns_by_plain_weights)
               random_matrix(random_a_type(), i % 3 ? few : many, k, NBL_ROW_MAJOR, NBL_NO_TRANS),
               random_matrix(NBL_S8, k, i % 3 ? many : few, NBL_COL_MAJOR, NBL_NO_TRANS), false, 0);
     }
+}
+
+TEST(long_strips_under_few_rows)
+{
+    for (size_t i = 0; i < repeats(150); i++)
+        check_plainly(random_in(1, 6), 16 * random_in(1, 6), 4 * random_in(256, 330) + i % 2);
 }
 
 TEST(across_panels_blocks_and_slices)
@@ -209,6 +216,7 @@ int main(int argc, char **argv)
         CASE(every_tail),
         CASE(any_shape_storage_and_thread_count),
         CASE(few_rows_or_columns_by_plain_weights),
+        CASE(long_strips_under_few_rows),
         CASE(across_panels_blocks_and_slices),
         CASE(pairs_do_not_saturate),
         CASE(extremes_in_any_mixture),

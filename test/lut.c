@@ -92,6 +92,7 @@ static void check_through(activations a, matrix b, const nbl_epilogue *epilogue)
             put(expected, i, j, epilogue && epilogue->count ? apply_ops(epilogue, i, j, sum) : sum);
         }
     const nbl_weights weights = lut_weights(b);
+    nbl_set_traits(random_u32());
     assert_ok(multiply(a, &weights, c, epilogue));
     assert_matrix(c, expected, b.type == NBL_F32 ? 0x1p-22 * (double)(b.rows << a.bits) : 0);
     release_memory();
@@ -151,6 +152,12 @@ TEST(any_shape_storage_and_thread_count)
         force_shares(random_in(1, 5));
         check_any_way(random_in(0, i % 4 ? 20 : 120), random_in(0, 150), random_in(0, 200));
     }
+}
+
+TEST(long_strips_under_few_rows)
+{
+    for (size_t i = 0; i < repeats(40); i++)
+        check_plainly(NBL_S8, random_in(1, 5), random_in(30, 100), random_in(1024, 2200));
 }
 
 TEST(across_runs_chunks_and_blocks)
@@ -447,6 +454,7 @@ int main(int argc, char **argv)
         CASE(every_tail),
         CASE(thin_weights_and_those_just_wider),
         CASE(any_shape_storage_and_thread_count),
+        CASE(long_strips_under_few_rows),
         CASE(across_runs_chunks_and_blocks),
         CASE(extreme_weights_do_not_overflow),
         CASE(one_heavy_stretch_shortens_the_runs),

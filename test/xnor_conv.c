@@ -102,7 +102,10 @@ static void check(nbl_geometry g, size_t n, int border)
     const images shortcut =
         random_images(NBL_F32, random_layout(), has_shortcut * g.batch, pixels, n);
     if (has_shortcut)
-        ops[epilogue.count++] = (nbl_op){.kind = NBL_OP_ADD, .x = as_operand(shortcut.all)};
+        ops[epilogue.count++] =
+            (nbl_op){.kind = NBL_OP_ADD,
+                     .x = as_operand(shortcut.all),
+                     .scale = random_bool() ? as_operand(shortcut.all) : (nbl_operand){0}};
 
     const matrix b = random_matrix(NBL_BITS, k, n, random_order(), NBL_NO_TRANS);
     call c = {g,
@@ -125,6 +128,8 @@ static void check(nbl_geometry g, size_t n, int border)
     for (size_t image = 0; image < g.batch; image++) {
         if (has_shortcut)
             ops[3].x = as_operand(image_of(shortcut, image));
+        if (has_shortcut && ops[3].scale.data)
+            ops[3].scale = ops[3].x;
         for (size_t i = 0; i < pixels; i++) {
             read_patch(&g, c.rule, border, image_of(c.a, image), i, patch);
             for (size_t j = 0; j < n; j++) {

@@ -83,6 +83,12 @@ bool nbl_cpu_has(nbl_trait trait)
     return traits & trait;
 }
 
+void nbl_set_traits(uint32_t set)
+{
+    present_features();
+    traits = set;
+}
+
 const void *nbl_pick_kernel(const nbl_kernel *const *table, size_t m)
 {
     const uint32_t features = nbl_cpu_features();

@@ -46,6 +46,9 @@ typedef enum nbl_trait {
 
 bool nbl_cpu_has(nbl_trait trait);
 
+/* So that tests can run every method on one CPU. */
+void nbl_set_traits(uint32_t set);
+
 typedef struct nbl_isa {
     const char *name;
     uint32_t feature; /* what it adds */
