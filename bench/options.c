@@ -95,6 +95,16 @@ static const char *skip_separator(const char *text)
     return text + strspn(text, blanks);
 }
 
+/* A spreadsheet's #N/A or #REF! must not pass for a comment. */
+static bool is_cell_error(const char *line)
+{
+    if (*line++ != '#')
+        return false;
+    const size_t length = strspn(line, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0!?");
+    return length > 0 && isupper((unsigned char)*line) && strspn(line + length, ",;\t") > 0 &&
+           strcspn(line, "/!?") < length;
+}
+
 /* Returns what is wrong with it, or NULL. */
 static const char *add_shape(request *r, const char *text)
 {
@@ -104,7 +114,7 @@ static const char *add_shape(request *r, const char *text)
         char *end;
         sizes[i] = strtoull(text, &end, 10);
         if (!isdigit((unsigned char)*text))
-            return "expected three whole numbers, as in 1x512x7168";
+            return "expected three whole numbers, m, n and k in that order, as in 1x512x7168";
         if (sizes[i] == 0 || sizes[i] > NBL_MAX_DIMENSION)
             return "each of m, n and k must be from 1 to 2147483647";
         /* 1,024 is one number to many people, and must not pass for two. */
@@ -152,7 +162,7 @@ static void read_shapes(request *r, const char *path)
     for (size_t number = 1; line && *line; number++) {
         char *const end = line + strcspn(line, "\r\n");
         char *const next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
-        line[strcspn(line, "#\r\n")] = '\0';
+        line[strcspn(line, is_cell_error(line) ? "\r\n" : "#\r\n")] = '\0';
         line = trim(line);
         const char *const fault = says_nothing(line) ? NULL : add_shape(r, line);
         if (fault)

@@ -31,6 +31,8 @@ printf '\xef\xbb\xbf"M","N","K"\r\n\r\n# note\r\n1x2x3\r\n 4, 5, 6 # six\r\n,,\r
 expect 0 '^1x2x3 4x5x6 7x8x9 1x1x2 3x2x1 $' shapes_of --shapes "$file"
 printf '1x2x3\r\n\r\n1,024x7\r\n' >"$file"
 expect 2 'line 3.*without separators' bench --shapes "$file"
+printf '#M,N,K\n1,2,3\n#REF!,2,3\n' >"$file"
+expect 2 'line 3.*whole numbers' bench --shapes "$file"
 printf '1\0x\0' >"$file"
 expect 2 'UTF-16' bench --shapes "$file"
 : >"$file"
