@@ -157,7 +157,7 @@ static void time_round(runner *r, double seconds)
     }
 }
 
-static void time_all(const op *o, const settings *s, runner *runners, size_t count)
+static void time_all(const op *o, const settings *s, shape size, runner *runners, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         runners[i].row.seconds = HUGE_VAL;
@@ -167,8 +167,7 @@ static void time_all(const op *o, const settings *s, runner *runners, size_t cou
     const size_t rounds = s->threads > 1 ? 1 : ROUNDS;
     for (size_t round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++) {
-            report_progress(o, runners[i].trial->shape,
-                            runners[i].row.impl ? runners[i].row.impl : "limit");
+            report_progress(o, size, runners[i].row.impl ? runners[i].row.impl : "limit");
             time_round(&runners[i], s->seconds / (double)rounds);
         }
 }
@@ -198,7 +197,7 @@ bool measure(const op *o, const settings *s, shape size)
     if (limited)
         runners[count] = enter_limit(&t, runners[0].copies);
     if (right)
-        time_all(o, s, runners, count + limited);
+        time_all(o, s, size, runners, count + limited);
 
     row rows[MOST_RUNNERS];
     for (size_t i = 0; i < count; i++)

@@ -7,7 +7,7 @@
 #define EMBED(name)                                                                                \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" STORED "/" #name ".nbl\"\n" #name        \
             "_end:\n.popsection");                                                                 \
-    extern const char(name)[] __attribute__((visibility("hidden"))),                                \
+    extern const char(name)[] __attribute__((visibility("hidden"))),                               \
         name##_end[] __attribute__((visibility("hidden")))
 
 EMBED(v1_int8);

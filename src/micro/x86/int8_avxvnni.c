@@ -20,4 +20,4 @@ NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_vectors(sum, a, b); }
 #include "micro/int8_dot_body.h"
 
 const nbl_int8_kernel nbl_int8_avxvnni =
-    INT8_KERNEL("avxvnni", NBL_CPU_AVX2 | NBL_CPU_AVXVNNI, 0, NBL_U8, 200, multiply);
+    INT8_KERNEL("avxvnni", NBL_CPU_AVX2 | NBL_CPU_AVXVNNI, 0, NBL_U8, 260, multiply);

@@ -27,4 +27,4 @@ NBL_INLINE uint32_t short_sign_bits(const vu32 *v) { return _mm512_movepi16_mask
 
 #include "micro/lut_body.h"
 
-const nbl_lut_kernel nbl_lut_avx512 = LUT_KERNEL("avx512", NBL_CPU_AVX512, 4);
+const nbl_lut_kernel nbl_lut_avx512 = LUT_KERNEL("avx512", NBL_CPU_AVX512, 3.6);
