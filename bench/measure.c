@@ -179,7 +179,8 @@ bool measure(const op *o, const settings *s, shape size)
     o->set_up(s, &t);
     const reference ref = t.a ? compute_reference(&t) : (reference){0};
 
-    runner runners[MOST_RUNNERS] = {enter_narrowblas(s, &t, &ref)};
+    runner runners[MOST_RUNNERS];
+    runners[0] = enter_narrowblas(s, &t, &ref);
     size_t count = 1;
     const bool right = runners[0].row.wrong == 0;
     if (right && t.a && !s->alone) {

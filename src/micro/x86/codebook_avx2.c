@@ -57,7 +57,7 @@ NBL_INLINE void broadcast_levels(const uint8_t *table, const uint8_t *indices, v
         NBL_UNROLL
         for (size_t j = 0; j < LANES; j++) {
             vf32 level = (vf32)broadcast_u32(table + 4 * (size_t)indices[QUAD * j + r]);
-            PIN(level);
+            __asm__ volatile("" : "+x"(level)); /* in order, or clang 14 spills the indices */
             x[j] = level;
         }
         NBL_UNROLL
@@ -103,6 +103,8 @@ NBL_INLINE void look_up(reader in, const uint8_t *line, vu32 indices, vf32 level
     levels[1] = (vf32)_mm256_blend_epi16(_mm256_madd_epi16(low[0], two_bytes_up), high[0], 0xaa);
     levels[2] = (vf32)_mm256_unpacklo_epi16(low[1], high[1]);
     levels[3] = (vf32)_mm256_unpackhi_epi16(low[1], high[1]);
+    /* All four at once, or clang 14 mixes these steps with the products and spills a sum. */
+    __asm__("" : "+x"(levels[0]), "+x"(levels[1]), "+x"(levels[2]), "+x"(levels[3]));
 }
 
 /* Given the intrinsic, gcc 12 overwrites a factor instead, then copies and spills the sums. */
