@@ -174,6 +174,9 @@ static void *keep_multiplying(void *stop)
 
 TEST(a_forked_child_works)
 {
+#ifdef NBL_ADDRESS_SANITIZED
+    skip(); /* its allocator may be locked for good in the child */
+#endif
     if (quick)
         skip();
     _Atomic bool stop = false;

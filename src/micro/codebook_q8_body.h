@@ -17,6 +17,9 @@
 
 enum { QUADS = BLOCK / QUAD, UNPACKED = 8 };
 
+/* Taller tiles that decode are no faster, and each height is a copy for every width. */
+enum { FUSED_MR = FUSED_ROWS < 6 ? FUSED_ROWS : 6 };
+
 /* Half the largest magnitude of an element, or of the sum of a pair. NaN if there is one. */
 NBL_INLINE float half_peak(const char *a, bool pairs)
 {
@@ -198,8 +201,8 @@ NBL_INLINE void read_codes(const nbl_codebook_slice *b, const nbl_codebook_rows 
     }
     nbl_codebook_rows t = *all;
     for (size_t height; t.count; skip_rows(&t, height)) {
-        height = next_height(t.count, MR);
-        WITH_CONSTANT(height, nbl_min(MR, FUSED_ROWS), tile, b, b->codes, &t, bits, linear);
+        height = next_height(t.count, FUSED_MR);
+        WITH_CONSTANT(height, FUSED_MR, tile, b, b->codes, &t, bits, linear);
     }
 }
 

@@ -14,14 +14,17 @@ _Static_assert(sizeof(size_t) == 8, "products of two dimensions must fit a size_
 #define NBL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define NBL_SANITIZED
+#define NBL_HAS_FEATURE(name) __has_feature(name)
+#else
+#define NBL_HAS_FEATURE(name) 0
 #endif
+#if NBL_HAS_FEATURE(address_sanitizer) || defined(__SANITIZE_ADDRESS__)
+#define NBL_ADDRESS_SANITIZED
 #endif
 
 /* Arrays of accumulators stay in registers only if every loop over them is inlined and unrolled
  * whole. Under a sanitizer they would not anyway, and would take ten times as long to compile. */
-#if defined(NBL_SANITIZED) || defined(__SANITIZE_ADDRESS__)
+#if defined(NBL_ADDRESS_SANITIZED) || NBL_HAS_FEATURE(thread_sanitizer)
 #define NBL_INLINE static inline NBL_UNUSED
 #define NBL_UNROLL
 #else

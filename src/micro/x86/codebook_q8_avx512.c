@@ -3,7 +3,7 @@
 
 #include "micro/codebook_slice_body.h"
 
-enum { MR = 8, FUSED_ROWS = 2 * MR, LEVEL_OFFSET = 128 };
+enum { MR = 8, FUSED_ROWS = 6, LEVEL_OFFSET = 128 };
 
 NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
 {
