@@ -125,9 +125,10 @@ NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_
 /* The widest tile that this many rows leave registers for. */
 NBL_INLINE size_t tile_vectors(size_t rows)
 {
-    return rows * WIDEST <= ACCUMULATORS       ? WIDEST
-           : rows * WIDEST / 2 <= ACCUMULATORS ? WIDEST / 2
-                                               : NARROWEST;
+    const bool spills = rows * (WIDEST / 2 + 1) + 1 >= REGISTERS; /* with its quads and B */
+    return rows * WIDEST <= ACCUMULATORS                  ? WIDEST
+           : rows * WIDEST / 2 <= ACCUMULATORS && !spills ? WIDEST / 2
+                                                          : NARROWEST;
 }
 
 NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s, pass *p,
@@ -151,13 +152,22 @@ NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s,
 
 NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how)
 {
-    if (s->rows >= MR)
-        tiles_across(s->rows / MR, MR, s, &p, how);
-    move_down(s, &p, s->rows - s->rows % MR);
-    NBL_UNROLL
-    for (size_t rows = 1; rows < MR; rows++)
-        if (s->rows % MR == rows)
-            tiles_across(1, rows, s, &p, how);
+    /* A short, wide last tile would wait for its loads, so it shares the rows of the one before. */
+    size_t left = s->rows % MR;
+    if (tile_vectors(MR) == WIDEST && s->width == NBL_INT8_STRIP && s->rows > MR && left &&
+        2 * left < MR)
+        left += MR;
+    if (s->rows > left)
+        tiles_across((s->rows - left) / MR, MR, s, &p, how);
+    move_down(s, &p, s->rows - left);
+    for (size_t height; left; left -= height) {
+        height = left > MR ? left / 2 : left;
+        NBL_UNROLL
+        for (size_t rows = 1; rows < MR; rows++)
+            if (height == rows)
+                tiles_across(1, rows, s, &p, how);
+        move_down(s, &p, height);
+    }
 }
 
 /* Apart, so that each has the registers to itself. */
