@@ -162,9 +162,10 @@ TEST(long_strips_under_few_rows)
 
 TEST(across_runs_chunks_and_blocks)
 {
-    static const size_t shapes[][3] = {
-        {1, 3, 25000},  {2, 70, 13000}, {31, 9, 1100},  {2, 600, 130},   {90, 29, 4200},
-        {1100, 19, 70}, {3, 300, 4300}, {33, 290, 700}, {400, 60, 4200}, {1030, 270, 130}};
+    static const size_t shapes[][3] = {{1, 3, 25000},  {2, 70, 13000},  {31, 9, 1100},
+                                       {2, 600, 130},  {90, 29, 4200},  {1100, 19, 70},
+                                       {3, 300, 4300}, {33, 290, 700},  {400, 60, 4200},
+                                       {1, 530, 4100}, {1030, 270, 130}};
     for (size_t i = 0; i < (quick ? 6 : NBL_COUNT(shapes)); i++) {
         check_plainly(NBL_S8, shapes[i][0], shapes[i][1], shapes[i][2]);
         if (!quick) {

@@ -169,6 +169,16 @@ TEST(only_large_calls_reach_the_pool)
     assert_int_equal(spawned, 0);
     assert_true(multiply_ones(quick ? 64 : 400));
     assert_int_equal(spawned, quick ? 0 : 2);
+    if (quick)
+        return;
+
+    /* One row has few products, but long enough to wait for its weights. */
+    enum { N = 2048, K = 4096 };
+    nbl_weights b;
+    assert_ok(nbl_wrap_s8(NBL_ROW_MAJOR, NBL_TRANS, K, N, sparse_memory(N * K), K, &b));
+    assert_ok(
+        int8_gemm(1, tight_matrix(NBL_S8, 1, K), &b, 0, tight_matrix(NBL_S32, 1, N), NULL, NULL));
+    assert_int_equal(spawned, 4);
 }
 
 static void *keep_multiplying(void *stop)

@@ -119,8 +119,7 @@ nbl_status nbl_int8_gemm(const nbl_int8_call *call, size_t threads)
                            .n = n,
                            .mr = problem.kernel->mr,
                            .nr = NBL_INT8_STRIP,
-                           .nanoseconds =
-                               (double)m * (double)n * (double)k / problem.kernel->products_per_ns,
+                           .nanoseconds = nbl_int8_nanoseconds(problem.kernel, m, n, k),
                            .clips = !problem.scales,
                            .sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block,
                            .problem = &problem};

@@ -46,7 +46,7 @@ static double look_up_nanoseconds(const nbl_lut_problem *p, size_t m, size_t ext
 
 static double dense_nanoseconds(const nbl_int8_kernel *kernel, const nbl_weights *b, size_t m)
 {
-    return (double)m * (double)(nbl_int8_padded_n(b->n) * b->k) / kernel->products_per_ns;
+    return nbl_int8_nanoseconds(kernel, m, nbl_int8_padded_n(b->n), b->k);
 }
 
 /* The kernel that multiplies these weights sooner than they could be looked up, if any. */
@@ -54,6 +54,9 @@ static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
 {
     if (p->b->type != NBL_S8 || p->b->k == 0)
         return NULL;
+    /* One row waits for a large B, which the general kernel streams best. */
+    if (m == 1 && p->b->n * p->b->k > nbl_cache_size(2) && !nbl_lut_is_thin(p->b))
+        return nbl_pick_kernel(nbl_int8_kernels, m);
     const nbl_int8_kernel *const dense = nbl_lut_pick_dense(p->b->n > NBL_LUT_THIN_N ? m : 1);
     return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <=
                                         look_up_nanoseconds(p, m, BUILDING_ROWS, NBL_S16)
@@ -145,7 +148,7 @@ nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, s
                            .mr = problem.dense && !problem.a.transposed ? problem.dense->mr : 8,
                            .nr = problem.width,
                            .nanoseconds = problem.dense
-                                              ? dense_nanoseconds(problem.dense, b, m + 1)
+                                              ? dense_nanoseconds(problem.dense, b, m)
                                               : look_up_nanoseconds(&problem, m, 2, problem.type),
                            .clips = true,
                            .sum_block = problem.dense ? nbl_lut_multiply_block : nbl_lut_sum_block,

@@ -57,6 +57,13 @@ NBL_INLINE uint32_t nbl_int8_offset_of(const nbl_int8_kernel *kernel, nbl_type t
     return type == kernel->a_type ? 0 : type == NBL_S8 ? 128 : 0U - 128;
 }
 
+/* Roughly, on one thread. Few rows wait for B to arrive. */
+NBL_INLINE double nbl_int8_nanoseconds(const nbl_int8_kernel *kernel, size_t m, size_t n, size_t k)
+{
+    const double multiplying = (double)m / kernel->products_per_ns, reading = 0.01;
+    return (double)n * (double)k * (multiplying > reading ? multiplying : reading);
+}
+
 /* A prepared row is its planes, each of whole cache lines, and then a line that begins with a
  * value to add to the row's sums. That line also keeps the stride from being a power of two. */
 NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t depth)

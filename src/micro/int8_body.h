@@ -39,8 +39,7 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
 
 NBL_INLINE uintptr_t look_ahead(uintptr_t ahead, size_t pace, size_t vectors, fetching how)
 {
-    const size_t lines =
-        how == MANY_PASSES ? 1 : nbl_max(vectors, WIDEST) * VECTOR_BYTES / NBL_LINE;
+    const size_t lines = how == MANY_PASSES ? 1 : vectors * VECTOR_BYTES / NBL_LINE;
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
         prefetch(ahead + line * NBL_LINE);
@@ -152,22 +151,13 @@ NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s,
 
 NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how)
 {
-    /* A short, wide last tile would wait for its loads, so it shares the rows of the one before. */
-    size_t left = s->rows % MR;
-    if (tile_vectors(MR) == WIDEST && s->width == NBL_INT8_STRIP && s->rows > MR && left &&
-        2 * left < MR)
-        left += MR;
-    if (s->rows > left)
-        tiles_across((s->rows - left) / MR, MR, s, &p, how);
-    move_down(s, &p, s->rows - left);
-    for (size_t height; left; left -= height) {
-        height = left > MR ? left / 2 : left;
-        NBL_UNROLL
-        for (size_t rows = 1; rows < MR; rows++)
-            if (height == rows)
-                tiles_across(1, rows, s, &p, how);
-        move_down(s, &p, height);
-    }
+    if (s->rows >= MR)
+        tiles_across(s->rows / MR, MR, s, &p, how);
+    move_down(s, &p, s->rows - s->rows % MR);
+    NBL_UNROLL
+    for (size_t rows = 1; rows < MR; rows++)
+        if (s->rows % MR == rows)
+            tiles_across(1, rows, s, &p, how);
 }
 
 /* Apart, so that each has the registers to itself. */
@@ -189,6 +179,25 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
     const size_t vectors = s->width / LANES, rest = s->rows % MR;
     return s->rows / MR * nbl_ceil_div(vectors, tile_vectors(MR)) +
            (rest ? nbl_ceil_div(vectors, tile_vectors(rest)) : 0);
+}
+
+/* A short, wide last tile would wait for its loads, so it takes rows from the one before. */
+NBL_INLINE void pass_down(const nbl_int8_strip *s, pass p, size_t passes)
+{
+    void (*const run)(const nbl_int8_strip *, const pass *) = passes < 4 ? few_passes : many_passes;
+    const size_t rest = s->rows % MR, last = MR / 2 + 1;
+    if (tile_vectors(MR) < WIDEST || s->width < NBL_INT8_STRIP || s->rows < MR || rest == 0 ||
+        2 * rest >= MR) {
+        run(s, &p);
+        return;
+    }
+    nbl_int8_strip part = *s;
+    part.rows = s->rows - last;
+    run(&part, &p);
+    move_down(s, &p, part.rows);
+    p.ahead += (passes - 1) * p.quads * p.pace;
+    part.rows = last;
+    run(&part, &p);
 }
 
 /* The strip goes in slices that stay in L1 while every row passes over them, and that meanwhile
@@ -215,7 +224,7 @@ static void multiply(const nbl_int8_strip *s)
         p.b = s->b + q * b_stride;
         p.quads = nbl_min(slice, s->quads - q);
         p.ahead = q + slice < s->quads ? (uintptr_t)p.b + slice * b_stride : s->next;
-        (passes < 4 ? few_passes : many_passes)(s, &p);
+        pass_down(s, p, passes);
         p.first = false;
     }
 }

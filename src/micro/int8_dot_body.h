@@ -46,10 +46,11 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
     /* A small tile takes several quads at a time, to share the loop's own instructions. */
     const size_t unrolled = nbl_max(rows == 1 ? WIDEST / vectors : 1, sets),
                  pace = unrolled * p->pace;
+    const bool spans_strip = tile_vectors(rows) == WIDEST;
     uintptr_t ahead = p->ahead;
     for (; how != STREAMING && a + (unrolled - 1) * QUAD < end;
          a += unrolled * QUAD, b += unrolled * b_stride) {
-        ahead = look_ahead(ahead, pace, unrolled * vectors, how);
+        ahead = look_ahead(ahead, pace, nbl_max(unrolled * vectors, spans_strip ? 0 : WIDEST), how);
         NBL_UNROLL
         for (size_t i = 0; i < unrolled; i++)
             step(sums + i % sets * count, rows, vectors, a + i * QUAD, a_stride, plane,
