@@ -39,10 +39,10 @@ def draw_rows(rows: list[Row], axes: Axes) -> None:
         rates = [max(float(row["gops"]) for row in own if int(row["m"]) == m) for m in ms]
         outputs = sum(int(row["m"]) * int(row["n"]) for row in own)
         wrong = sum(int(row["wrong_outputs"]) for row in own) / outputs
-        verdict = f", {wrong:.2%} of sums wrong" if wrong else ", exact" if own == ours else ""
+        verdict = f", {wrong:.3%} wrong" if wrong else "" if "f32" in name else ", exact"
         axes.plot(ms, rates, line, color=colour, markersize=4, label=name + verdict)
     limits = [float(row["gops"]) / float(row["share_of_limit"]) for row in ours]
-    axes.plot(ms, limits, "k:", label="limit: reading B at m = 1, else exact multiplies")
+    axes.plot(ms, limits, "k:", label="reading B at m = 1, else the multiply peak")
     axes.set_xscale("log", base=2)
     ticks = [m for m in ms if m.bit_count() == 1]
     axes.set_xticks(ticks, [str(m) for m in ticks])
@@ -52,7 +52,7 @@ def draw_rows(rows: list[Row], axes: Axes) -> None:
     first = ours[0]
     axes.set_title(f"int8, m x {first['n']} x {first['k']}, one thread, {first['kernel']}")
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", fontsize=9)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, fontsize=8, frameon=False)
 
 
 def draw_ratios(rows: list[Row], peers: list[Row], title: str, axes: Axes) -> None:
@@ -81,16 +81,19 @@ def main() -> None:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
 
-    figure, axes = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
-    draw_rows(read(folder / "rows.csv"), axes)
-    figure.savefig(folder / "rows.png", dpi=110)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.6), layout="constrained")
+    draw_rows(read(folder / "rows-avx2.csv"), left)
+    draw_rows(read(folder / "rows.csv"), right)
+    figure.savefig(folder / "rows.png", dpi=100)
 
     rows = read(folder / "families.csv")
     figure, (left, right) = plt.subplots(1, 2, figsize=(11, 6), layout="constrained")
-    floats = [row for row in rows if row["impl"] != "narrowblas"]
+    # At small m the BLAS libraries' AVX2 kernels can beat their AVX-512 ones.
+    both = rows + read(folder / "families-avx2.csv")
+    floats = [row for row in both if row["impl"] != "narrowblas"]
     draw_ratios(rows, floats, "Speed over the same product in dense f32", left)
     draw_ratios(rows, read(folder / "originals.csv"), "Speed over the program replaced", right)
-    figure.savefig(folder / "families.png", dpi=110)
+    figure.savefig(folder / "families.png", dpi=100)
 
 
 if __name__ == "__main__":
