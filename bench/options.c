@@ -101,7 +101,7 @@ static bool is_cell_error(const char *line)
     if (*line++ != '#')
         return false;
     const size_t length = strspn(line, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0!?");
-    return length > 0 && isupper((unsigned char)*line) && strspn(line + length, ",;\t") > 0 &&
+    return isupper((unsigned char)*line) && strspn(line + length, ",;\t") > 0 &&
            strcspn(line, "/!?") < length;
 }
 

@@ -13,7 +13,7 @@ typedef struct nbl_lut_problem {
     nbl_lut_mode mode;
 
     /* The method. It depends on the whole product alone, so no blocking changes a float's bits. */
-    const nbl_int8_kernel *dense; /* if it multiplies; the rest then means nothing */
+    const nbl_int8_kernel *dense; /* if it multiplies; only `width` then counts */
     size_t lines;                 /* in a table; 0 to select from the weights instead */
     nbl_type type;                /* of the partial sums */
     size_t width;                 /* columns in a panel */

@@ -20,8 +20,10 @@ NBL_INLINE vu8 spread_bits(const char *from)
 
 NBL_INLINE void zip(vu32 a, vu32 b, vu32 *low, vu32 *high)
 {
-    *low = (vu32)NBL_SHUFFLE(u32x4, a, b, 0, 4, 1, 5);
-    *high = (vu32)NBL_SHUFFLE(u32x4, a, b, 2, 6, 3, 7);
+    u8x16 halves[2];
+    interleave((u8x16)a, (u8x16)b, 4, &halves[0], &halves[1]);
+    *low = (vu32)halves[0];
+    *high = (vu32)halves[1];
 }
 
 /* Each sign goes to its place in a byte, two vectors to a lane, and the lanes are merged. */
