@@ -11,14 +11,23 @@
         name##_end[] __attribute__((visibility("hidden")))
 
 EMBED(v1_int8);
+EMBED(v1_int8_column);
+EMBED(v1_int8_deep);
+EMBED(v1_int8_wide);
 EMBED(v1_xnor);
 EMBED(v1_lut_s8);
+EMBED(v1_lut_s8_few_columns);
+EMBED(v1_lut_s8_few_rows);
 EMBED(v1_lut_s16);
+EMBED(v1_lut_f32);
+EMBED(v1_lut_f32_row);
 EMBED(v1_codebook);
+EMBED(v1_codebook_zeros);
 EMBED(v1_sparse_f32);
 EMBED(v1_sparse_s16);
+EMBED(v1_sparse_s8);
 
-enum { K = 70, N = 83, GROUP = 32, GROUPS = 3, ROOM = 1 << 16 };
+enum { K = 70, N = 83, GROUP = 32 };
 
 static const float levels[] = {-7, -3, -1, 0, 2, 5};
 
@@ -36,60 +45,86 @@ static double source_at(nbl_family family, nbl_type type, size_t p, size_t j)
     return type == NBL_S8 ? (int8_t)hash(p, j) : (int16_t)hash(p, j);
 }
 
-static double product_at(nbl_family family, nbl_type type, matrix a, size_t i, size_t j)
-{
-    double sum = 0;
-    for (size_t p = 0; p < K; p++) {
-        const double x = get(a, i, p), b = source_at(family, type, p, j);
-        sum += family == NBL_FAMILY_XNOR       ? (x == b ? 1 : -1)
-               : family == NBL_FAMILY_CODEBOOK ? x * levels[(size_t)b] * scale_at(p / GROUP, j)
-                                               : x * b;
-    }
-    return sum;
-}
+static double zero_at(size_t g, size_t j) { return (double)(hash(j, g) % 5) - 2; }
 
 typedef struct sample {
     const char *start, *end;
     nbl_family family;
     nbl_type a_type, b_type, c_type;
     nbl_status (*open)(const void *, size_t, nbl_weights *);
+    size_t k, n;
+    bool zero_points;
 } sample;
 
-static const sample samples[] = {
-    {v1_int8, v1_int8_end, NBL_FAMILY_INT8, NBL_S8, NBL_S8, NBL_S32, nbl_open_s8},
-    {v1_xnor, v1_xnor_end, NBL_FAMILY_XNOR, NBL_BITS, NBL_BITS, NBL_S32, nbl_open_xnor},
-    {v1_lut_s8, v1_lut_s8_end, NBL_FAMILY_LUT, NBL_BITS, NBL_S8, NBL_S32, nbl_open_lut},
-    {v1_lut_s16, v1_lut_s16_end, NBL_FAMILY_LUT, NBL_BITS, NBL_S16, NBL_S32, nbl_open_lut},
-    {v1_codebook, v1_codebook_end, NBL_FAMILY_CODEBOOK, NBL_F32, NBL_U8, NBL_F32,
-     nbl_open_codebook},
-    {v1_sparse_f32, v1_sparse_f32_end, NBL_FAMILY_SPARSE, NBL_F32, NBL_F32, NBL_F32,
-     nbl_open_sparse},
-    {v1_sparse_s16, v1_sparse_s16_end, NBL_FAMILY_SPARSE, NBL_S16, NBL_S16, NBL_S32,
-     nbl_open_sparse}};
+#define BYTES(name) name, name##_end
+#define INT8 NBL_FAMILY_INT8, NBL_S8, NBL_S8, NBL_S32, nbl_open_s8
+#define XNOR NBL_FAMILY_XNOR, NBL_BITS, NBL_BITS, NBL_S32, nbl_open_xnor
+#define LUT(type, sums) NBL_FAMILY_LUT, NBL_BITS, type, sums, nbl_open_lut
+#define CODEBOOK NBL_FAMILY_CODEBOOK, NBL_F32, NBL_U8, NBL_F32, nbl_open_codebook
+#define SPARSE(type, sums) NBL_FAMILY_SPARSE, type, type, sums, nbl_open_sparse
 
-static nbl_status reorder(const sample *s, void *buffer)
+static const sample samples[] = {{BYTES(v1_int8), INT8, K, N, false},
+                                 {BYTES(v1_int8_column), INT8, K, 1, false},
+                                 {BYTES(v1_int8_deep), INT8, 2054, 67, false}, /* two blocks of k */
+                                 {BYTES(v1_int8_wide), INT8, 6, 1043, false},  /* two panels of n */
+                                 {BYTES(v1_xnor), XNOR, K, N, false},
+                                 {BYTES(v1_lut_s8), LUT(NBL_S8, NBL_S32), K, N, false},
+                                 {BYTES(v1_lut_s8_few_columns), LUT(NBL_S8, NBL_S32), K, 3, false},
+                                 {BYTES(v1_lut_s8_few_rows), LUT(NBL_S8, NBL_S32), 2, N, false},
+                                 {BYTES(v1_lut_s16), LUT(NBL_S16, NBL_S32), K, N, false},
+                                 {BYTES(v1_lut_f32), LUT(NBL_F32, NBL_F32), K, N, false},
+                                 {BYTES(v1_lut_f32_row), LUT(NBL_F32, NBL_F32), 1, N, false},
+                                 {BYTES(v1_codebook), CODEBOOK, K, N, false},
+                                 {BYTES(v1_codebook_zeros), CODEBOOK, K, N, true},
+                                 {BYTES(v1_sparse_f32), SPARSE(NBL_F32, NBL_F32), K, N, false},
+                                 {BYTES(v1_sparse_s16), SPARSE(NBL_S16, NBL_S32), K, N, false},
+                                 {BYTES(v1_sparse_s8), SPARSE(NBL_S8, NBL_S32), K, N, false}};
+
+static double product_at(const sample *s, matrix a, size_t i, size_t j)
+{
+    double sum = 0;
+    for (size_t p = 0; p < s->k; p++) {
+        const double x = get(a, i, p), b = source_at(s->family, s->b_type, p, j);
+        if (s->family == NBL_FAMILY_CODEBOOK)
+            sum += x * (levels[(size_t)b] - (s->zero_points ? zero_at(p / GROUP, j) : 0)) *
+                   scale_at(p / GROUP, j);
+        else
+            sum += s->family == NBL_FAMILY_XNOR ? (x == b ? 1 : -1) : x * b;
+    }
+    return sum;
+}
+
+static nbl_status reorder(const sample *s, void *buffer, size_t size)
 {
     const nbl_order order = NBL_ROW_MAJOR;
     const nbl_trans trans = NBL_NO_TRANS;
-    const matrix b = tight_matrix(s->b_type, K, N), scales = tight_matrix(NBL_F16, GROUPS, N);
-    for (size_t j = 0; j < N; j++)
-        for (size_t p = 0; p < K; p++) {
+    const size_t k = s->k, n = s->n, groups = nbl_ceil_div(k, GROUP);
+    const matrix b = tight_matrix(s->b_type, k, n), zeros = tight_matrix(NBL_F32, groups, n);
+    const matrix scales = tight_matrix(s->zero_points ? NBL_F32 : NBL_F16, groups, n);
+    for (size_t j = 0; j < n; j++)
+        for (size_t p = 0; p < k; p++) {
             put(b, p, j, source_at(s->family, s->b_type, p, j));
             put(scales, p / GROUP, j, scale_at(p / GROUP, j));
+            put(zeros, p / GROUP, j, zero_at(p / GROUP, j));
         }
-    const nbl_codebook codebook = {3, levels, NBL_COUNT(levels), GROUP, as_operand(scales), {0}};
+    const nbl_codebook codebook = {.bits = 3,
+                                   .levels = levels,
+                                   .count = NBL_COUNT(levels),
+                                   .group = GROUP,
+                                   .scale = as_operand(scales),
+                                   .zero = s->zero_points ? as_operand(zeros) : (nbl_operand){0}};
     switch (s->family) {
     case NBL_FAMILY_INT8:
-        return nbl_reorder_s8(order, trans, K, N, b.data, b.ld, buffer, ROOM, NULL);
+        return nbl_reorder_s8(order, trans, k, n, b.data, b.ld, buffer, size, NULL);
     case NBL_FAMILY_XNOR:
-        return nbl_reorder_xnor(order, trans, K, N, b.data, b.ld, buffer, ROOM, NULL);
+        return nbl_reorder_xnor(order, trans, k, n, b.data, b.ld, buffer, size, NULL);
     case NBL_FAMILY_LUT:
-        return nbl_reorder_lut(order, trans, K, N, b.data, b.type, b.ld, buffer, ROOM, NULL);
+        return nbl_reorder_lut(order, trans, k, n, b.data, b.type, b.ld, buffer, size, NULL);
     case NBL_FAMILY_CODEBOOK:
-        return nbl_reorder_codebook(order, trans, K, N, b.data, b.ld, &codebook, buffer, ROOM,
+        return nbl_reorder_codebook(order, trans, k, n, b.data, b.ld, &codebook, buffer, size,
                                     NULL);
     default:
-        return nbl_reorder_sparse(order, trans, K, N, b.data, b.type, b.ld, NULL, buffer, ROOM,
+        return nbl_reorder_sparse(order, trans, k, n, b.data, b.type, b.ld, NULL, buffer, size,
                                   NULL);
     }
 }
@@ -98,43 +133,45 @@ static nbl_status multiply(matrix a, const nbl_weights *b, matrix c)
 {
     const nbl_order order = NBL_ROW_MAJOR;
     const nbl_trans trans = NBL_NO_TRANS;
-    const size_t m = a.rows;
+    const size_t m = a.rows, n = b->n, k = b->k;
     switch (b->family) {
     case NBL_FAMILY_INT8:
-        return nbl_gemm_s8s8s32(order, trans, m, N, K, 1, a.data, a.ld, b, 0, c.data, N, NULL,
+        return nbl_gemm_s8s8s32(order, trans, m, n, k, 1, a.data, a.ld, b, 0, c.data, n, NULL,
                                 NULL);
     case NBL_FAMILY_XNOR:
-        return nbl_gemm_xnor(order, trans, m, N, K, a.data, a.ld, b, c.data, N, NULL);
+        return nbl_gemm_xnor(order, trans, m, n, k, a.data, a.ld, b, c.data, n, NULL);
     case NBL_FAMILY_LUT:
-        return nbl_gemm_lut(order, trans, m, N, K, NBL_LUT_ZERO_ONE, 1, a.data, a.ld, 0, b, c.data,
-                            N, NULL);
+        return nbl_gemm_lut(order, trans, m, n, k, NBL_LUT_ZERO_ONE, 1, a.data, a.ld, 0, b, c.data,
+                            n, NULL);
     case NBL_FAMILY_CODEBOOK:
-        return nbl_gemm_codebook(order, trans, m, N, K, 1, a.data, a.type, a.ld, b, 0, c.data, N,
+        return nbl_gemm_codebook(order, trans, m, n, k, 1, a.data, a.type, a.ld, b, 0, c.data, n,
                                  NULL);
     default:
-        return b->type == NBL_F32 ? nbl_gemm_sparse_f32(order, trans, m, N, K, 1, a.data, a.ld, b,
-                                                        0, c.data, N, NULL)
-                                  : nbl_gemm_sparse_s16(order, trans, m, N, K, a.data, a.ld, b,
-                                                        c.data, N, NULL, NULL);
+        if (b->type == NBL_F32)
+            return nbl_gemm_sparse_f32(order, trans, m, n, k, 1, a.data, a.ld, b, 0, c.data, n,
+                                       NULL);
+        return b->type == NBL_S16 ? nbl_gemm_sparse_s16(order, trans, m, n, k, a.data, a.ld, b,
+                                                        c.data, n, NULL, NULL)
+                                  : nbl_gemm_sparse_s8(order, trans, m, n, k, a.data, a.ld, b,
+                                                       c.data, n, NULL, NULL);
     }
 }
 
 TEST(released_buffers_give_the_same_products)
 {
     for (const sample *s = samples; s < samples + NBL_COUNT(samples); s++) {
-        const size_t size = (size_t)(s->end - s->start);
+        const size_t size = (size_t)(s->end - s->start), k = s->k, n = s->n;
         nbl_weights b;
         assert_ok(s->open(guarded_copy(s->start, size), size, &b));
-        assert_true(b.k == K && b.n == N);
-        for (size_t m = 1; m < 20; m += 16) {
-            const matrix a = tight_matrix(s->a_type, m, K), c = tight_matrix(s->c_type, m, N);
+        assert_true(b.k == k && b.n == n);
+        for (size_t m = 1; m < (quick && k > K ? 2 : 20); m += 16) {
+            const matrix a = tight_matrix(s->a_type, m, k), c = tight_matrix(s->c_type, m, n);
             /* Small whole numbers, so that float sums are exact too. */
-            for (size_t at = 0; a.type != NBL_BITS && at < m * K; at++)
-                put(a, at / K, at % K, (double)random_in(0, 6) - 3);
+            for (size_t at = 0; a.type != NBL_BITS && at < m * k; at++)
+                put(a, at / k, at % k, (double)random_in(0, 6) - 3);
             assert_ok(multiply(a, &b, c));
-            for (size_t at = 0; at < m * N; at++)
-                assert_true(get(c, at / N, at % N) ==
-                            product_at(s->family, s->b_type, a, at / N, at % N));
+            for (size_t at = 0; at < m * n; at++)
+                assert_true(get(c, at / n, at % n) == product_at(s, a, at / n, at % n));
         }
     }
 }
@@ -143,9 +180,10 @@ TEST(released_buffers_give_the_same_products)
 TEST(every_cpu_writes_the_same_bytes)
 {
     for (const sample *s = samples; s < samples + NBL_COUNT(samples); s++) {
-        void *const buffer = guarded(ROOM);
-        assert_ok(reorder(s, buffer));
-        assert_memory_equal(buffer, s->start, (size_t)(s->end - s->start));
+        const size_t size = (size_t)(s->end - s->start);
+        void *const buffer = guarded(size);
+        assert_ok(reorder(s, buffer, size));
+        assert_memory_equal(buffer, s->start, size);
     }
 }
 
