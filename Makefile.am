@@ -24,52 +24,68 @@ noinst_LTLIBRARIES = libcore.la libface.la
 libcore_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
-	src/reorder/base.h src/reorder/bits.c src/reorder/bits.h src/reorder/codebook.c \
-	src/reorder/codebook.h src/reorder/header.c src/reorder/header.h src/reorder/int8.c \
-	src/reorder/int8.h src/reorder/lut.c src/reorder/lut.h src/reorder/lut_activations.c \
-	src/reorder/lut_activations.h src/reorder/lut_chain.c src/reorder/lut_chain.h \
-	src/reorder/shuffle.c src/reorder/shuffle.h src/reorder/xnor.c src/reorder/xnor.h \
-	src/micro/activation_body.h src/micro/codebook.c src/micro/codebook.h \
-	src/micro/codebook_body.h src/micro/codebook_panel_body.h src/micro/codebook_q8_body.h \
-	src/micro/codebook_s4_body.h src/micro/codebook_slice_body.h src/micro/convert_body.h \
-	src/micro/cpu.c src/micro/cpu.h src/micro/elementwise_body.h src/micro/epilogue.c \
-	src/micro/epilogue.h src/micro/epilogue_body.h src/micro/epilogue_ops_body.h src/micro/int8.c \
-	src/micro/int8.h src/micro/int8_body.h src/micro/int8_dot_body.h src/micro/int8_lines_body.h \
-	src/micro/int8_native_body.h src/micro/int8_prepare_body.h src/micro/int8_sums_body.h \
-	src/micro/lut.c src/micro/lut.h src/micro/lut_body.h src/micro/lut_chain_body.h \
-	src/micro/lut_line_body.h src/micro/lut_select_body.h src/micro/lut_table_body.h \
-	src/micro/settings.h src/micro/sparse.c src/micro/sparse.h src/micro/sparse_body.h \
-	src/micro/sparse_gru_body.h src/micro/sparse_narrow_body.h src/micro/vector.h src/micro/xnor.c \
-	src/micro/xnor.h src/micro/xnor_count_body.h src/micro/xnor_pack_body.h \
-	src/micro/xnor_table_body.h \
-	src/micro/portable/codebook_portable.c src/micro/portable/codebook_q8_portable.c \
-	src/micro/portable/epilogue_portable.c src/micro/portable/int8_portable.c \
-	src/micro/portable/lut_portable.c src/micro/portable/sparse_portable.c \
-	src/micro/portable/vector_portable.h src/micro/portable/xnor_portable.c \
+	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
+	src/base/status.c \
+	src/gemm/check.c src/gemm/check.h \
+	src/gemm/codebook/codebook_block.c src/gemm/codebook/codebook_gemm.c \
+	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
+	src/gemm/codebook/codebook_table.c src/gemm/codebook/codebook_weights.c \
+	src/gemm/driver.c src/gemm/driver.h \
+	src/gemm/int8/int8_block.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
+	src/gemm/int8/int8_lines.c src/gemm/int8/int8_weights.c \
+	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
+	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
+	src/gemm/quantise.c \
+	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
+	src/gemm/threads.c src/gemm/threads.h \
+	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c \
+	src/gemm/xnor/xnor_gemm.h src/gemm/xnor/xnor_image.c src/gemm/xnor/xnor_image.h \
+	src/gemm/xnor/xnor_patches.c src/gemm/xnor/xnor_weights.c \
+	src/micro/codebook/codebook_body.h src/micro/codebook/codebook_kernels.c \
+	src/micro/codebook/codebook_kernels.h src/micro/codebook/codebook_panel_body.h \
+	src/micro/codebook/codebook_portable.c src/micro/codebook/codebook_q8_body.h \
+	src/micro/codebook/codebook_q8_portable.c src/micro/codebook/codebook_s4_body.h \
+	src/micro/codebook/codebook_slice_body.h \
+	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
+	src/micro/cpu/vector_portable.h \
+	src/micro/epilogue/activation_body.h src/micro/epilogue/convert_body.h \
+	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
+	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \
+	src/micro/epilogue/epilogue_ops_body.h src/micro/epilogue/epilogue_portable.c \
+	src/micro/int8/int8_body.h src/micro/int8/int8_dot_body.h src/micro/int8/int8_kernels.c \
+	src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
+	src/micro/int8/int8_native_body.h src/micro/int8/int8_portable.c \
+	src/micro/int8/int8_prepare_body.h src/micro/int8/int8_sums_body.h \
+	src/micro/lut/lut_body.h src/micro/lut/lut_chain_body.h src/micro/lut/lut_kernels.c \
+	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_portable.c \
+	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h \
+	src/micro/sparse/sparse_body.h src/micro/sparse/sparse_gru_body.h \
+	src/micro/sparse/sparse_kernels.c src/micro/sparse/sparse_kernels.h \
+	src/micro/sparse/sparse_narrow_body.h src/micro/sparse/sparse_portable.c \
+	src/micro/xnor/xnor_count_body.h src/micro/xnor/xnor_kernels.c \
+	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
+	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_table_body.h \
+	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
+	src/reorder/header.c src/reorder/header.h \
+	src/reorder/int8_layout.c src/reorder/int8_layout.h \
+	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
+	src/reorder/lut_chain_layout.h src/reorder/lut_layout.c src/reorder/lut_layout.h \
+	src/reorder/xnor_layout.c src/reorder/xnor_layout.h \
 	src/sparse/bsr.c src/sparse/dense.c src/sparse/index.c src/sparse/index.h src/sparse/pack.c \
-	src/sparse/pack.h src/sparse/sources.h src/sparse/traverse.c src/sparse/traverse.h \
-	src/gemm/check.c src/gemm/check.h src/gemm/codebook.c src/gemm/codebook.h \
-	src/gemm/codebook_block.c src/gemm/codebook_quantise.c src/gemm/codebook_table.c \
-	src/gemm/codebook_weights.c src/gemm/driver.c src/gemm/driver.h src/gemm/int8.c \
-	src/gemm/int8.h src/gemm/int8_block.c src/gemm/int8_lines.c src/gemm/int8_weights.c \
-	src/gemm/lut.c src/gemm/lut.h src/gemm/lut_block.c src/gemm/lut_chain.c src/gemm/lut_dense.c \
-	src/gemm/lut_weights.c src/gemm/quantise.c src/gemm/sparse.c src/gemm/sparse_gru.c \
-	src/gemm/sparse_weights.c src/gemm/status.c src/gemm/threads.c src/gemm/threads.h \
-	src/gemm/xnor.c src/gemm/xnor.h src/gemm/xnor_bits.c src/gemm/xnor_conv.c \
-	src/gemm/xnor_image.c src/gemm/xnor_image.h src/gemm/xnor_patches.c src/gemm/xnor_weights.c
+	src/sparse/pack.h src/sparse/sources.h src/sparse/traverse.c src/sparse/traverse.h
 
 if ON_X86
 libcore_la_SOURCES += \
-	src/micro/x86/detect.c src/micro/x86/codebook_avx512.h \
-	src/micro/x86/codebook_q8_maddubs.h src/micro/x86/int8_avx512vnni.h \
-	src/micro/x86/int8_sign_body.h \
-	src/micro/x86/lut_dense_body.h src/micro/x86/vector_avx2.h src/micro/x86/vector_avx512.h \
-	src/micro/x86/xnor_avx512.h
+	src/micro/codebook/codebook_avx512.h src/micro/codebook/codebook_q8_maddubs.h \
+	src/micro/cpu/detect_x86.c src/micro/cpu/vector_avx2.h src/micro/cpu/vector_avx512.h \
+	src/micro/int8/int8_avx512vnni.h src/micro/int8/int8_sign_body.h \
+	src/micro/lut/lut_dense_body.h \
+	src/micro/xnor/xnor_avx512.h
 else
 if ON_ARM
-libcore_la_SOURCES += src/micro/arm/detect.c src/micro/arm/int8_sdot.h src/micro/arm/vector_neon.h
+libcore_la_SOURCES += src/micro/cpu/detect_arm.c src/micro/int8/int8_sdot.h src/micro/cpu/vector_neon.h
 else
-libcore_la_SOURCES += src/micro/portable/detect.c
+libcore_la_SOURCES += src/micro/cpu/detect_portable.c
 endif
 endif
 
@@ -80,17 +96,19 @@ noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = \
-	src/micro/x86/codebook_avx2.c src/micro/x86/codebook_q8_avx2.c src/micro/x86/epilogue_avx2.c \
-	src/micro/x86/int8_avx2.c \
-	src/micro/x86/int8_pack_avx2.c src/micro/x86/lut_avx2.c src/micro/x86/lut_dense_avx2.c \
-	src/micro/x86/sparse_avx2.c src/micro/x86/xnor_avx2.c
+	src/micro/codebook/codebook_avx2.c src/micro/codebook/codebook_q8_avx2.c \
+	src/micro/epilogue/epilogue_avx2.c \
+	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
+	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
+	src/micro/sparse/sparse_avx2.c \
+	src/micro/xnor/xnor_avx2.c
 endif
 
 if HAVE_AVXVNNI
 noinst_LTLIBRARIES += libavxvnni.la
 libcore_la_LIBADD += libavxvnni.la
 libavxvnni_la_CFLAGS = $(AM_CFLAGS) $(AVXVNNI_CFLAGS)
-libavxvnni_la_SOURCES = src/micro/x86/codebook_q8_avxvnni.c src/micro/x86/int8_avxvnni.c
+libavxvnni_la_SOURCES = src/micro/codebook/codebook_q8_avxvnni.c src/micro/int8/int8_avxvnni.c
 endif
 
 if HAVE_AVX512
@@ -98,31 +116,35 @@ noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
 libavx512_la_SOURCES = \
-	src/micro/x86/codebook_avx512.c src/micro/x86/codebook_q8_avx512.c \
-	src/micro/x86/epilogue_avx512.c src/micro/x86/int8_avx512.c src/micro/x86/lut_avx512.c \
-	src/micro/x86/lut_dense_avx512.c src/micro/x86/sparse_avx512.c src/micro/x86/xnor_avx512.c
+	src/micro/codebook/codebook_avx512.c src/micro/codebook/codebook_q8_avx512.c \
+	src/micro/epilogue/epilogue_avx512.c \
+	src/micro/int8/int8_avx512.c \
+	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
+	src/micro/sparse/sparse_avx512.c \
+	src/micro/xnor/xnor_avx512.c
 endif
 
 if HAVE_AVX512VNNI
 noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
-libavx512vnni_la_SOURCES = src/micro/x86/codebook_q8_avx512vnni.c src/micro/x86/int8_avx512vnni.c \
-	src/micro/x86/int8_flipping_avx512vnni.c
+libavx512vnni_la_SOURCES = \
+	src/micro/codebook/codebook_q8_avx512vnni.c \
+	src/micro/int8/int8_avx512vnni.c src/micro/int8/int8_flipping_avx512vnni.c
 endif
 
 if HAVE_AVX512VBMI
 noinst_LTLIBRARIES += libavx512vbmi.la
 libcore_la_LIBADD += libavx512vbmi.la
 libavx512vbmi_la_CFLAGS = $(AM_CFLAGS) $(AVX512VBMI_CFLAGS)
-libavx512vbmi_la_SOURCES = src/micro/x86/codebook_avx512vbmi.c src/micro/x86/xnor_avx512vbmi.c
+libavx512vbmi_la_SOURCES = src/micro/codebook/codebook_avx512vbmi.c src/micro/xnor/xnor_avx512vbmi.c
 endif
 
 if HAVE_AMX
 noinst_LTLIBRARIES += libamx.la
 libcore_la_LIBADD += libamx.la
 libamx_la_CFLAGS = $(AM_CFLAGS) $(AMX_CFLAGS)
-libamx_la_SOURCES = src/micro/x86/int8_amx.c
+libamx_la_SOURCES = src/micro/int8/int8_amx.c
 endif
 
 if HAVE_NEON
@@ -130,36 +152,40 @@ noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
 libneon_la_SOURCES = \
-	src/micro/arm/codebook_neon.c src/micro/arm/codebook_q8_neon.c src/micro/arm/epilogue_neon.c \
-	src/micro/arm/int8_neon.c src/micro/arm/lut_neon.c src/micro/arm/sparse_neon.c \
-	src/micro/arm/xnor_neon.c
+	src/micro/codebook/codebook_neon.c src/micro/codebook/codebook_q8_neon.c \
+	src/micro/epilogue/epilogue_neon.c \
+	src/micro/int8/int8_neon.c \
+	src/micro/lut/lut_neon.c \
+	src/micro/sparse/sparse_neon.c \
+	src/micro/xnor/xnor_neon.c
 endif
 
 if HAVE_DOTPROD
 noinst_LTLIBRARIES += libdotprod.la
 libcore_la_LIBADD += libdotprod.la
 libdotprod_la_CFLAGS = $(AM_CFLAGS) $(DOTPROD_CFLAGS)
-libdotprod_la_SOURCES = src/micro/arm/codebook_q8_dotprod.c src/micro/arm/int8_dotprod.c
+libdotprod_la_SOURCES = src/micro/codebook/codebook_q8_dotprod.c src/micro/int8/int8_dotprod.c
 endif
 
 if HAVE_I8MM
 noinst_LTLIBRARIES += libi8mm.la
 libcore_la_LIBADD += libi8mm.la
 libi8mm_la_CFLAGS = $(AM_CFLAGS) $(I8MM_CFLAGS)
-libi8mm_la_SOURCES = src/micro/arm/int8_i8mm.c
+libi8mm_la_SOURCES = src/micro/int8/int8_i8mm.c
 endif
 
 ## What is installed. Each library is complete in itself.
 
 libface_la_SOURCES = \
-	src/aocl/abi.c src/aocl/aocl.h src/aocl/batch.c src/aocl/bf16s4.c src/aocl/gemm.c \
-	src/aocl/gemm.h src/aocl/int8.c src/aocl/post_ops.c src/aocl/reorder.c src/aocl/settings.c \
-	src/aocl/symbols.c
+	src/compat/aocl/aocl.h src/compat/aocl/aocl_abi.c src/compat/aocl/aocl_batch.c \
+	src/compat/aocl/aocl_bf16s4.c src/compat/aocl/aocl_gemm.c src/compat/aocl/aocl_gemm.h \
+	src/compat/aocl/aocl_int8.c src/compat/aocl/aocl_post_ops.c src/compat/aocl/aocl_reorder.c \
+	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c
 
 LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
 
-libnarrowblas_la_SOURCES = src/micro/settings.c
+libnarrowblas_la_SOURCES = src/micro/cpu/settings.c
 libnarrowblas_la_LIBADD = libcore.la
 libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0
 
@@ -172,7 +198,7 @@ standinlibdir = $(pkglibdir)/aocl/lib
 standinincludedir = $(pkglibdir)/aocl/include
 standinlib_LTLIBRARIES = libblis.la
 standininclude_HEADERS = include/standin/blis.h include/narrowblas-aocl.h
-libblis_la_SOURCES = src/aocl/standin.c
+libblis_la_SOURCES = src/compat/aocl/aocl_standin.c
 libblis_la_LIBADD = libface.la libcore.la
 libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:0:0 -export-symbols-regex '^(aocl|bli)_'
 
@@ -185,9 +211,9 @@ uninstall-hook:
 bin_PROGRAMS = narrowblas-bench
 dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
-	bench/bench.h bench/blas.c bench/blas.h bench/codebook.c bench/data.c bench/int8.c \
-	bench/limits.c bench/lut.c bench/main.c bench/measure.c bench/options.c bench/report.c \
-	bench/sparse.c bench/verify.c bench/xnor.c
+	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
+	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
+	bench/sparse_bench.c bench/verify.c bench/xnor_bench.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
@@ -223,7 +249,7 @@ AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 if HAVE_CMOCKA
 check_LTLIBRARIES = test/libharness.la
 test_libharness_la_SOURCES = test/harness.c test/harness.h test/matrix.c test/matrix.h \
-	test/memory.c test/int8_calls.c test/int8.h bench/blas.c
+	test/memory.c test/int8_calls_test.c test/int8_test.h bench/blas.c
 test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 
@@ -233,45 +259,48 @@ TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
 	test/stored test/threads
 
-test_int8_SOURCES = test/int8.c test/int8_weights.c test/int8_quantised.c
+test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
 test_int8_LDFLAGS = $(TEST_LINK)
 test_int8_LDADD = test/libharness.la
 
-test_xnor_SOURCES = test/xnor.c test/xnor.h test/xnor_bits.c test/xnor_conv.c
+test_xnor_SOURCES = test/xnor_test.c test/xnor_test.h test/xnor_bits_test.c test/xnor_conv_test.c
 test_xnor_CFLAGS = $(TEST_CFLAGS)
 test_xnor_LDFLAGS = $(TEST_LINK)
 test_xnor_LDADD = test/libharness.la
 
-test_lut_SOURCES = test/lut.c test/lut.h test/lut_chain.c test/lut_weights.c
+test_lut_SOURCES = test/lut_test.c test/lut_test.h test/lut_chain_test.c test/lut_weights_test.c
 test_lut_CFLAGS = $(TEST_CFLAGS)
 test_lut_LDFLAGS = $(TEST_LINK)
 test_lut_LDADD = test/libharness.la
 
-test_codebook_SOURCES = test/codebook.c test/codebook.h test/codebook_bf16s4.c \
-	test/codebook_weights.c
+test_codebook_SOURCES = test/codebook_test.c test/codebook_test.h test/codebook_bf16s4_test.c \
+	test/codebook_weights_test.c
 test_codebook_CFLAGS = $(TEST_CFLAGS)
 test_codebook_LDFLAGS = $(TEST_LINK)
 test_codebook_LDADD = test/libharness.la
 
-test_sparse_SOURCES = test/sparse.c test/sparse.h test/sparse_gru.c test/sparse_weights.c
+test_sparse_SOURCES = test/sparse_test.c test/sparse_test.h test/sparse_gru_test.c test/sparse_weights_test.c
 test_sparse_CFLAGS = $(TEST_CFLAGS)
 test_sparse_LDFLAGS = $(TEST_LINK)
 test_sparse_LDADD = test/libharness.la
 
+test_epilogue_SOURCES = test/epilogue_test.c
 test_epilogue_CFLAGS = $(TEST_CFLAGS)
 test_epilogue_LDFLAGS = $(TEST_LINK)
 test_epilogue_LDADD = test/libharness.la
 
-test_aocl_SOURCES = test/aocl.c test/aocl_post_ops.c test/aocl.h src/aocl/standin.c
+test_aocl_SOURCES = test/aocl_test.c test/aocl_post_ops_test.c test/aocl_test.h src/compat/aocl/aocl_standin.c
 test_aocl_CFLAGS = $(TEST_CFLAGS)
 test_aocl_LDFLAGS = $(TEST_LINK)
 test_aocl_LDADD = test/libharness.la
 
+test_stored_SOURCES = test/stored_test.c
 test_stored_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'
 test_stored_LDFLAGS = $(TEST_LINK)
 test_stored_LDADD = test/libharness.la
 
+test_threads_SOURCES = test/threads_test.c
 test_threads_CFLAGS = $(TEST_CFLAGS)
 test_threads_LDFLAGS = $(TEST_LINK)
 test_threads_LDADD = test/libharness.la
@@ -286,15 +315,15 @@ noinst_PROGRAMS += $(FUZZ_TARGETS)
 FUZZ_CFLAGS = $(AM_CFLAGS) -Wno-conversion -fsanitize=fuzzer $(OPENMP_CFLAGS)
 FUZZ_FLAGS = -max_total_time=600
 
-test_fuzz_stored_SOURCES = test/fuzz/stored.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_stored_SOURCES = test/fuzz/stored_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_stored_CFLAGS = $(FUZZ_CFLAGS)
 test_fuzz_stored_LDADD = libcore.la
 
-test_fuzz_import_SOURCES = test/fuzz/import.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_import_SOURCES = test/fuzz/import_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_import_CFLAGS = $(FUZZ_CFLAGS)
 test_fuzz_import_LDADD = libcore.la
 
-test_fuzz_aocl_SOURCES = test/fuzz/aocl.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_aocl_SOURCES = test/fuzz/aocl_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_aocl_CFLAGS = $(FUZZ_CFLAGS)
 test_fuzz_aocl_LDADD = libface.la libcore.la
 

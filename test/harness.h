@@ -9,7 +9,7 @@
 #ifndef HARNESS_H
 #define HARNESS_H
 
-#include "micro/cpu.h"
+#include "micro/cpu/cpu.h"
 
 #include <narrowblas.h>
 #include <setjmp.h>

@@ -3,7 +3,7 @@
 #ifndef NBL_CHECK_H
 #define NBL_CHECK_H
 
-#include "micro/epilogue.h"
+#include "micro/epilogue/epilogue_kernels.h"
 
 /* op(X), rows x columns, of any type. */
 nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_t columns,

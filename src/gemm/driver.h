@@ -4,7 +4,7 @@
 #ifndef NBL_DRIVER_H
 #define NBL_DRIVER_H
 
-#include "micro/epilogue.h"
+#include "micro/epilogue/epilogue_kernels.h"
 
 /* Scratch and sums up to this size, together, live on the stack. */
 enum { NBL_STACK_SCRATCH = 64 << 10 };

@@ -1,6 +1,6 @@
 #include "gemm/threads.h"
 
-#include "micro/settings.h"
+#include "micro/cpu/settings.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -2,7 +2,7 @@
 #ifndef NBL_THREADS_H
 #define NBL_THREADS_H
 
-#include "reorder/base.h"
+#include "base/base.h"
 
 /* NBL_ERR_THREADS while a malformed NBL_NUM_THREADS is in force. It then counts as 1. */
 nbl_status nbl_check_threads(void);

@@ -10,7 +10,7 @@
 #ifndef NBL_HEADER_H
 #define NBL_HEADER_H
 
-#include "reorder/base.h"
+#include "base/base.h"
 
 enum { NBL_HEADER_SIZE = 64 };
 

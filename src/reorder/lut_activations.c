@@ -1,7 +1,7 @@
 #include "reorder/lut_activations.h"
 
-#include "reorder/bits.h"
-#include "reorder/shuffle.h"
+#include "base/bits.h"
+#include "base/shuffle.h"
 
 void nbl_lut_gather_words(nbl_matrix a, nbl_rect part, uint64_t *words, size_t row_step,
                           size_t word_step)

@@ -2,7 +2,7 @@
 #ifndef NBL_REORDER_LUT_ACTIVATIONS_H
 #define NBL_REORDER_LUT_ACTIVATIONS_H
 
-#include "reorder/lut.h"
+#include "reorder/lut_layout.h"
 
 /* Copies part of a matrix of bits, which starts at a whole word and (if transposed) a whole byte.
  * Word w of row i goes to words[i * row_step + w * word_step], its bits past the part cleared. */

@@ -15,7 +15,7 @@
 #ifndef NBL_SPARSE_INDEX_H
 #define NBL_SPARSE_INDEX_H
 
-#include "micro/sparse.h"
+#include "micro/sparse/sparse_kernels.h"
 
 typedef struct nbl_sparse_layout {
     nbl_type type;

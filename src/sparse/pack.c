@@ -1,6 +1,6 @@
 #include "sparse/pack.h"
 
-#include "reorder/shuffle.h"
+#include "base/shuffle.h"
 
 enum { SIDE = NBL_SPARSE_SIDE, RUN = 32 };
 

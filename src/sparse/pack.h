@@ -1,8 +1,9 @@
-/* Packs rows of A as the kernels read them (see micro/sparse.h), with zeros past k. */
+/* Packs rows of A as the kernels read them (see micro/sparse/sparse_kernels.h), with zeros past k.
+ */
 #ifndef NBL_SPARSE_PACK_H
 #define NBL_SPARSE_PACK_H
 
-#include "micro/sparse.h"
+#include "micro/sparse/sparse_kernels.h"
 
 /* Columns `part.column` onwards, from a multiple of 4. */
 void nbl_sparse_pack(nbl_matrix a, nbl_type type, nbl_rect part, char *packed);

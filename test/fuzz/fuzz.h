@@ -3,7 +3,7 @@
 #ifndef FUZZ_H
 #define FUZZ_H
 
-#include "reorder/base.h"
+#include "base/base.h"
 
 #include <narrowblas.h>
 

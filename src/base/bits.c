@@ -1,0 +1,92 @@
+#include "base/bits.h"
+
+#include "base/shuffle.h"
+
+enum { SIDE = 64, HALF = SIDE / 2 };
+
+/* Exchanges the off-diagonal quarters of every square of side 2 * distance. */
+NBL_INLINE void swap_quarters(u32x4 *v, size_t count, size_t step, unsigned distance)
+{
+    const uint32_t low_halves = UINT32_MAX / ((1U << distance) + 1);
+    NBL_UNROLL
+    for (size_t i = 0; i < count; i++)
+        if (!(i & step)) {
+            const u32x4 differ = (v[i] >> distance ^ v[i + step]) & low_halves;
+            v[i] ^= differ << distance;
+            v[i + step] ^= differ;
+        }
+}
+
+/* Each lane transposes a 32 x 32 quarter, in two passes of as many rows as fit in registers. */
+static void transpose_square(uint64_t lines[SIDE])
+{
+    u32x4 all[HALF];
+    for (size_t first = 0; first < HALF; first += 8) {
+        u32x4 v[8];
+        NBL_UNROLL
+        for (size_t i = 0; i < 8; i++)
+            v[i] = NBL_SHUFFLE(u32x4, (u64x2){lines[first + i]}, (u64x2){lines[HALF + first + i]},
+                               0, 4, 1, 5);
+        swap_quarters(v, 8, 1, 1);
+        swap_quarters(v, 8, 2, 2);
+        swap_quarters(v, 8, 4, 4);
+        NBL_UNROLL
+        for (size_t i = 0; i < 8; i++)
+            all[first + i] = v[i];
+    }
+    for (size_t first = 0; first < 8; first++) {
+        u32x4 v[4] = {all[first], all[first + 8], all[first + 16], all[first + 24]};
+        swap_quarters(v, 4, 1, 8);
+        swap_quarters(v, 4, 2, 16);
+        NBL_UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            lines[first + 8 * i] = ((u64x2)v[i])[0];
+            lines[HALF + first + 8 * i] = ((u64x2)v[i])[1];
+        }
+    }
+}
+
+NBL_INLINE void transpose_piece(size_t rows, size_t columns, const char *from, size_t from_stride,
+                                char *to, size_t to_stride)
+{
+    uint64_t lines[SIDE];
+    for (size_t i = 0; i < SIDE; i++)
+        lines[i] = i < rows ? nbl_load_bits(from + i * from_stride, columns) : 0;
+    transpose_square(lines);
+    for (size_t j = 0; j < columns; j++)
+        nbl_store_bits(to + j * to_stride, lines[j], rows);
+}
+
+/* Squares go in bands that fill whole cache lines of the result. */
+static void transpose(size_t rows, size_t columns, const char *from, size_t from_stride, char *to,
+                      size_t to_stride)
+{
+    enum { BAND = 8 * NBL_LINE };
+    for (size_t top = 0; top < rows; top += BAND)
+        for (size_t j = 0; j < columns; j += SIDE)
+            for (size_t i = top; i < nbl_min(rows, top + BAND); i += SIDE) {
+                const char *const source = from + i * from_stride + j / 8;
+                char *const target = to + j * to_stride + i / 8;
+                if (rows - i >= SIDE && columns - j >= SIDE)
+                    transpose_piece(SIDE, SIDE, source, from_stride, target, to_stride);
+                else
+                    transpose_piece(nbl_min(SIDE, rows - i), nbl_min(SIDE, columns - j), source,
+                                    from_stride, target, to_stride);
+            }
+}
+
+void nbl_copy_bits(nbl_matrix from, nbl_rect part, char *to, size_t to_stride)
+{
+    if (from.transposed) {
+        transpose(part.columns, part.rows, nbl_element(from, part.row / 8, part.column, 1),
+                  from.stride, to, to_stride);
+        return;
+    }
+    const char *row = nbl_element(from, part.row, part.column / 8, 1);
+    const size_t bytes = nbl_bit_bytes(part.columns);
+    if (from.stride == bytes && to_stride == bytes)
+        memcpy(to, row, part.rows * bytes);
+    else
+        for (size_t i = 0; i < part.rows; i++)
+            memcpy(to + i * to_stride, row + i * from.stride, bytes);
+}

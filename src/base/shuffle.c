@@ -1,0 +1,54 @@
+#include "base/shuffle.h"
+
+NBL_INLINE void transpose_square(size_t size, const char *from, size_t from_stride, char *to,
+                                 size_t to_stride)
+{
+    const size_t side = 16 / size;
+    u8x16 v[16];
+    NBL_UNROLL
+    for (size_t r = 0; r < side; r++)
+        v[r] = load_16(from + r * from_stride);
+    transpose_vectors(v, side, size);
+    NBL_UNROLL
+    for (size_t r = 0; r < side; r++)
+        store_16(to + r * to_stride, v[r]);
+}
+
+NBL_INLINE void transpose(size_t size, size_t rows, size_t columns, const char *from,
+                          size_t from_stride, char *to, size_t to_stride)
+{
+    const size_t side = 16 / size;
+    if (rows < side || columns < side) {
+        for (size_t i = 0; i < rows; i++)
+            for (size_t j = 0; j < columns; j++)
+                memcpy(to + j * to_stride + i * size, from + i * from_stride + j * size, size);
+        return;
+    }
+    /* The matrix whose rows are further apart is gone through along its rows: they may all fall in
+     * one set of the cache. The last square of a ragged edge steps back over the one before it. */
+    const bool along_from = from_stride >= to_stride;
+    const size_t outer = along_from ? rows : columns, inner = along_from ? columns : rows;
+    const size_t from_step = along_from ? size : from_stride,
+                 to_step = along_from ? to_stride : size;
+    for (size_t line = 0; line < outer; line += side) {
+        const size_t i = nbl_min(line, outer - side);
+        const char *const source = from + i * (along_from ? from_stride : size);
+        char *const target = to + i * (along_from ? size : to_stride);
+        for (size_t at = 0; at < inner; at += side) {
+            const size_t j = nbl_min(at, inner - side);
+            transpose_square(size, source + j * from_step, from_stride, target + j * to_step,
+                             to_stride);
+        }
+    }
+}
+
+void nbl_transpose(size_t size, size_t rows, size_t columns, const void *from, size_t from_stride,
+                   void *to, size_t to_stride)
+{
+    if (size == 1)
+        transpose(1, rows, columns, from, from_stride, to, to_stride);
+    else if (size == 2)
+        transpose(2, rows, columns, from, from_stride, to, to_stride);
+    else
+        transpose(4, rows, columns, from, from_stride, to, to_stride);
+}

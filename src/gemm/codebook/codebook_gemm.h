@@ -1,0 +1,57 @@
+/* The codebook family's insides, shared with the AOCL face. */
+#ifndef NBL_GEMM_CODEBOOK_H
+#define NBL_GEMM_CODEBOOK_H
+
+#include "gemm/driver.h"
+#include "micro/codebook/codebook_kernels.h"
+
+#include <narrowblas/codebook.h>
+
+typedef struct nbl_codebook_call {
+    nbl_order order;
+    nbl_trans transa;
+    size_t m, n, k;
+    float alpha, beta;
+    const void *a;
+    nbl_type a_type;
+    size_t lda;
+    void *c;
+    size_t ldc;
+    const nbl_epilogue *epilogue;
+} nbl_codebook_call;
+
+/* A product by a bf16s4 buffer. `b` describes its first strip, but for the depth and columns. */
+nbl_status nbl_s4_gemm(const nbl_codebook_call *call, const nbl_s4_slice *b, size_t threads);
+
+typedef struct nbl_codebook_problem {
+    nbl_codebook_table table;
+    enum { NBL_FUSED, NBL_PANELS, NBL_Q8 } path;
+    const nbl_codebook_kernel *kernel;
+    const nbl_codebook_q8_kernel *q8_kernel;
+    const nbl_epilogue_kernel *elementwise;
+    nbl_matrix a;
+    nbl_type a_type;
+    nbl_codebook_layout layout;
+    nbl_codebook_offsets offsets;
+    const char *payload;
+    const nbl_s4_slice *s4; /* instead of the payload */
+    size_t depth;           /* of a slice: whole blocks. It decides the order of the sums. */
+} nbl_codebook_problem;
+
+/* Points the problem at these weights, and makes its table for the kernel already chosen. */
+void nbl_codebook_describe(const nbl_weights *b, nbl_codebook_problem *problem);
+
+/* The slice at row p of the strip at `column`. */
+nbl_codebook_slice nbl_codebook_slice_at(const nbl_codebook_problem *problem, size_t p,
+                                         size_t column);
+
+size_t nbl_codebook_scratch(const nbl_codebook_problem *problem, size_t rows);
+void nbl_codebook_sum_block(const void *argument, const nbl_block *block);
+
+/* Checks the caller's codebook, but not its values, and gives its layout and payload size. */
+nbl_status nbl_check_codebook(size_t k, size_t n, const nbl_codebook *codebook,
+                              nbl_codebook_layout *layout, size_t *payload);
+
+bool nbl_codebook_finite(const void *values, nbl_type type, size_t count);
+
+#endif

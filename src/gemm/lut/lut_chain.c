@@ -1,0 +1,126 @@
+/* Chains of tiny layers: everything that can be checked is checked once. */
+#include "gemm/check.h"
+#include "gemm/lut/lut_gemm.h"
+#include "gemm/threads.h"
+
+/* Fewer rows than this never repay a thread, and do not stop to ask. */
+enum { MANY_ROWS = 64 };
+
+static nbl_status check_layers(const nbl_lut_layer *layers, size_t count)
+{
+    if (count == 0)
+        return NBL_ERR_SHAPE;
+    if (count > NBL_LUT_MAX_LAYERS)
+        return NBL_ERR_TOO_LARGE;
+    if (!layers)
+        return NBL_ERR_NULL;
+    for (size_t i = 0; i < count; i++) {
+        const nbl_weights *const b = layers[i].weights;
+        if (!b)
+            return NBL_ERR_NULL;
+        NBL_TRY(nbl_check_weights(b, NBL_FAMILY_LUT, i ? layers[i - 1].weights->n : b->k, b->n));
+        if (b->k == 0 || b->n == 0 || b->k > NBL_LUT_MAX_WIDTH || b->n > NBL_LUT_MAX_WIDTH)
+            return NBL_ERR_WIDTH;
+        NBL_TRY(nbl_lut_check_mode(layers[i].mode));
+        NBL_TRY(nbl_check_operand(&layers[i].threshold, 1, b->n));
+    }
+    return NBL_OK;
+}
+
+/* Integer sums meet integer thresholds exactly, as in the epilogue. */
+static void read_thresholds(const nbl_lut_layer *layer, double *thresholds)
+{
+    const nbl_operand *const x = &layer->threshold;
+    const bool whole = nbl_is_integer(x->type) && nbl_is_integer(layer->weights->type);
+    union {
+        int32_t s32[NBL_LUT_MAX_WIDTH];
+        float f32[NBL_LUT_MAX_WIDTH];
+    } row = {{0}};
+    if (x->data)
+        nbl_pick_epilogue()->gather(x, 0, 0, layer->weights->n, &row, whole ? NBL_S32 : NBL_F32);
+    for (size_t j = 0; j < NBL_LUT_MAX_WIDTH; j++)
+        thresholds[j] = whole ? (double)row.s32[j] : (double)row.f32[j];
+}
+
+nbl_status nbl_chain_size_lut(const nbl_lut_layer *layers, size_t count, size_t *size)
+{
+    nbl_lut_chain plan;
+    NBL_TRY(check_layers(layers, count));
+    if (!size)
+        return NBL_ERR_NULL;
+    *size = nbl_lut_plan_chain(layers, count, &plan);
+    return NBL_OK;
+}
+
+nbl_status nbl_chain_lut(const nbl_lut_layer *layers, size_t count, void *buffer, size_t size,
+                         nbl_lut_chain *chain)
+{
+    nbl_lut_chain plan;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(check_layers(layers, count));
+    if (!buffer || !chain)
+        return NBL_ERR_NULL;
+    if (size < nbl_lut_plan_chain(layers, count, &plan))
+        return NBL_ERR_SHORT;
+
+    const nbl_lut_kernel *const kernel = nbl_pick_kernel(nbl_lut_kernels, 0);
+    char *tables = buffer;
+    for (size_t i = 0; i < count; i++) {
+        double thresholds[NBL_LUT_MAX_WIDTH];
+        read_thresholds(&layers[i], thresholds);
+        tables =
+            nbl_lut_tabulate(&plan, i, &layers[i], thresholds, kernel->byte_of_quarter, tables);
+    }
+    plan.tables = buffer;
+    plan.kernel = kernel;
+    *chain = plan;
+    return NBL_OK;
+}
+
+typedef struct batch {
+    const nbl_lut_chain *chain;
+    const char *a;
+    size_t lda;
+    char *c;
+    size_t ldc;
+} batch;
+
+static void run_rows(void *argument, size_t top, size_t bottom)
+{
+    const batch *const b = argument;
+    const nbl_lut_kernel *const kernel = b->chain->kernel;
+    kernel->run_chain(b->chain, bottom - top, b->a + top * b->lda, b->lda, b->c + top * b->ldc,
+                      b->ldc);
+}
+
+/* The checks and threads that any call gets. */
+NBL_NOINLINE nbl_status run_batch(const nbl_lut_chain *chain, size_t m, const void *a, size_t lda,
+                                  void *c, size_t ldc)
+{
+    nbl_matrix unused;
+    if (!chain)
+        return NBL_ERR_NULL;
+    const nbl_lut_kernel *const kernel = chain->kernel;
+    if (!kernel)
+        return NBL_ERR_FAMILY;
+    NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, m, chain->k, a, NBL_BITS, lda, &unused));
+    NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, m, chain->n, c, NBL_BITS, ldc, &unused));
+    size_t lines = 0;
+    for (size_t i = 0; i < chain->count; i++)
+        lines += m * chain->layers[i][NBL_LUT_LINES] * chain->layers[i][NBL_LUT_GROUPS];
+    nbl_parallel_ranges(
+        run_rows, &(batch){chain, a, lda, c, ldc}, m, MANY_ROWS,
+        nbl_threads_for((double)lines / kernel->lines_per_ns, nbl_get_num_threads()));
+    return NBL_OK;
+}
+
+nbl_status nbl_run_chain_lut(const nbl_lut_chain *chain, size_t m, const void *a, size_t lda,
+                             void *c, size_t ldc)
+{
+    /* A small batch takes nanoseconds, so one that is plainly in order goes straight through. */
+    if (m > MANY_ROWS || !chain || !chain->kernel || !a || !c ||
+        (lda | ldc) >= NBL_MAX_BYTES / MANY_ROWS || 8 * lda < chain->k || 8 * ldc < chain->n)
+        return run_batch(chain, m, a, lda, c, ldc);
+    ((const nbl_lut_kernel *)chain->kernel)->run_chain(chain, m, a, lda, c, ldc);
+    return NBL_OK;
+}

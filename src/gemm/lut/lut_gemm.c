@@ -1,0 +1,182 @@
+/* LUT-dot GEMM: the checks, and the plan handed to the driver. */
+#include "gemm/lut/lut_gemm.h"
+
+#include "base/bits.h"
+#include "gemm/check.h"
+#include "gemm/threads.h"
+#include "reorder/lut_activations.h"
+
+/* Floats are summed in runs of a fixed length, which the smallest scratch must hold. */
+enum { FLOAT_STEP = 2, FLOAT_SELECT_RUN = 4, FLOAT_TABLE_RUN = 16, LONGEST_CHUNK = 64 };
+
+enum { BUILDING_ROWS = 32 };
+
+static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, unsigned bits,
+                               const void *a, size_t lda, size_t plane_stride, nbl_matrix *first)
+{
+    NBL_TRY(nbl_check_matrix(order, trans, m, k, a, NBL_BITS, lda, first));
+    if (bits < 1 || bits > NBL_LUT_MAX_BITS)
+        return NBL_ERR_WIDTH;
+    if (bits == 1 || m == 0 || k == 0)
+        return NBL_OK;
+    if (plane_stride > NBL_MAX_BYTES / bits)
+        return NBL_ERR_TOO_LARGE;
+    return plane_stride < nbl_bit_bytes(first->transposed ? m : k) ? NBL_ERR_STRIDE : NBL_OK;
+}
+
+/* The rows, counting each plane, from which a table repays its building (on Zen 3 and 5). Selecting
+ * from floats or from narrow weights has more overhead, so there it pays sooner. */
+static size_t table_lines(size_t rows, const nbl_weights *b)
+{
+    if (rows >= 288)
+        return NBL_LUT_LARGE_TABLE;
+    const size_t fewest = b->type == NBL_S8                           ? 0
+                          : b->type == NBL_S16 && 2 * b->n > NBL_LINE ? 32
+                                                                      : 14;
+    return rows >= fewest ? NBL_LUT_SMALL_TABLE : 0;
+}
+
+/* Roughly. A line serves 4 bits, and fetching or tabulating B counts as `extra` more rows. */
+static double look_up_nanoseconds(const nbl_lut_problem *p, size_t m, size_t extra, nbl_type type)
+{
+    const size_t lines = nbl_ceil_div(p->b->n * nbl_type_size(type), NBL_LINE);
+    return (double)(m * p->planes + extra) * (double)(lines * p->b->k) / 4 /
+           p->kernel->lines_per_ns;
+}
+
+static double dense_nanoseconds(const nbl_int8_kernel *kernel, const nbl_weights *b, size_t m)
+{
+    return nbl_int8_nanoseconds(kernel, m, nbl_int8_padded_n(b->n), b->k);
+}
+
+/* The kernel that multiplies these weights sooner than they could be looked up, if any. */
+static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
+{
+    if (p->b->type != NBL_S8 || p->b->k == 0)
+        return NULL;
+    /* One row waits for a large B, which the general kernel streams best. */
+    if (m == 1 && p->b->n * p->b->k > nbl_cache_size(2) && !nbl_lut_is_thin(p->b))
+        return nbl_pick_kernel(nbl_int8_kernels, m);
+    const nbl_int8_kernel *const dense = nbl_lut_pick_dense(p->b->n > NBL_LUT_THIN_N ? m : 1);
+    return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <=
+                                        look_up_nanoseconds(p, m, BUILDING_ROWS, NBL_S16)
+               ? dense
+               : NULL;
+}
+
+static void choose_method(nbl_lut_problem *p, size_t m)
+{
+    const nbl_weights *const b = p->b;
+    const size_t rows = m * p->planes;
+    p->dense = choose_dense(p, m);
+    if (p->dense) {
+        p->width = NBL_INT8_STRIP;
+        return;
+    }
+    p->lines = table_lines(rows, b);
+    if (b->type == NBL_F32) {
+        p->type = NBL_F32;
+        p->run = p->lines ? FLOAT_TABLE_RUN : FLOAT_SELECT_RUN;
+        p->step = FLOAT_STEP;
+    } else {
+        const bool narrow = p->lines && b->variant;
+        p->type = narrow ? NBL_S16 : NBL_S32;
+        p->run = narrow ? b->variant : NBL_MAX_DIMENSION;
+        /* Several rows share a step's weights, which then take half of L1. */
+        p->step = rows == 1
+                      ? p->run
+                      : nbl_ceil_div(nbl_cache_size(1) / 2, NBL_LUT_WORD * nbl_lut_stride(b, 0));
+    }
+    p->width = p->lines ? NBL_LINE / nbl_type_size(p->type) : nbl_lut_strip_columns(b->type);
+    if (p->lines)
+        p->step = 1;
+}
+
+static void plan_blocks(const nbl_lut_problem *p, bool plain, size_t threads, nbl_product *product)
+{
+    enum {
+        FEW_ROWS = NBL_LUT_FEW_ROWS,
+        STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * 4,
+        L2_BYTES_PER_ROW = 512
+    };
+    const size_t m = product->m, all = nbl_round_up(product->n, NBL_LUT_STRIP);
+    const size_t mc = p->dense || p->planes == 1 ? FEW_ROWS
+                      : p->planes == 2           ? FEW_ROWS / 2
+                                                 : FEW_ROWS / 4;
+    product->best = product->frugal =
+        plain ? (nbl_blocking){mc, all, NBL_STACK_SCRATCH}
+              : (nbl_blocking){mc, FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
+                               NBL_STACK_SCRATCH - STACK_SUMS};
+    if (!p->lines)
+        return;
+
+    /* Each block builds its own tables, so blocks are as tall as L2 allows, and threads share out
+     * the columns before the rows. */
+    const size_t tallest = nbl_max(nbl_cache_size(2) / L2_BYTES_PER_ROW, 1024) / p->planes;
+    const size_t rows = nbl_round_up(nbl_ceil_div(m, nbl_ceil_div(m, tallest)), 8);
+    const size_t words = nbl_min(nbl_ceil_div(p->b->k, NBL_LUT_WORD), LONGEST_CHUNK);
+    product->best =
+        (nbl_blocking){rows, plain ? all : NBL_LUT_STRIP, nbl_lut_scratch(p, rows, words)};
+    if (product->n >= 4 * threads * p->width)
+        product->mr = rows;
+}
+
+nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
+                        nbl_lut_mode mode, unsigned bits, const void *a, size_t lda,
+                        size_t plane_stride, const nbl_weights *b, void *c, size_t ldc,
+                        const nbl_epilogue *epilogue)
+{
+    nbl_lut_problem problem = {.b = b, .planes = bits, .plane_stride = plane_stride, .mode = mode};
+    nbl_output output;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_lut_check_mode(mode));
+    NBL_TRY(check_planes(order, transa, m, k, bits, a, lda, plane_stride, &problem.a));
+    NBL_TRY(nbl_check_weights(b, NBL_FAMILY_LUT, k, n));
+    NBL_TRY(nbl_check_output(order, m, n, b->type == NBL_F32 ? NBL_F32 : NBL_S32, 1, 0, c, ldc,
+                             epilogue, &output));
+    if (b->detail[mode == NBL_LUT_MINUS_PLUS] * ((1U << bits) - 1) > INT32_MAX)
+        return NBL_ERR_OVERFLOW;
+    if (m == 0 || n == 0)
+        return NBL_OK;
+
+    problem.kernel = nbl_pick_kernel(nbl_lut_kernels, m);
+    choose_method(&problem, m);
+    const size_t threads = nbl_get_num_threads();
+    nbl_product product = {.m = m,
+                           .n = n,
+                           /* Transposed bits are cut between bytes. */
+                           .mr = problem.dense && !problem.a.transposed ? problem.dense->mr : 8,
+                           .nr = problem.width,
+                           .nanoseconds = problem.dense
+                                              ? dense_nanoseconds(problem.dense, b, m)
+                                              : look_up_nanoseconds(&problem, m, 2, problem.type),
+                           .clips = true,
+                           .sum_block = problem.dense ? nbl_lut_multiply_block : nbl_lut_sum_block,
+                           .problem = &problem};
+    plan_blocks(&problem, nbl_is_plain(&output), threads, &product);
+    nbl_drive(&product, &output, threads);
+    return NBL_OK;
+}
+
+const char *nbl_kernel_lut(size_t m)
+{
+    return ((const nbl_kernel *)nbl_pick_kernel(nbl_lut_kernels, m))->name;
+}
+
+nbl_status nbl_pack_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, const uint8_t *a,
+                           size_t lda, unsigned bits, void *planes, size_t ldp, size_t plane_stride)
+{
+    nbl_matrix from, to;
+    NBL_TRY(nbl_check_matrix(order, trans, m, k, a, NBL_U8, lda, &from));
+    NBL_TRY(check_planes(order, trans, m, k, bits, planes, ldp, plane_stride, &to));
+    if (m == 0 || k == 0)
+        return NBL_OK;
+    const size_t lines = from.transposed ? k : m, length = from.transposed ? m : k;
+    const size_t bytes = nbl_bit_bytes(length);
+    if (bits > 1 && plane_stride < (lines - 1) * ldp + bytes &&
+        ldp < (bits - 1) * plane_stride + bytes)
+        return NBL_ERR_STRIDE; /* neither one after another nor side by side */
+    for (size_t i = 0; i < lines; i++)
+        nbl_lut_split_planes(a + i * lda, length, bits, (uint8_t *)planes + i * ldp, plane_stride);
+    return NBL_OK;
+}

@@ -1,0 +1,58 @@
+/* The ways to get a view of LUT-dot weights: reorder and open. */
+#include "gemm/check.h"
+#include "reorder/header.h"
+#include "reorder/lut_layout.h"
+
+#include <narrowblas/lut.h>
+
+static bool all_finite(nbl_matrix b, size_t k, size_t n)
+{
+    const nbl_epilogue_kernel *const elementwise = nbl_pick_epilogue();
+    const size_t lines = b.transposed ? n : k, length = b.transposed ? k : n;
+    float low = 0, high = 0;
+    for (size_t i = 0; length && i < lines; i++)
+        if (!elementwise->range(b.data + i * b.stride, NBL_F32, length, &low, &high))
+            return false;
+    return true;
+}
+
+nbl_status nbl_reorder_size_lut(size_t k, size_t n, nbl_type type, size_t *size)
+{
+    size_t payload;
+    NBL_TRY(nbl_lut_payload_size(&(const nbl_weights){.type = type, .k = k, .n = n}, &payload));
+    return nbl_buffer_size(payload, size);
+}
+
+nbl_status nbl_reorder_lut(nbl_order order, nbl_trans trans, size_t k, size_t n, const void *b,
+                           nbl_type type, size_t ldb, void *buffer, size_t size,
+                           nbl_weights *weights)
+{
+    nbl_weights stored = {.family = NBL_FAMILY_LUT, .type = type, .k = k, .n = n};
+    nbl_matrix source;
+    size_t payload;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_lut_payload_size(&stored, &payload));
+    NBL_TRY(nbl_check_matrix(order, trans, k, n, b, type, ldb, &source));
+    NBL_TRY(nbl_check_buffer(buffer, size, payload));
+    if (type == NBL_F32 && !all_finite(source, k, n))
+        return NBL_ERR_VALUE;
+
+    nbl_lut_pack(&stored, source, (char *)buffer + NBL_HEADER_SIZE);
+    nbl_write_header(buffer, &stored, payload);
+    return weights ? nbl_open_lut(buffer, size, weights) : NBL_OK;
+}
+
+/* A false proof gives wrong sums and nothing worse, since integers are added unsigned. */
+nbl_status nbl_open_lut(const void *buffer, size_t size, nbl_weights *weights)
+{
+    nbl_weights stored;
+    size_t payload, expected;
+    if (!weights)
+        return NBL_ERR_NULL;
+    NBL_TRY(nbl_read_header(buffer, size, NBL_FAMILY_LUT, &stored, &payload));
+    if (nbl_lut_payload_size(&stored, &expected) != NBL_OK || payload != expected ||
+        !nbl_lut_is_plausible(&stored))
+        return NBL_ERR_DAMAGED;
+    *weights = stored;
+    return NBL_OK;
+}

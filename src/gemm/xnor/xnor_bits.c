@@ -1,0 +1,130 @@
+/* The bit utilities: packing, unpacking, transposing and binarising filters. */
+#include "gemm/check.h"
+#include "gemm/xnor/xnor_gemm.h"
+
+#include <math.h>
+
+static nbl_status check_rows(size_t rows, size_t columns, const void *data, nbl_type type,
+                             size_t ld)
+{
+    nbl_matrix unused;
+    return nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, rows, columns, data, type, ld, &unused);
+}
+
+static nbl_status check_conversion(nbl_bit_rule rule, size_t rows, size_t columns,
+                                   const void *values, nbl_type type, size_t ld_values,
+                                   const void *bits, size_t ld_bits)
+{
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_check_rule(rule));
+    if (type != NBL_F32 && type != NBL_S8)
+        return NBL_ERR_TYPE;
+    NBL_TRY(check_rows(rows, columns, values, type, ld_values));
+    return check_rows(rows, columns, bits, NBL_BITS, ld_bits);
+}
+
+nbl_status nbl_pack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const void *values,
+                         nbl_type type, size_t ld_values, void *bits, size_t ld_bits)
+{
+    NBL_TRY(check_conversion(rule, rows, columns, values, type, ld_values, bits, ld_bits));
+    if (rows && columns)
+        nbl_pick_xnor(0)->pack(
+            &(nbl_xnor_conversion){rows, columns, type, rule == NBL_SET_IF_NEGATIVE, values,
+                                   ld_values * nbl_type_size(type), bits, ld_bits});
+    return NBL_OK;
+}
+
+nbl_status nbl_unpack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const void *bits,
+                           size_t ld_bits, void *values, nbl_type type, size_t ld_values)
+{
+    NBL_TRY(check_conversion(rule, rows, columns, values, type, ld_values, bits, ld_bits));
+    if (rows && columns)
+        nbl_pick_xnor(0)->unpack(&(nbl_xnor_conversion){rows, columns, type,
+                                                        rule == NBL_SET_IF_NEGATIVE, bits, ld_bits,
+                                                        values, ld_values * nbl_type_size(type)});
+    return NBL_OK;
+}
+
+nbl_status nbl_transpose_bits(size_t rows, size_t columns, const void *from, size_t ld_from,
+                              void *to, size_t ld_to)
+{
+    const nbl_rect whole = {.rows = columns, .columns = rows};
+    NBL_TRY(check_rows(rows, columns, from, NBL_BITS, ld_from));
+    NBL_TRY(check_rows(whole.rows, whole.columns, to, NBL_BITS, ld_to));
+    if (rows && columns)
+        nbl_copy_bits((nbl_matrix){from, ld_from, true}, whole, to, ld_to);
+    return NBL_OK;
+}
+
+/* In double precision and a fixed order, so that every CPU agrees. */
+static float mean_magnitude(const char *values, size_t count)
+{
+    enum { WAYS = 8 };
+    double sums[WAYS] = {0}, sum = 0;
+    for (size_t p = 0; p < count; p += WAYS) {
+        float x[WAYS] = {0};
+        if (count - p >= WAYS)
+            memcpy(x, values + p * sizeof *x, sizeof x);
+        else
+            memcpy(x, values + p * sizeof *x, (count - p) * sizeof *x);
+        NBL_UNROLL
+        for (size_t way = 0; way < WAYS; way++)
+            sums[way] += (double)fabsf(x[way]);
+    }
+    for (size_t way = 0; way < WAYS; way++)
+        sum += sums[way];
+    return (float)(sum / (double)count);
+}
+
+/* Packs a filter that is stored by channel in the order of one stored by tap. */
+static void pack_by_tap(const nbl_xnor_kernel *kernel, nbl_xnor_conversion filter, size_t channels,
+                        size_t taps)
+{
+    enum { PIECE = 512 };
+    const char *const values = filter.from;
+    int32_t piece[PIECE];
+    filter.from = (const char *)piece;
+    filter.columns = 0;
+    for (size_t tap = 0; tap < taps; tap++)
+        for (size_t channel = 0; channel < channels; channel++) {
+            if (filter.columns == PIECE) {
+                kernel->pack(&filter);
+                filter.to += PIECE / 8;
+                filter.columns = 0;
+            }
+            piece[filter.columns++] = nbl_load_s32(values + (channel * taps + tap) * sizeof(float));
+        }
+    kernel->pack(&filter);
+}
+
+nbl_status nbl_binarise_filters(nbl_bit_rule rule, nbl_layout layout, size_t n, size_t channels,
+                                size_t taps, const float *filters, void *bits, size_t ld_bits,
+                                float *means)
+{
+    NBL_TRY(nbl_check_layout(layout));
+    if (channels > NBL_MAX_DIMENSION || taps > NBL_MAX_DIMENSION)
+        return NBL_ERR_TOO_LARGE;
+    const size_t k = channels * taps;
+    NBL_TRY(check_conversion(rule, n, k, filters, NBL_F32, k, bits, ld_bits));
+
+    const nbl_xnor_kernel *const kernel = nbl_pick_xnor(0);
+    for (size_t j = 0; j < n && (k || means); j++) {
+        float mean = 0;
+        if (k) {
+            const nbl_xnor_conversion filter = {.rows = 1,
+                                                .columns = k,
+                                                .type = NBL_F32,
+                                                .negative = rule == NBL_SET_IF_NEGATIVE,
+                                                .from = (const char *)filters + j * k * sizeof mean,
+                                                .to = (char *)bits + j * ld_bits};
+            if (layout == NBL_NHWC || taps == 1)
+                kernel->pack(&filter);
+            else
+                pack_by_tap(kernel, filter, channels, taps);
+            mean = means ? mean_magnitude(filter.from, k) : 0;
+        }
+        if (means)
+            memcpy((char *)means + j * sizeof mean, &mean, sizeof mean);
+    }
+    return NBL_OK;
+}

@@ -1,0 +1,49 @@
+/* What the XNOR product and convolution share. They differ in where the rows of A come from. */
+#ifndef NBL_GEMM_XNOR_H
+#define NBL_GEMM_XNOR_H
+
+#include "gemm/driver.h"
+#include "micro/xnor/xnor_kernels.h"
+
+#include <narrowblas/xnor.h>
+
+/* Writes `part` of A as rows of bits, and may spoil 16 bytes after each. The part starts at a
+ * multiple of 32 bits. */
+typedef void nbl_xnor_fetch(const void *source, nbl_rect part, char *to, size_t stride);
+
+/* The most that one call of the kernel takes. */
+typedef struct nbl_xnor_plan {
+    const nbl_xnor_kernel *kernel;
+    size_t rows, depth;
+} nbl_xnor_plan;
+
+/* The plan for m rows that suits the caches, and one that suits the stack. */
+nbl_xnor_plan nbl_xnor_best_plan(size_t m, size_t k);
+nbl_xnor_plan nbl_xnor_frugal_plan(nbl_xnor_plan best);
+
+size_t nbl_xnor_scratch(nbl_xnor_plan plan);
+
+/* Sums a block, no taller than the plan, at the start of its scratch. */
+void nbl_xnor_sum(nbl_xnor_plan plan, nbl_xnor_fetch *fetch, const void *source,
+                  const nbl_weights *b, const nbl_block *block);
+
+/* Threads take whole panels, unless there are too few to share. */
+NBL_INLINE size_t nbl_xnor_column_step(size_t n)
+{
+    return n >= 2 * NBL_XNOR_PANEL ? NBL_XNOR_PANEL : NBL_XNOR_PANEL / 2;
+}
+
+/* Roughly what one thread takes. */
+double nbl_xnor_nanoseconds(nbl_xnor_plan plan, size_t m, size_t n, size_t k);
+
+NBL_INLINE nbl_status nbl_check_rule(nbl_bit_rule rule)
+{
+    return rule == NBL_SET_IF_POSITIVE || rule == NBL_SET_IF_NEGATIVE ? NBL_OK : NBL_ERR_FLAG;
+}
+
+NBL_INLINE nbl_status nbl_check_layout(nbl_layout layout)
+{
+    return layout == NBL_NCHW || layout == NBL_NHWC ? NBL_OK : NBL_ERR_FLAG;
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* f32 codebooks on AVX-512. Wide indices merge several permutes. */
+#include "micro/codebook/codebook_avx512.h"
+
+enum { LINEAR_BITS = 6, ENTRIES = 1 << PERMUTED_BITS };
+
+static void tabulate(const float *levels, unsigned bits, nbl_codebook_table *table)
+{
+    tabulate_floats(levels, bits, table);
+}
+
+NBL_INLINE void look_up(reader in, const uint8_t *line NBL_UNUSED, vu32 indices, vf32 levels[QUAD])
+{
+    permute_floats(in, indices, levels);
+    if (in.how != WIDE)
+        return;
+    for (uint32_t i = ENTRIES; i < 1U << in.bits; i += ENTRIES) {
+        NBL_UNROLL
+        for (size_t r = 0; r < QUAD; r++) {
+            const vu32 row = (indices & low_bits(in.bits)) >> 8 * r & 0xff;
+            const __mmask16 reached = _mm512_cmpge_epu32_mask((__m512i)row, (__m512i)splat_u32(i));
+            levels[r] =
+                _mm512_mask_mov_ps(levels[r], reached, permute_pair(in.table->bytes + 4 * i, row));
+        }
+    }
+}
+
+#include "micro/codebook/codebook_body.h"
+#include "micro/codebook/codebook_panel_body.h"
+#include "micro/codebook/codebook_s4_body.h"
+
+const nbl_codebook_kernel nbl_codebook_avx512 = CODEBOOK_KERNEL("avx512", NBL_CPU_AVX512, 100);

@@ -1,0 +1,47 @@
+/* What the f32 codebook kernels for AVX-512 share. A permute looks up 16 levels, or 32 from two
+ * registers. The panel tile is 12 x 32, in 24 accumulators. */
+#ifndef NBL_CODEBOOK_AVX512_H
+#define NBL_CODEBOOK_AVX512_H
+
+#include "micro/cpu/vector_avx512.h"
+
+#include "micro/codebook/codebook_slice_body.h"
+
+enum { MR = 12, PANEL_STRIPS = 2, PERMUTED_BITS = 5 };
+
+/* Repeated to fill a register, so that the stray bits above an index do no harm. */
+NBL_INLINE void tabulate_floats(const float *levels, unsigned bits, nbl_codebook_table *table)
+{
+    const size_t count = (size_t)1 << bits;
+    for (size_t i = 0; i < nbl_max(count, LANES); i++)
+        memcpy(table->bytes + 4 * i, levels + (i & (count - 1)), 4);
+}
+
+NBL_INLINE vf32 permute_pair(const uint8_t *table, vu32 indices)
+{
+    return _mm512_permutex2var_ps(load_f32(table), (__m512i)indices,
+                                  load_f32(table + VECTOR_BYTES));
+}
+
+NBL_INLINE vu32 arrange(vu32 line, method how NBL_UNUSED) { return line; }
+
+/* Among the first 32 levels. */
+NBL_INLINE void permute_floats(reader in, vu32 indices, vf32 levels[QUAD])
+{
+    NBL_UNROLL
+    for (size_t r = 0; r < QUAD; r++)
+        levels[r] = in.how == WIDE ? permute_pair(in.table->bytes, indices >> 8 * r)
+                                   : (vf32)_mm512_permutexvar_ps((__m512i)(indices >> 8 * r),
+                                                                 load_f32(in.table->bytes));
+}
+
+/* In assembly for the same reason as on AVX2. */
+NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
+{
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
+NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
+
+#endif

@@ -1,0 +1,110 @@
+/* The codebook kernels. They add to C the product of prepared rows of A and a slice of one strip of
+ * B (see reorder/codebook_layout.h). All 16 columns of C are written. */
+#ifndef NBL_MICRO_CODEBOOK_H
+#define NBL_MICRO_CODEBOOK_H
+
+#include "micro/cpu/cpu.h"
+#include "reorder/codebook_layout.h"
+
+/* The levels, as one call's kernel wants them. */
+typedef struct nbl_codebook_table {
+    _Alignas(NBL_LINE) uint8_t bytes[NBL_CODEBOOK_MAX_LEVELS * sizeof(float)];
+    /* A level is base + step * x. If `linear`, x is the index and nothing need be looked up. */
+    bool linear;
+    float base, step;
+} nbl_codebook_table;
+
+/* Rows of a strip, from the start of a block. */
+typedef struct nbl_codebook_slice {
+    const nbl_codebook_table *table;
+    const uint8_t *codes;
+    unsigned bits;
+    size_t depth;
+    size_t group, first;        /* rows in a group, and left in the first */
+    const char *scales, *zeros; /* of the first group; there may be no zeros */
+    nbl_type scale_type;
+    uintptr_t next; /* added to an address, gives its like in the next slice, to prefetch */
+} nbl_codebook_slice;
+
+/* Rows of a strip of an AOCL bf16s4 buffer, from an even one. A weight is
+ * bf16((int8_t)(nibble - zero) * scale). */
+typedef struct nbl_s4_slice {
+    const uint8_t *pairs;
+    size_t depth, group, first, columns;
+    const char *scales;
+    const int8_t *zeros; /* or NULL */
+    nbl_type scale_type;
+    size_t scale_stride, zero_stride; /* elements between groups; 1 means that columns share one */
+    uintptr_t next;
+} nbl_s4_slice;
+
+typedef struct nbl_codebook_rows {
+    size_t count;
+    const char *a; /* f32 padded with zeros to a whole block, or nbl_q8_blocks */
+    size_t a_stride;
+    char *c;
+    size_t c_stride;
+} nbl_codebook_rows;
+
+enum {
+    NBL_CODEBOOK_FUSED_ROWS = 6, /* the most that multiply() takes */
+    NBL_CODEBOOK_PANEL_DEPTH = 256,
+    /* The a_stride of multiply_panel(): a constant, so that one register addresses every row. */
+    NBL_CODEBOOK_PANEL_STRIDE = NBL_CODEBOOK_PANEL_DEPTH * sizeof(float) + NBL_LINE
+};
+
+typedef struct nbl_codebook_kernel {
+    nbl_kernel kernel;
+    size_t mr, nr;          /* of multiply_panel() */
+    double products_per_ns; /* roughly, to choose a count of threads */
+
+    /* Fills the table's bytes from 2^bits levels. */
+    void (*tabulate)(const float *levels, unsigned bits, nbl_codebook_table *table);
+
+    /* For few rows: decodes into registers. If there are zero points, `a_sums` has the sum of each
+     * row within each of the slice's groups, groups x rows. */
+    void (*multiply)(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
+                     const float *a_sums);
+    void (*multiply_s4)(const nbl_s4_slice *b, const nbl_codebook_rows *one_row);
+
+    /* For many: a panel is up to nr / 16 decoded slices, each of whole quads by 16 floats. */
+    void (*decode)(const nbl_codebook_slice *b, float *panel);
+    void (*decode_s4)(const nbl_s4_slice *b, float *panel);
+    void (*multiply_panel)(const float *panel, size_t strips, size_t quads,
+                           const nbl_codebook_rows *rows);
+} nbl_codebook_kernel;
+
+/* A block of a row of A in int8. Unless the levels are linear, values 2i and 2i + 1 sum to at most
+ * 128 either way, so that their products with any two bytes fit 16 bits. */
+typedef struct nbl_q8_block {
+    int8_t values[NBL_CODEBOOK_BLOCK];
+    int32_t start; /* of its integer sums, to undo an offset added to the levels */
+    float scale;   /* of those sums: its own step times that of the levels */
+    float sum;     /* of the values that it stands for */
+} nbl_q8_block;
+
+enum {
+    NBL_Q8_MAX_BITS = 4,
+    NBL_Q8_PANEL_DEPTH = 512,
+    NBL_Q8_PANEL_STRIDE = NBL_Q8_PANEL_DEPTH / NBL_CODEBOOK_BLOCK * sizeof(nbl_q8_block)
+};
+
+/* The table's first 16 bytes are the levels in -127..127, unless it is linear. */
+typedef struct nbl_codebook_q8_kernel {
+    nbl_kernel kernel;
+    size_t mr, fused_rows;
+    double products_per_ns;
+    void (*quantise)(const char *a, size_t blocks, const nbl_codebook_table *table,
+                     nbl_q8_block *to);
+    /* `panel` has room for the slice at a byte to a weight, for more than the fused rows. */
+    void (*multiply)(const nbl_codebook_slice *b, const nbl_codebook_rows *rows, uint8_t *panel);
+} nbl_codebook_q8_kernel;
+
+extern const nbl_codebook_kernel nbl_codebook_portable, nbl_codebook_avx2, nbl_codebook_avx512,
+    nbl_codebook_avx512vbmi, nbl_codebook_neon;
+extern const nbl_codebook_q8_kernel nbl_codebook_q8_portable, nbl_codebook_q8_avx2,
+    nbl_codebook_q8_avxvnni, nbl_codebook_q8_avx512, nbl_codebook_q8_avx512vnni,
+    nbl_codebook_q8_neon, nbl_codebook_q8_dotprod;
+extern const nbl_kernel *const nbl_codebook_kernels[], *const nbl_codebook_q8_kernels[];
+
+#endif

@@ -1,0 +1,38 @@
+#include "micro/cpu/cpu.h"
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+/* 0 for a name that the system does not know. */
+static size_t ask(const char *name)
+{
+    size_t value = 0, size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 ? value : 0;
+}
+
+nbl_cpu nbl_detect_cpu(void)
+{
+    return (nbl_cpu){.features = NBL_CPU_NEON |
+                                 (ask("hw.optional.arm.FEAT_DotProd") ? NBL_CPU_DOTPROD : 0) |
+                                 (ask("hw.optional.arm.FEAT_I8MM") ? NBL_CPU_I8MM : 0),
+                     .l1 = ask("hw.l1dcachesize")};
+}
+#elif defined(__linux__)
+#include <sys/auxv.h>
+
+/* The cache sizes are in registers that user code cannot read. */
+nbl_cpu nbl_detect_cpu(void)
+{
+    return (nbl_cpu){.features = NBL_CPU_NEON |
+                                 (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? NBL_CPU_DOTPROD : 0) |
+                                 (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? NBL_CPU_I8MM : 0)};
+}
+#else
+nbl_cpu nbl_detect_cpu(void) { return (nbl_cpu){.features = NBL_CPU_NEON}; }
+#endif
+
+uint32_t nbl_request_features(uint32_t features)
+{
+    (void)features;
+    return 0;
+}

@@ -1,0 +1,68 @@
+/* The compiler's vector types at the width of one ISA, for kernel bodies to be written in.
+ *
+ * Include an ISA's vector_<isa>.h rather than this. It defines VECTOR_BYTES and REGISTERS, and
+ * adds what operators cannot say:
+ *
+ *   fma_f32(a, b, c)              a * b + c, fused wherever the ISA can
+ *   max_f32(a, b), min_f32(a, b)  a > b ? a : b and a < b ? a : b, so b if either is NaN
+ *   round_f32(v)                  to the nearest s32, ties to even, for values in range
+ *   widen_s8, _u8, _s16, _f16     LANES elements from memory
+ *   narrow_s8, _u8, _s16          LANES s32 to memory, saturating
+ *   narrow_f16                    LANES f32 to memory, ties to even
+ *   sign_bits(v)                  the top bit of each 32-bit lane, lane 0 lowest
+ *   sum_lanes(v)                  the wrapping sum of the 32-bit lanes
+ *   PIN(v)                        keeps v in a register, and its computation in program order
+ */
+#ifndef NBL_VECTOR_H
+#define NBL_VECTOR_H
+
+#include "base/base.h"
+
+enum { LANES = VECTOR_BYTES / 4 };
+
+typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vs32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t vs16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int8_t vs8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
+
+typedef uint32_t unaligned_vector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+/* These take any address. Casts between vector types keep the bits. */
+NBL_INLINE vu32 load_u32(const void *from) { return *(const unaligned_vector *)from; }
+NBL_INLINE vf32 load_f32(const void *from) { return (vf32)load_u32(from); }
+NBL_INLINE vu8 load_u8(const void *from) { return (vu8)load_u32(from); }
+NBL_INLINE void store_u32(void *to, vu32 v) { *(unaligned_vector *)to = v; }
+NBL_INLINE void store_f32(void *to, vf32 v) { store_u32(to, (vu32)v); }
+NBL_INLINE void store_u8(void *to, vu8 v) { store_u32(to, (vu32)v); }
+
+NBL_INLINE vu32 splat_u32(uint32_t x) { return (vu32){0} + x; }
+NBL_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; } /* x + 0 would lose a -0 */
+
+/* Four bytes from memory, in every lane. */
+NBL_INLINE vu32 broadcast_u32(const void *from) { return splat_u32((uint32_t)nbl_load_s32(from)); }
+
+/* The sum of the two 16-bit halves of each lane. */
+NBL_INLINE vu32 add_halves(vs16 v)
+{
+    return (vu32)(((vs32)((vu32)v << 16) >> 16) + ((vs32)v >> 16));
+}
+
+NBL_INLINE vf32 to_f32(vs32 v) { return __builtin_convertvector(v, vf32); }
+NBL_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vs32)v & INT32_MAX); }
+
+/* `yes` in the lanes where a comparison held, `no` in the others. */
+NBL_INLINE vf32 select_f32(vs32 mask, vf32 yes, vf32 no)
+{
+    return (vf32)((mask & (vs32)yes) | (~mask & (vs32)no));
+}
+
+/* The address is a number because it may lie outside any buffer: a prefetch reads nothing. */
+NBL_INLINE void prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+#endif

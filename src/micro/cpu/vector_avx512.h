@@ -1,0 +1,59 @@
+/* The primitives of micro/cpu/vector.h for AVX-512. */
+#ifndef NBL_VECTOR_AVX512_H
+#define NBL_VECTOR_AVX512_H
+
+#define VECTOR_BYTES 64
+#define REGISTERS 32
+#define PIN(v) __asm__("" : "+v"(v))
+
+#include "micro/cpu/vector.h"
+
+#include <immintrin.h>
+
+NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
+NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+NBL_INLINE vs32 round_f32(vf32 v) { return (vs32)_mm512_cvtps_epi32(v); }
+
+NBL_INLINE vs32 widen_s8(const void *from)
+{
+    return (vs32)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+NBL_INLINE vs32 widen_u8(const void *from)
+{
+    return (vs32)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+NBL_INLINE vs32 widen_s16(const void *from)
+{
+    return (vs32)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
+}
+NBL_INLINE vf32 widen_f16(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
+
+NBL_INLINE void narrow_s8(void *to, vs32 v)
+{
+    _mm_storeu_si128(to, _mm512_cvtsepi32_epi8((__m512i)v));
+}
+NBL_INLINE void narrow_u8(void *to, vs32 v)
+{
+    _mm_storeu_si128(to, _mm512_cvtusepi32_epi8((__m512i)(v & (v > 0))));
+}
+NBL_INLINE void narrow_s16(void *to, vs32 v)
+{
+    _mm256_storeu_si256(to, _mm512_cvtsepi32_epi16((__m512i)v));
+}
+NBL_INLINE void narrow_f16(void *to, vf32 v)
+{
+    _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+NBL_INLINE uint32_t sum_lanes(vu32 v)
+{
+    v += (vu32)_mm512_alignr_epi32((__m512i)v, (__m512i)v, 8);
+    v += (vu32)_mm512_alignr_epi32((__m512i)v, (__m512i)v, 4);
+    v += (vu32)_mm512_shuffle_epi32((__m512i)v, _MM_PERM_BADC);
+    return v[0] + v[1];
+}
+
+NBL_INLINE uint32_t sign_bits(vs32 v) { return _mm512_movepi32_mask((__m512i)v); }
+
+#endif

@@ -1,0 +1,76 @@
+/* The primitives of micro/cpu/vector.h with no instruction set: the definition the others match. */
+#ifndef NBL_VECTOR_PORTABLE_H
+#define NBL_VECTOR_PORTABLE_H
+
+#define VECTOR_BYTES 16
+#define REGISTERS 16
+#define PIN(v) (void)(v)
+
+#include "micro/cpu/vector.h"
+
+NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return select_f32(a > b, a, b); }
+NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return select_f32(a < b, a, b); }
+
+/* From 2^23 up a float has no fraction, so adding that much rounds one away. */
+NBL_INLINE vs32 round_f32(vf32 v)
+{
+    const vf32 big = (vf32)((vs32)splat_f32(0x1p23F) | ((vs32)v & INT32_MIN));
+    return __builtin_convertvector(select_f32(abs_f32(v) < 0x1p23F, v + big - big, v), vs32);
+}
+
+NBL_INLINE vs32 widen_s8(const void *from)
+{
+    const int8_t *const x = from;
+    return (vs32){x[0], x[1], x[2], x[3]};
+}
+
+NBL_INLINE vs32 widen_u8(const void *from) { return widen_s8(from) & 0xff; }
+
+NBL_INLINE vs32 widen_s16(const void *from)
+{
+    int16_t x[LANES];
+    memcpy(x, from, sizeof x);
+    return (vs32){x[0], x[1], x[2], x[3]};
+}
+
+NBL_INLINE vf32 widen_f16(const void *from)
+{
+    const vs32 half = widen_s16(from), magnitude = half & 0x7fff;
+    const vf32 normal = (vf32)((magnitude << 13) + ((127 - 15) << 23));
+    const vf32 finite = select_f32(magnitude < 0x400, to_f32(magnitude) * 0x1p-24F, normal);
+    return (vf32)((vs32)finite | ((magnitude >= 0x7c00) & 0x7f800000) | (half & INT32_MIN));
+}
+
+NBL_INLINE void narrow(void *to, vs32 v, int32_t low, int32_t high, size_t size)
+{
+    for (size_t i = 0; i < LANES; i++) {
+        const int32_t x = v[i] < low ? low : v[i] > high ? high : v[i];
+        memcpy((char *)to + i * size, &x, size);
+    }
+}
+
+NBL_INLINE void narrow_s8(void *to, vs32 v) { narrow(to, v, INT8_MIN, INT8_MAX, 1); }
+NBL_INLINE void narrow_u8(void *to, vs32 v) { narrow(to, v, 0, UINT8_MAX, 1); }
+NBL_INLINE void narrow_s16(void *to, vs32 v) { narrow(to, v, INT16_MIN, INT16_MAX, 2); }
+
+NBL_INLINE void narrow_f16(void *to, vf32 v)
+{
+    const vs32 nan = (vs32)abs_f32(v) > 0x7f800000;
+    const vf32 x = min_f32(abs_f32(v), splat_f32(65536.0F)); /* which encodes as infinity */
+    const vs32 bits = (vs32)x - ((127 - 15) << 23);
+    const vs32 normal = (bits + 0xfff + (bits >> 13 & 1)) >> 13;
+    const vs32 tiny = x < 0x1p-14F;
+    const vs32 subnormal = round_f32((vf32)(tiny & (vs32)x) * 0x1p24F);
+    narrow_s16(to, subnormal | (normal & ~tiny) | (nan & 0x200) | ((vs32)v >> 31 & ~0x7fff));
+}
+
+NBL_INLINE uint32_t sum_lanes(vu32 v) { return v[0] + v[1] + v[2] + v[3]; }
+
+NBL_INLINE uint32_t sign_bits(vs32 v)
+{
+    const vs32 bits = v >> 31 & (vs32){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
+#endif

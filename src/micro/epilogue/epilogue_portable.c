@@ -1,0 +1,5 @@
+#include "micro/cpu/vector_portable.h"
+
+#include "micro/epilogue/epilogue_body.h"
+
+const nbl_epilogue_kernel nbl_epilogue_portable = EPILOGUE_KERNEL("portable", 0);

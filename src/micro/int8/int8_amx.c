@@ -1,0 +1,131 @@
+/* tdpbssd multiplies 16 x 64 of A by 16 quads of 16 columns, which is how a strip already lies.
+ * Its sums wrap. A step is 32 rows by 32 columns, in all eight tiles:
+ *
+ *                 B6  B7
+ *            A4   C0  C1
+ *            A5   C2  C3
+ */
+#include "micro/cpu/vector_avx512.h"
+
+enum { MR = 32, SIDE = 16 };
+
+/* For the sums of columns, whose `a` is all ones and so needs no sign. */
+NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
+{
+    return (vu32)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+#include "micro/int8/int8_native_body.h"
+#include "micro/int8/int8_prepare_body.h"
+#include "micro/int8/int8_sums_body.h"
+
+/* gcc does not know that the tile intrinsics touch memory. */
+NBL_INLINE void fence_memory(const void *escaping)
+{
+    __asm__ volatile("" : : "r"(escaping) : "memory");
+}
+
+/* Tiles have exactly the rows that exist, so none outside A or C is touched. */
+static void configure(size_t rows)
+{
+    _Alignas(NBL_LINE) struct {
+        uint8_t palette, start_row, reserved[14];
+        uint16_t row_bytes[16];
+        uint8_t rows[16];
+    } shape = {.palette = 1};
+    const uint8_t upper = (uint8_t)nbl_min(rows, SIDE), lower = (uint8_t)(rows - upper);
+    const uint8_t heights[] = {upper, upper, lower, lower, upper, lower, SIDE, SIDE};
+    for (size_t t = 0; t < NBL_COUNT(heights); t++) {
+        shape.rows[t] = heights[t];
+        shape.row_bytes[t] = heights[t] ? NBL_LINE : 0;
+    }
+    fence_memory(&shape);
+    _tile_loadconfig(&shape);
+    fence_memory(&shape);
+}
+
+NBL_INLINE void step(const char *a, size_t a_stride, const int8_t *b, size_t b_stride, bool tall,
+                     bool wide)
+{
+    _tile_loadd(4, a, a_stride);
+    _tile_loadd(6, b, b_stride);
+    _tile_dpbssd(0, 4, 6);
+    if (wide) {
+        _tile_loadd(7, b + NBL_LINE, b_stride);
+        _tile_dpbssd(1, 4, 7);
+    }
+    if (tall) {
+        _tile_loadd(5, a + SIDE * a_stride, a_stride);
+        _tile_dpbssd(2, 5, 6);
+    }
+    if (tall && wide)
+        _tile_dpbssd(3, 5, 7);
+}
+
+#define EACH_TILE_OF_C(operation, c, stride)                                                       \
+    do {                                                                                           \
+        operation(0, c, stride);                                                                   \
+        if (wide)                                                                                  \
+            operation(1, (c) + NBL_LINE, stride);                                                  \
+        if (tall)                                                                                  \
+            operation(2, (c) + SIDE * (stride), stride);                                           \
+        if (tall && wide)                                                                          \
+            operation(3, (c) + SIDE * (stride) + NBL_LINE, stride);                                \
+    } while (0)
+
+/* `tail` stands in for the last, partial 16 quads of the strip. */
+static void sum_square(const nbl_int8_strip *s, size_t row, size_t column, const int8_t *tail)
+{
+    static const _Alignas(NBL_LINE) uint32_t zeros[NBL_INT8_STRIP];
+    const bool tall = s->rows - row > SIDE, wide = s->width - column > SIDE;
+    const size_t b_stride = QUAD * s->width, none = 0;
+    char *const c = s->c + row * s->c_stride + 4 * column;
+    if (s->accumulate)
+        EACH_TILE_OF_C(_tile_loadd, c, s->c_stride);
+    else
+        EACH_TILE_OF_C(_tile_loadd, (const char *)((s->start ? s->start : zeros) + column), none);
+    for (size_t q = 0; q < s->quads; q += SIDE) {
+        const int8_t *const b = q + SIDE <= s->quads ? s->b + q * b_stride : tail;
+        step(s->a + row * s->a_stride + QUAD * q, s->a_stride, b + QUAD * column, b_stride, tall,
+             wide);
+    }
+    EACH_TILE_OF_C(_tile_stored, c, s->c_stride);
+}
+
+static void multiply(const nbl_int8_strip *s)
+{
+    for (size_t i = 0; s->accumulate && s->start && i < s->rows; i++)
+        for (size_t j = 0; j < s->width; j += LANES) {
+            char *const c = s->c + i * s->c_stride + 4 * j;
+            store_u32(c, load_u32(c) + load_u32(s->start + j));
+        }
+    _Alignas(NBL_LINE) int8_t tail[SIDE * QUAD * NBL_INT8_STRIP];
+    const size_t b_stride = QUAD * s->width, rest = s->quads % SIDE;
+    if (rest) {
+        memcpy(tail, s->b + (s->quads - rest) * b_stride, rest * b_stride);
+        memset(tail + rest * b_stride, 0, (SIDE - rest) * b_stride);
+    }
+    fence_memory(tail);
+
+    for (size_t row = 0; row < s->rows; row += MR) {
+        if (row == 0 || s->rows - row < MR)
+            configure(nbl_min(MR, s->rows - row));
+        for (size_t column = 0; column < s->width; column += 2 * SIDE)
+            sum_square(s, row, column, tail);
+    }
+    /* Tiles in use make every context switch save 8 KiB more. */
+    _tile_release();
+    fence_memory(tail);
+}
+
+/* Up to four rows, VNNI keeps pace with L2 and has no tiles to set up. */
+const nbl_int8_kernel nbl_int8_amx = {
+    .kernel = {"amx", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI | NBL_CPU_AMX, .min_m = 5},
+    .mr = MR,
+    .planes = PLANES,
+    .a_type = NBL_S8,
+    .products_per_ns = 1000,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {NBL_INT8_PACK_STRIP, sum_columns},
+};

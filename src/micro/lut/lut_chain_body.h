@@ -1,0 +1,186 @@
+/* A chain of tiny layers (see reorder/lut_chain_layout.h). Needs a vector_<isa>.h, and
+ *
+ *   uint32_t short_sign_bits(const vu32 *v)   the top bit of each of a line's 32 s16
+ *   BYTE_OF_QUARTER                           the byte of it that each quarter line goes to
+ *
+ * A row's bits stay in one general register. The narrowest layers are some 20 instructions with 25
+ * cycles of latency, so a tile of rows goes through them together.
+ */
+#ifndef NBL_LUT_CHAIN_BODY_H
+#define NBL_LUT_CHAIN_BODY_H
+
+#include "base/bits.h"
+#include "micro/lut/lut_line_body.h"
+
+enum { TILE = 8, TOGETHER = 4 * VECTORS < REGISTERS ? 4 : 2 };
+
+/* Stops the compiler from working out ahead, and spilling, all that follows from x. */
+#define HIDE(x) __asm__ volatile("" : "+r"(x))
+
+/* A row of `size` bytes is two pieces of `piece` bytes, which overlap unless they are the same. */
+NBL_INLINE void load_pieces(uint64_t *x, size_t rows, const char *a, size_t lda, size_t size,
+                            size_t piece)
+{
+    NBL_UNROLL
+    for (size_t i = 0; i < rows; i++) {
+        uint64_t low = 0, high = 0;
+        a += i ? lda : 0;
+        HIDE(a);
+        memcpy(&low, a, piece);
+        memcpy(&high, a + size - piece, piece);
+        x[i] = low | high << 8 * (size - piece);
+    }
+}
+
+NBL_INLINE void store_pieces(const uint64_t *x, size_t rows, char *c, size_t ldc, size_t size,
+                             size_t piece)
+{
+    NBL_UNROLL
+    for (size_t i = 0; i < rows; i++) {
+        const uint64_t low = x[i], high = low >> 8 * (size - piece);
+        c += i ? ldc : 0;
+        HIDE(c);
+        memcpy(c, &low, piece);
+        memcpy(c + size - piece, &high, piece);
+    }
+}
+
+NBL_INLINE void load_rows(uint64_t *x, size_t rows, const char *a, size_t lda, size_t size)
+{
+    HIDE(size);
+    if (size == 4)
+        load_pieces(x, rows, a, lda, 4, 4);
+    else if (size > 4)
+        load_pieces(x, rows, a, lda, size, 4);
+    else if (size > 1)
+        load_pieces(x, rows, a, lda, size, 2);
+    else
+        load_pieces(x, rows, a, lda, 1, 1);
+}
+
+NBL_INLINE void store_rows(const uint64_t *x, size_t rows, char *c, size_t ldc, size_t size)
+{
+    HIDE(size);
+    if (size == 4)
+        store_pieces(x, rows, c, ldc, 4, 4);
+    else if (size > 4)
+        store_pieces(x, rows, c, ldc, size, 4);
+    else if (size > 1)
+        store_pieces(x, rows, c, ldc, size, 2);
+    else
+        store_pieces(x, rows, c, ldc, 1, 1);
+}
+
+NBL_INLINE uint64_t line_sign_bits(const line *sum, nbl_type type)
+{
+    if (type == NBL_S16)
+        return short_sign_bits(sum->v);
+    uint32_t bits = 0;
+    NBL_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        bits |= sign_bits((vs32)sum->v[v]) << v * LANES;
+    return bits;
+}
+
+/* All but `groups` are constants, and so is every shift and offset. */
+NBL_INLINE void run_layer(uint64_t *x, size_t rows, const char *table, size_t groups, size_t group,
+                          size_t lines, nbl_type type)
+{
+    const size_t entry = lines * NBL_LINE;
+    line sums[NBL_LUT_MOST_LINES];
+    HIDE(groups);
+    NBL_UNROLL
+    for (size_t s = 0; s < rows * lines; s++)
+        load_line(&sums[s],
+                  table + entry_offset(x[s / lines], 0, group, entry) + s % lines * NBL_LINE);
+    const size_t most = NBL_LUT_MAX_WIDTH / group;
+    NBL_UNROLL
+    for (size_t g = 1; g < most; g++) {
+        NBL_UNROLL
+        for (size_t s = 0; s < rows * lines; s++)
+            if (g < groups)
+                add_line(&sums[s],
+                         table + entry_offset(x[s / lines], g * group, group, entry) +
+                             (g * entry << group) + s % lines * NBL_LINE,
+                         type);
+    }
+    NBL_UNROLL
+    for (size_t s = 0; s < rows * lines; s++) {
+        const uint64_t bits = line_sign_bits(&sums[s], type);
+        x[s / lines] =
+            s % lines ? x[s / lines] | bits << s % lines * (type == NBL_S16 ? 32 : 16) : bits;
+        HIDE(x[s / lines]);
+    }
+}
+
+NBL_INLINE void run_typed(uint64_t *x, const char *table, const uint8_t *shape, size_t group,
+                          nbl_type type)
+{
+    if (shape[NBL_LUT_LINES] == 1)
+        run_layer(x, 1, table, shape[NBL_LUT_GROUPS], group, 1, type);
+    else if (shape[NBL_LUT_LINES] == 2 || type == NBL_S16)
+        run_layer(x, 1, table, shape[NBL_LUT_GROUPS], group, 2, type);
+    else
+        run_layer(x, 1, table, shape[NBL_LUT_GROUPS], group, 4, type);
+}
+
+/* One row through any layers, or a tile through layers that are all one line of s16. */
+NBL_INLINE void run_rows(const nbl_lut_chain *chain, size_t rows, size_t group, const char *a,
+                         size_t lda, char *c, size_t ldc)
+{
+    uint64_t x[TILE];
+    const char *table = chain->tables;
+    load_rows(x, rows, a, lda, nbl_bit_bytes(chain->k));
+    for (size_t layer = 0; layer < chain->count; layer++) {
+        const uint8_t *const shape = chain->layers[layer];
+        if (rows > 1) {
+            NBL_UNROLL
+            for (size_t i = 0; i < rows; i += TOGETHER)
+                run_layer(x + i, TOGETHER, table, shape[NBL_LUT_GROUPS], group, 1, NBL_S16);
+        } else if (shape[NBL_LUT_TYPE] == NBL_S16) {
+            run_typed(x, table, shape, group, NBL_S16);
+        } else if (shape[NBL_LUT_TYPE] == NBL_S32) {
+            run_typed(x, table, shape, group, NBL_S32);
+        } else {
+            run_typed(x, table, shape, group, NBL_F32);
+        }
+        table += (size_t)shape[NBL_LUT_GROUPS] * (rows > 1 ? 1 : shape[NBL_LUT_LINES]) * NBL_LINE
+                 << group;
+    }
+    store_rows(x, rows, c, ldc, nbl_bit_bytes(chain->n));
+}
+
+NBL_NOINLINE void run_singly(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda,
+                             char *c, size_t ldc)
+{
+    for (size_t i = 0; i < m; i++)
+        if (chain->group == NBL_LUT_LONG_GROUP)
+            run_rows(chain, 1, NBL_LUT_LONG_GROUP, a + i * lda, 0, c + i * ldc, 0);
+        else
+            run_rows(chain, 1, NBL_LUT_SHORT_GROUP, a + i * lda, 0, c + i * ldc, 0);
+}
+
+/* A ragged end steps back. */
+NBL_INLINE void run_tiles(const nbl_lut_chain *chain, size_t rows, size_t m, const char *a,
+                          size_t lda, char *c, size_t ldc)
+{
+    for (size_t left = m - rows, step;; left -= step, a += step * lda, c += step * ldc) {
+        run_rows(chain, rows, NBL_LUT_LONG_GROUP, a, lda, c, ldc);
+        if (left == 0)
+            return;
+        step = nbl_min(left, rows);
+    }
+}
+
+static void run_chain(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda, char *c,
+                      size_t ldc)
+{
+    if (m < TILE / 2 || !chain->narrow)
+        run_singly(chain, m, a, lda, c, ldc);
+    else if (m < TILE)
+        run_tiles(chain, TILE / 2, m, a, lda, c, ldc);
+    else
+        run_tiles(chain, TILE, m, a, lda, c, ldc);
+}
+
+#endif

@@ -1,5 +1,0 @@
-#include "micro/portable/vector_portable.h"
-
-#include "micro/epilogue_body.h"
-
-const nbl_epilogue_kernel nbl_epilogue_portable = EPILOGUE_KERNEL("portable", 0);

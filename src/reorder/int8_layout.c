@@ -1,0 +1,179 @@
+#include "reorder/int8_layout.h"
+
+#include "base/shuffle.h"
+
+enum {
+    QUAD = NBL_INT8_QUAD,
+    COLUMNS = NBL_INT8_COLUMNS,
+    /* How much is packed before it is summed, while still in L1. A source stored by rows goes in
+     * thin slices, so that few of its rows are being read at once. */
+    SLICE_BY_COLUMNS = 256,
+    SLICE_BY_ROWS = 32
+};
+
+nbl_status nbl_int8_payload_size(const nbl_int8_layout *layout, size_t *size)
+{
+    if (layout->k > NBL_MAX_DIMENSION || layout->n > NBL_MAX_DIMENSION)
+        return NBL_ERR_TOO_LARGE;
+    const size_t groups = layout->group ? nbl_ceil_div(layout->k, layout->group) : 0;
+    const size_t bytes = nbl_int8_sums_offset(layout, groups);
+    if (bytes > NBL_MAX_BYTES)
+        return NBL_ERR_TOO_LARGE;
+    *size = bytes;
+    return NBL_OK;
+}
+
+/* Whole quads of a multiple of 16 columns, from a source stored by rows. */
+static void pack_rows(const char *from, size_t stride, size_t quads, size_t width, int8_t *to)
+{
+    for (size_t q = 0; q < quads; q++, from += QUAD * stride)
+        for (size_t j = 0; j < width; j += COLUMNS, to += NBL_LINE) {
+            u8x16 v[QUAD];
+            NBL_UNROLL
+            for (size_t r = 0; r < QUAD; r++)
+                v[r] = load_16(from + r * stride + j);
+            transpose_vectors(v, QUAD, 1);
+            NBL_UNROLL
+            for (size_t r = 0; r < QUAD; r++)
+                store_16(to + 16 * r, v[r]);
+        }
+}
+
+/* From a source stored by columns the quads are 32-bit words, and packing is a transpose. Four
+ * columns are read from end to end at a time, since their stride is often a power of two. */
+static void pack_columns(const char *from, size_t stride, size_t quads, size_t columns,
+                         size_t width, int8_t *to)
+{
+    nbl_transpose(QUAD, columns, quads, from, stride, to, QUAD * width);
+}
+
+void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip)
+{
+    const size_t width = nbl_round_up(part.columns, COLUMNS), quads = part.rows / QUAD;
+    const char *const from = nbl_element(b, part.row, part.column, 1);
+    const bool ragged = part.columns < width;
+    const size_t vector_rows = ragged && !b.transposed ? 0 : QUAD * quads;
+    const size_t clean_rows = ragged ? 0 : vector_rows;
+    memset(strip + clean_rows * width, 0, (nbl_round_up(part.rows, QUAD) - clean_rows) * width);
+
+    if (b.transposed)
+        pack_columns(from, b.stride, quads, part.columns, width, strip);
+    else if (!ragged)
+        pack_rows(from, b.stride, quads, width, strip);
+    for (size_t p = vector_rows; p < part.rows; p++)
+        for (size_t j = 0; j < part.columns; j++)
+            strip[(p - p % QUAD) * width + QUAD * j + p % QUAD] =
+                (int8_t)*nbl_element(b, part.row + p, part.column + j, 1);
+}
+
+static void store_sums(const nbl_int8_layout *layout, size_t g, size_t column, size_t count,
+                       const uint32_t *sums, int8_t *payload)
+{
+    int8_t *const to = payload + nbl_int8_sums_offset(layout, g) + column * sizeof *sums;
+    for (size_t j = 0; j < count; j++) {
+        const uint32_t scaled = 128 * sums[j];
+        memcpy(to + j * sizeof scaled, &scaled, sizeof scaled);
+    }
+}
+
+/* Rows [top, bottom) of columns [first, last), which lie in one group. */
+static void pack_group(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                       size_t top, size_t bottom, size_t first, size_t last, int8_t *payload,
+                       uint32_t *sums)
+{
+    if (layout->n == 1) {
+        for (size_t p = top; p < bottom; p++) {
+            payload[p] = (int8_t)*nbl_element(b, p, 0, 1);
+            sums[0] += (uint32_t)payload[p];
+        }
+        return;
+    }
+    const size_t slice = b.transposed ? SLICE_BY_COLUMNS : SLICE_BY_ROWS;
+    for (size_t p = top, depth; p < bottom; p += depth) {
+        depth = nbl_min(nbl_min(slice, bottom - p), layout->block - p % layout->block);
+        for (size_t j = first, columns; j < last; j += columns) {
+            columns = nbl_int8_strip_columns(layout->n, j);
+            int8_t *const strip = payload + nbl_int8_offset(layout, p, j);
+            tools->pack_strip(b, (nbl_rect){p, j, depth, columns}, strip);
+            if (layout->group)
+                tools->sum_columns(strip, nbl_round_up(columns, COLUMNS), nbl_ceil_div(depth, QUAD),
+                                   true, sums + (j - first));
+        }
+    }
+}
+
+void nbl_int8_pack(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                   size_t first, size_t last, int8_t *payload)
+{
+    const size_t group = layout->group ? layout->group : layout->k;
+    const size_t span = b.transposed ? NBL_INT8_STRIP : NBL_INT8_PANEL;
+    for (size_t j = first; j < last; j += span) {
+        const size_t end = nbl_min(last, j + span);
+        const size_t padded = layout->n == 1 ? 1 : nbl_round_up(end - j, COLUMNS);
+        for (size_t p = 0; p < layout->k; p += group) {
+            uint32_t sums[NBL_INT8_PANEL];
+            memset(sums, 0, padded * sizeof *sums);
+            pack_group(layout, tools, b, p, nbl_min(layout->k, p + group), j, end, payload, sums);
+            if (layout->group)
+                store_sums(layout, p / group, j, padded, sums, payload);
+        }
+    }
+}
+
+static int8_t nibble(const char *stream, size_t index)
+{
+    return (int8_t)((((uint8_t)stream[index / 2] >> (index % 2 * 4) & 15) ^ 8) - 8);
+}
+
+static void widen_nibbles(const char *stream, size_t first, size_t count, int8_t *to)
+{
+    size_t i = 0;
+    for (; i < count && (first + i) % 2; i++)
+        to[i] = nibble(stream, first + i);
+    for (; i + 32 <= count; i += 32) {
+        const u8x16 pairs = load_16(stream + (first + i) / 2) ^ 0x88;
+        u8x16 low, high;
+        interleave(pairs & 15, pairs >> 4, 1, &low, &high);
+        store_16(to + i, low - 8);
+        store_16(to + i + 16, high - 8);
+    }
+    for (; i < count; i++)
+        to[i] = nibble(stream, first + i);
+}
+
+void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
+                           size_t first, size_t last, int8_t *payload)
+{
+    enum { SIDE = NBL_INT8_STRIP };
+    int8_t square[SIDE * SIDE] = {0};
+    const nbl_matrix widened = {(const char *)square, SIDE, b.transposed};
+    for (size_t p = 0; p < layout->k; p += SIDE)
+        for (size_t j = first, columns; j < last; j += columns) {
+            const size_t rows = nbl_min(SIDE, layout->k - p);
+            columns = nbl_int8_strip_columns(layout->n, j);
+            const size_t corner = b.transposed ? j * b.stride + p : p * b.stride + j;
+            for (size_t i = 0; i < (b.transposed ? columns : rows); i++)
+                widen_nibbles(b.data, corner + i * b.stride, b.transposed ? rows : columns,
+                              square + i * SIDE);
+            if (layout->n > 1)
+                tools->pack_strip(widened, (nbl_rect){0, 0, rows, columns},
+                                  payload + nbl_int8_offset(layout, p, j));
+            for (size_t r = 0; layout->n == 1 && r < rows; r++)
+                payload[p + r] = (int8_t)*nbl_element(widened, r, 0, 1);
+        }
+}
+
+void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b,
+                     size_t row_stride, size_t column_stride)
+{
+    for (size_t j = 0, columns; j < layout->n; j += columns) {
+        columns = nbl_int8_strip_columns(layout->n, j);
+        for (size_t p = 0; p < layout->k; p += QUAD) {
+            const int8_t *const quad =
+                payload + (layout->n == 1 ? p : nbl_int8_offset(layout, p, j));
+            for (size_t r = 0; r < nbl_min(QUAD, layout->k - p); r++)
+                for (size_t c = 0; c < columns; c++)
+                    b[(p + r) * row_stride + (j + c) * column_stride] = quad[QUAD * c + r];
+        }
+    }
+}
