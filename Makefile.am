@@ -5,6 +5,16 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -
 	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla $(WERROR)
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
+# The convenience libraries' objects serve the static libraries too, so libtool's second pass is
+# not needed. A library that is to be installed in static form as well clears this.
+AM_LIBTOOLFLAGS = --tag=disable-static
+
+# What configure does to the user's flags (m4/nbl_flags.m4), for those given to make.
+without = $(patsubst -Ofast,-O3,$(filter-out $(1),$(2)))
+override CC := $(call without,$(FLOAT_FLAGS),$(CC))
+override CPPFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CPPFLAGS))
+override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
+override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
 	bench/figures.sh bench/model_layers.py bench/plot.py
@@ -185,11 +195,17 @@ libface_la_SOURCES = \
 LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
 
-libnarrowblas_la_SOURCES = src/micro/cpu/settings.c
-libnarrowblas_la_LIBADD = libcore.la
+noinst_LTLIBRARIES += libsettings.la libstandin.la
+libsettings_la_SOURCES = src/micro/cpu/settings.c
+libstandin_la_SOURCES = src/compat/aocl/aocl_standin.c
+
+libnarrowblas_la_SOURCES =
+libnarrowblas_la_LIBTOOLFLAGS =
+libnarrowblas_la_LIBADD = libsettings.la libcore.la
 libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0
 
 libnarrowblas_aocl_la_SOURCES =
+libnarrowblas_aocl_la_LIBTOOLFLAGS =
 libnarrowblas_aocl_la_LIBADD = libface.la libcore.la
 libnarrowblas_aocl_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0 -export-symbols-regex '^aocl_'
 
@@ -198,8 +214,9 @@ standinlibdir = $(pkglibdir)/aocl/lib
 standinincludedir = $(pkglibdir)/aocl/include
 standinlib_LTLIBRARIES = libblis.la
 standininclude_HEADERS = include/standin/blis.h include/narrowblas-aocl.h
-libblis_la_SOURCES = src/compat/aocl/aocl_standin.c
-libblis_la_LIBADD = libface.la libcore.la
+libblis_la_SOURCES =
+libblis_la_LIBTOOLFLAGS =
+libblis_la_LIBADD = libstandin.la libface.la libcore.la
 libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:0:0 -export-symbols-regex '^(aocl|bli)_'
 
 uninstall-hook:
@@ -290,10 +307,10 @@ test_epilogue_CFLAGS = $(TEST_CFLAGS)
 test_epilogue_LDFLAGS = $(TEST_LINK)
 test_epilogue_LDADD = test/libharness.la
 
-test_aocl_SOURCES = test/aocl_test.c test/aocl_post_ops_test.c test/aocl_test.h src/compat/aocl/aocl_standin.c
+test_aocl_SOURCES = test/aocl_test.c test/aocl_post_ops_test.c test/aocl_test.h
 test_aocl_CFLAGS = $(TEST_CFLAGS)
 test_aocl_LDFLAGS = $(TEST_LINK)
-test_aocl_LDADD = test/libharness.la
+test_aocl_LDADD = libstandin.la test/libharness.la
 
 test_stored_SOURCES = test/stored_test.c
 test_stored_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'

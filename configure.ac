@@ -5,10 +5,18 @@ AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_HEADERS([config.h])
 AC_CANONICAL_HOST
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AS_CASE([$host_cpu],
+  [x86_64], [nbl_architecture=x86],
+  [aarch64 | arm64], [nbl_architecture=arm],
+  [nbl_architecture=other])
+AM_CONDITIONAL([ON_X86], [test $nbl_architecture = x86])
+AM_CONDITIONAL([ON_ARM], [test $nbl_architecture = arm])
+
 AC_PROG_CC
+NBL_OWN_FLAGS
 AC_USE_SYSTEM_EXTENSIONS
 AM_PROG_AR
 dnl One set of objects serves the shared and the static libraries.
@@ -19,13 +27,6 @@ AC_OPENMP
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
-
-AS_CASE([$host_cpu],
-  [x86_64], [nbl_architecture=x86],
-  [aarch64 | arm64], [nbl_architecture=arm],
-  [nbl_architecture=other])
-AM_CONDITIONAL([ON_X86], [test $nbl_architecture = x86])
-AM_CONDITIONAL([ON_ARM], [test $nbl_architecture = arm])
 
 dnl Unloading OpenMP's library from under its threads would crash them, so ours stay loaded.
 AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
@@ -77,6 +78,7 @@ AC_OUTPUT
 AC_MSG_NOTICE([$PACKAGE_STRING
 
   kernels built:               portable$nbl_built
+  flags ignored:              ${nbl_ignored:- none}
   left out by this compiler:  ${nbl_left_out:- none}
   OpenMP threads:              ${OPENMP_CFLAGS:-no}
   tests (need cmocka):         $have_cmocka
