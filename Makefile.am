@@ -62,6 +62,7 @@ libcore_la_SOURCES = \
 	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
 	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \
 	src/micro/epilogue/epilogue_ops_body.h src/micro/epilogue/epilogue_portable.c \
+	src/micro/epilogue/integer_ops_body.h \
 	src/micro/int8/int8_body.h src/micro/int8/int8_dot_body.h src/micro/int8/int8_kernels.c \
 	src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
 	src/micro/int8/int8_native_body.h src/micro/int8/int8_portable.c \

@@ -69,6 +69,42 @@ TEST(exact_operations_give_the_same_bits)
         check_chain(random_in(1, i % 10 == 1 ? 300 : 12), random_in(1, i % 10 ? 40 : 600));
 }
 
+static void check_integer_op(size_t m, size_t n)
+{
+    static const float factors[] = {0, 1, -1, 0.5F, -0.25F, 0.3F, 1e-4F, 3e9F, INFINITY};
+    nbl_op ops[] = {{.kind = random_bool() ? NBL_OP_ADD_S32 : NBL_OP_SCALE_S32,
+                     .alpha = factors[random_in(0, NBL_COUNT(factors) - 1)],
+                     .beta = factors[random_in(0, 5)]},
+                    {.kind = NBL_OP_MUL, .x = random_operand(m, n)}};
+    while (!nbl_is_integer(ops[0].x.type))
+        ops[0].x = random_operand(m, n);
+    const nbl_type type = random_bool() ? NBL_S32 : random_in(NBL_S8, NBL_F32);
+    const nbl_epilogue rest = {.type = type, .ops = ops + 1, .count = random_in(0, 2) / 2};
+    const matrix sums = random_matrix(NBL_S32, m, n, NBL_ROW_MAJOR, NBL_NO_TRANS),
+                 c = random_matrix(type, m, n, random_order(), NBL_NO_TRANS),
+                 expected = copy_matrix(c);
+    for (size_t i = 0; i < m; i++)
+        for (size_t j = 0; j < n; j++) {
+            const double sum = get(sums, i, j), x = operand_at(ops[0].x, i, j),
+                         old = rounded(NBL_S32, get(c, i, j));
+            const double v =
+                ops[0].kind == NBL_OP_ADD_S32
+                    ? wrapped((int64_t)(sum + x))
+                    : rounded(NBL_S32, round(ops[0].alpha * sum + ops[0].beta * old + x));
+            put(expected, i, j, apply_ops(&rest, i, j, v));
+        }
+    finish(sums, 1, 0, c, &(nbl_epilogue){.type = type, .ops = ops, .count = 1 + rest.count});
+    assert_matrix(c, expected, 0);
+    release_memory();
+}
+
+TEST(integer_operations_keep_every_bit)
+{
+    for (size_t i = 0; i < repeats(500); i++)
+        check_integer_op(random_in(1, i % 10 == 1 ? 100 : 6),
+                         i % 3 ? random_in(1, 70) : 32 * random_in(1, 10));
+}
+
 static const float awkward[] = {
     0,          0.5F,       1.5F,      2.5F,       0.49999997F,     127.5F,     128.5F,
     255.5F,     32767.5F,   65504,     65519.996F, 65520,           8388609,    2147483520.0F,
@@ -177,7 +213,7 @@ TEST(a_malformed_chain_is_refused_whole)
         nbl_status status;
     } cases[] = {
         {{.kind = 0}, NBL_ERR_EPILOGUE},
-        {{.kind = NBL_OP_SIGMOID + 1}, NBL_ERR_EPILOGUE},
+        {{.kind = NBL_OP_SCALE_S32 + 1}, NBL_ERR_EPILOGUE},
         {{.kind = NBL_OP_ADD}, NBL_ERR_NULL},
         {{.kind = NBL_OP_MUL, .x = {c, NBL_BITS, 0, 0}}, NBL_ERR_TYPE},
         {{.kind = NBL_OP_MUL, .x = {c, NBL_F32, 0, 0}, .scale = {c, 0, 0, 0}}, NBL_ERR_TYPE},
@@ -198,17 +234,48 @@ TEST(a_malformed_chain_is_refused_whole)
     assert_int_equal(CHECK(0, .type = 0), NBL_ERR_TYPE);
 }
 
+TEST(an_integer_operation_comes_first_and_takes_integers)
+{
+    int32_t c[4];
+    const nbl_operand x = nbl_per_tensor(c, NBL_S32), real = nbl_per_tensor(c, NBL_F32);
+    const struct {
+        nbl_op ops[2];
+        nbl_type sums, type;
+        nbl_status status;
+    } cases[] = {
+        {{{NBL_OP_ADD_S32, .x = x}, {.kind = NBL_OP_RELU}}, NBL_S32, NBL_S8, NBL_OK},
+        {{{.kind = NBL_OP_RELU}, {NBL_OP_ADD_S32, .x = x}}, NBL_S32, NBL_S8, NBL_ERR_EPILOGUE},
+        {{{NBL_OP_ADD_S32, .x = x}}, NBL_F32, NBL_S32, NBL_ERR_EPILOGUE},
+        {{{NBL_OP_ADD_S32, .x = x, .scale = real}}, NBL_S32, NBL_S32, NBL_ERR_EPILOGUE},
+        {{{NBL_OP_SCALE_S32, .beta = 1, .x = x}}, NBL_S32, NBL_BITS, NBL_ERR_EPILOGUE},
+        {{{NBL_OP_SCALE_S32, .x = real}}, NBL_S32, NBL_S32, NBL_ERR_TYPE},
+        {{{.kind = NBL_OP_ADD_S32}}, NBL_S32, NBL_S32, NBL_ERR_NULL},
+    };
+    for (size_t i = 0; i < NBL_COUNT(cases); i++) {
+        const nbl_epilogue epilogue = {
+            .type = cases[i].type, .ops = cases[i].ops, .count = cases[i].ops[1].kind ? 2 : 1};
+        nbl_output output;
+        assert_int_equal(
+            nbl_check_output(NBL_ROW_MAJOR, 2, 2, cases[i].sums, 1, 0, c, 2, &epilogue, &output),
+            cases[i].status);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest epilogues[] = {
         CASE(exact_operations_give_the_same_bits),
+        CASE(integer_operations_keep_every_bit),
         CASE(stores_round_to_even_and_saturate),
         CASE(every_half_converts_both_ways),
         CASE(activations_keep_their_bounds_and_agree_across_isas),
         CASE(nan_passes_on_and_infinities_reach_the_limits),
         CASE(integer_sums_meet_float_thresholds_exactly),
     };
-    const struct CMUnitTest epilogue_arguments[] = {CASE(a_malformed_chain_is_refused_whole)};
+    const struct CMUnitTest epilogue_arguments[] = {
+        CASE(a_malformed_chain_is_refused_whole),
+        CASE(an_integer_operation_comes_first_and_takes_integers),
+    };
     start_tests(argc, argv);
     RUN_PER_KERNEL(nbl_epilogue_kernels, epilogues);
     RUN_ONCE(epilogue_arguments);

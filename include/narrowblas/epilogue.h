@@ -57,7 +57,11 @@ typedef enum nbl_op_kind {
     NBL_OP_GELU_ERF,   /* v/2 (1 + erf(v / sqrt(2))) */
     NBL_OP_SWISH,      /* v / (1 + exp(-alpha v)) */
     NBL_OP_TANH,
-    NBL_OP_SIGMOID
+    NBL_OP_SIGMOID,
+    /* These two keep every bit of integer sums, and leave them integers. Either may be the first
+     * operation, once, and its x has an integer type and no scale. */
+    NBL_OP_ADD_S32,  /* v + x, in wrapping 32-bit integers */
+    NBL_OP_SCALE_S32 /* alpha v + beta C + x in f64, rounded once, halves away from 0; saturates */
 } nbl_op_kind;
 
 typedef struct nbl_op {

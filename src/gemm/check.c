@@ -58,7 +58,17 @@ nbl_status nbl_check_settings(void)
     return nbl_check_threads();
 }
 
-static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t n, double beta)
+static nbl_status check_integer_op(const nbl_epilogue *epilogue, const nbl_op *op, nbl_type sums)
+{
+    const bool reads_c = op->kind == NBL_OP_SCALE_S32 && op->beta != 0;
+    if (op != epilogue->ops || sums != NBL_S32 || op->scale.data ||
+        (reads_c && epilogue->type == NBL_BITS))
+        return NBL_ERR_EPILOGUE;
+    return !op->x.data || nbl_is_integer(op->x.type) ? NBL_OK : NBL_ERR_TYPE;
+}
+
+static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t n, nbl_type sums,
+                                 double beta)
 {
     if (epilogue->count > NBL_MAX_OPS || (epilogue->type == NBL_BITS && beta != 0))
         return NBL_ERR_EPILOGUE;
@@ -66,9 +76,11 @@ static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t 
         return NBL_ERR_NULL;
     for (size_t i = 0; i < epilogue->count; i++) {
         const nbl_op *const op = &epilogue->ops[i];
-        if (op->kind < NBL_OP_ADD || op->kind > NBL_OP_SIGMOID)
+        if (op->kind < NBL_OP_ADD || op->kind > NBL_OP_SCALE_S32)
             return NBL_ERR_EPILOGUE;
-        if (op->kind != NBL_OP_ADD && op->kind != NBL_OP_MUL)
+        if (nbl_is_integer_op(op))
+            NBL_TRY(check_integer_op(epilogue, op, sums));
+        else if (op->kind != NBL_OP_ADD && op->kind != NBL_OP_MUL)
             continue;
         if (!op->x.data && m && n)
             return NBL_ERR_NULL;
@@ -86,7 +98,7 @@ nbl_status nbl_check_output(nbl_order order, size_t m, size_t n, nbl_type sums, 
     NBL_TRY(nbl_check_matrix(order, NBL_NO_TRANS, m, n, c, epilogue ? epilogue->type : sums, ldc,
                              &matrix));
     if (epilogue)
-        NBL_TRY(check_epilogue(epilogue, m, n, beta));
+        NBL_TRY(check_epilogue(epilogue, m, n, sums, beta));
     /* A single row with no gaps is the same in either order. */
     const size_t size = nbl_type_size(epilogue ? epilogue->type : sums);
     if (matrix.transposed && m == 1 && matrix.stride == size)

@@ -8,7 +8,7 @@
 #define NBL_EPILOGUE_BODY_H
 
 #include "base/shuffle.h"
-#include "micro/epilogue/epilogue_ops_body.h"
+#include "micro/epilogue/integer_ops_body.h"
 
 NBL_INLINE char *row_of_c(const patch *p, size_t i)
 {
@@ -35,6 +35,17 @@ static void apply_alpha_beta(patch *p)
             for (size_t j = 0; j < p->vectors; j++)
                 v[j] = v[j] * alpha + old[j] * beta;
         }
+    }
+}
+
+/* From the patch or the sums, to the patch or an s32 C. */
+NBL_NOINLINE void apply_integer_op(const patch *p, nbl_matrix from, char *to, size_t to_stride)
+{
+    operand_row x;
+    for (size_t i = 0; i < p->at.rows; i++) {
+        fetch(p, &p->integer_op->x, i, NBL_S32, &x);
+        apply_integer_row(p, p->integer_op, &x, row_of_c(p, i), from.data + i * from.stride,
+                          to + i * to_stride);
     }
 }
 
@@ -128,12 +139,20 @@ static void finish_patch(patch *p, const affine *start, nbl_matrix now)
 
     p->type = out->sums == NBL_S32 ? NBL_S32 : NBL_F32;
     if (scaled || now.transposed || out->sums != p->type ||
-        (sweeps && !(whole && epilogue->count))) {
+        (sweeps && !(whole && epilogue->count)) || (p->integer_op && !whole)) {
         load_patch(p, now);
         now = own;
     }
     if (scaled)
         apply_alpha_beta(p);
+    if (p->integer_op) {
+        if (whole && !across && !sweeps && epilogue->type == NBL_S32) {
+            apply_integer_op(p, now, row_of_c(p, 0), out->stride);
+            return;
+        }
+        apply_integer_op(p, now, (char *)p->v, own.stride);
+        now = own;
+    }
     if (epilogue->count) {
         if (whole && !across && start->count == epilogue->count && epilogue->type == NBL_F32) {
             apply_affine(p, start, now, row_of_c(p, 0), out->stride);
@@ -164,6 +183,7 @@ static bool transposes_first(const nbl_output *output)
     for (size_t i = 0; i < output->epilogue.count; i++) {
         const nbl_op *const op = &output->epilogue.ops[i];
         first |= op->kind <= NBL_OP_MUL && op->x.row_stride == 1 && op->x.column_stride > 1;
+        first |= op->kind == NBL_OP_SCALE_S32 && op->beta != 0;
     }
     return first;
 }
@@ -177,9 +197,17 @@ static void finish(const nbl_output *output, nbl_rect part, const void *sums, si
     /* A patch that will be transposed is squarer, so that it has whole cache lines both ways. */
     const size_t width = output->transposed && part.rows > PATCH / WIDTH ? 64 : WIDTH;
     const size_t height = PATCH / nbl_round_up(nbl_min(width, part.columns), SWEEP);
-    const affine start = find_affine(&output->epilogue);
+    nbl_output rest;
     patch p;
     p.output = output;
+    p.integer_op = NULL;
+    if (output->epilogue.count && nbl_is_integer_op(output->epilogue.ops)) {
+        rest = *output;
+        rest.epilogue.count--;
+        p.integer_op = rest.epilogue.ops++;
+        p.output = &rest;
+    }
+    const affine start = find_affine(&p.output->epilogue);
     p.swapped = source.transposed;
     for (size_t i = 0; i < part.rows; i += height)
         for (size_t j = 0; j < part.columns; j += width) {

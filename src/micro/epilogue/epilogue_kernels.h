@@ -16,6 +16,11 @@ typedef struct nbl_output {
     nbl_epilogue epilogue;
 } nbl_output;
 
+NBL_INLINE bool nbl_is_integer_op(const nbl_op *op)
+{
+    return op->kind == NBL_OP_ADD_S32 || op->kind == NBL_OP_SCALE_S32;
+}
+
 /* An operand with its rows and columns exchanged. */
 NBL_INLINE nbl_operand nbl_swap_operand(nbl_operand x)
 {

@@ -10,7 +10,8 @@ enum { PATCH = 2048, WIDTH = 256, SWEEP = LANES < 8 ? 16 : 32, SWEEP_VECTORS = S
 
 typedef struct patch {
     const nbl_output *output;
-    bool swapped; /* its rows are columns of C */
+    const nbl_op *integer_op; /* if the chain began with one; `output` then has the rest */
+    bool swapped;             /* its rows are columns of C */
     nbl_rect at;
     nbl_type type;  /* NBL_S32 or NBL_F32 */
     size_t vectors; /* in a row */
@@ -137,8 +138,7 @@ static void apply(patch *p, const nbl_op *op)
         SWEEP_CASE(NBL_OP_SWISH);
         SWEEP_CASE(NBL_OP_TANH);
         SWEEP_CASE(NBL_OP_SIGMOID);
-    case NBL_OP_ADD:
-    case NBL_OP_MUL:
+    default:
         apply_operand(p, op);
     }
 #undef SWEEP_CASE
