@@ -57,7 +57,8 @@ libcore_la_SOURCES = \
 	src/micro/codebook/codebook_q8_portable.c src/micro/codebook/codebook_s4_body.h \
 	src/micro/codebook/codebook_slice_body.h \
 	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
-	src/micro/cpu/vector_portable.h \
+	src/micro/cpu/runs.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
+	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_portable.h \
 	src/micro/epilogue/activation_body.h src/micro/epilogue/convert_body.h \
 	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
 	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \

@@ -107,13 +107,6 @@ NBL_INLINE void look_up(reader in, const uint8_t *line, vu32 indices, vf32 level
     __asm__("" : "+x"(levels[0]), "+x"(levels[1]), "+x"(levels[2]), "+x"(levels[3]));
 }
 
-/* Given the intrinsic, gcc 12 overwrites a factor instead, then copies and spills the sums. */
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
-{
-    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
-}
-
 NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
 
 #include "micro/codebook/codebook_body.h"

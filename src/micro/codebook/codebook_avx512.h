@@ -35,13 +35,6 @@ NBL_INLINE void permute_floats(reader in, vu32 indices, vf32 levels[QUAD])
                                                                  load_f32(in.table->bytes));
 }
 
-/* In assembly for the same reason as on AVX2. */
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
-{
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
-
 NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
 
 #endif

@@ -4,7 +4,6 @@
  *   arrange(line, how)                  a vector of codes, its bytes in the order look_up wants
  *   look_up(in, line, indices, levels)  the levels of each row of a quad that starts in `line`; an
  *                                       index lies at the bottom of its byte, under stray bits
- *   add_product(sum, a, b)              fma_f32(a, b, sum), in the register of sum
  *   element(a, r)                       float r of the four at a, in every lane
  */
 #ifndef NBL_CODEBOOK_BODY_H

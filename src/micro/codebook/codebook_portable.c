@@ -33,7 +33,6 @@ NBL_INLINE void look_up(reader in, const uint8_t *line, vu32 indices, vf32 level
     }
 }
 
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b) { return fma_f32(a, b, sum); }
 NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
 
 #include "micro/codebook/codebook_body.h"

@@ -5,11 +5,6 @@
 
 enum { MR = 5, FUSED_ROWS = 2, LEVEL_OFFSET = 128 };
 
-NBL_INLINE vu8 look_up(vu8 table, vu8 indices)
-{
-    return (vu8)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
-}
-
 NBL_INLINE vu32 dot(vu32 sum, const nbl_q8_block *a, size_t q, vu8 b, bool linear)
 {
     (void)linear;

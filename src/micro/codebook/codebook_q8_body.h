@@ -4,7 +4,6 @@
  *   MR                         the tallest tile
  *   FUSED_ROWS                 up to this many rows, at most 16, decode the codes in every tile
  *   LEVEL_OFFSET               128 if `dot` takes B as unsigned, otherwise 0
- *   look_up(table, indices)    bytes from a table of 16
  *   dot(sum, a, q, b, linear)  sum plus the products of quad q of a block and a vector of B
  *   total(sum, linear)         a block's sums as s32
  *
@@ -86,7 +85,7 @@ NBL_INLINE vu8 load_weights(const uint8_t *codes, size_t q, size_t v, vu8 levels
     if (shift + bits > 8)
         quad = join_indices(quad, load_u32(line + NBL_LINE), shift);
     const vu8 indices = (vu8)(quad & low_bits(bits));
-    return linear || bits == UNPACKED ? indices : look_up(levels, indices);
+    return linear || bits == UNPACKED ? indices : lookup(levels, indices);
 }
 
 NBL_INLINE const nbl_q8_block *block_at(const char *a, size_t a_stride, size_t row)

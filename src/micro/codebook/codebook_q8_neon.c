@@ -6,8 +6,6 @@
 
 enum { MR = 3, FUSED_ROWS = 2, LEVEL_OFFSET = 0 };
 
-NBL_INLINE vu8 look_up(vu8 table, vu8 indices) { return vqtbl1q_u8(table, indices); }
-
 NBL_INLINE vu32 dot(vu32 sum, const nbl_q8_block *a, size_t q, vu8 b, bool linear)
 {
     const vs8 x = (vs8)broadcast_u32(a->values + QUAD * q);

@@ -4,6 +4,7 @@
  * adds what operators cannot say:
  *
  *   fma_f32(a, b, c)              a * b + c, fused wherever the ISA can
+ *   add_product(sum, a, b)        fma_f32(a, b, sum), left in the register of `sum`
  *   max_f32(a, b), min_f32(a, b)  a > b ? a : b and a < b ? a : b, so b if either is NaN
  *   round_f32(v)                  to the nearest s32, ties to even, for values in range
  *   widen_s8, _u8, _s16, _f16     LANES elements from memory
@@ -11,7 +12,18 @@
  *   narrow_f16                    LANES f32 to memory, ties to even
  *   sign_bits(v)                  the top bit of each 32-bit lane, lane 0 lowest
  *   sum_lanes(v)                  the wrapping sum of the 32-bit lanes
+ *   add_halves(v)                 the sum of the two signed 16-bit halves of each lane
+ *   dot_halves(a, b)              the sum of the products of those halves
+ *   abs_s8(v)                     the magnitude of each signed byte, as an unsigned one
+ *   load_table(from)              16 bytes from memory, repeated across a vector
+ *   lookup(table, nibbles)        the table's byte for each byte of `nibbles`, which is below 16
  *   PIN(v)                        keeps v in a register, and its computation in program order
+ *
+ * x86 and the portable set have dot_bytes(u, s), which multiplies unsigned by signed bytes and adds
+ * neighbouring products in 16 bits. A sum that does not fit there is wrong.
+ *
+ * vector_avxvnni.h, vector_avx512vnni.h and vector_dotprod.h add dot_quads(sum, x, s), which adds
+ * the four exact products of each lane's bytes to `sum`. x is unsigned on x86 and signed on Arm.
  */
 #ifndef NBL_VECTOR_H
 #define NBL_VECTOR_H
@@ -43,12 +55,6 @@ NBL_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; } /* x + 0 would lose
 
 /* Four bytes from memory, in every lane. */
 NBL_INLINE vu32 broadcast_u32(const void *from) { return splat_u32((uint32_t)nbl_load_s32(from)); }
-
-/* The sum of the two 16-bit halves of each lane. */
-NBL_INLINE vu32 add_halves(vs16 v)
-{
-    return (vu32)(((vs32)((vu32)v << 16) >> 16) + ((vs32)v >> 16));
-}
 
 NBL_INLINE vf32 to_f32(vs32 v) { return __builtin_convertvector(v, vf32); }
 NBL_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vs32)v & INT32_MAX); }

@@ -56,4 +56,31 @@ NBL_INLINE uint32_t sum_lanes(vu32 v)
 
 NBL_INLINE uint32_t sign_bits(vs32 v) { return _mm512_movepi32_mask((__m512i)v); }
 
+/* Given the intrinsic, gcc 12 overwrites a factor instead, then copies and spills the sums. */
+NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
+{
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
+NBL_INLINE vs16 dot_bytes(vu8 u, vu8 s)
+{
+    return (vs16)_mm512_maddubs_epi16((__m512i)u, (__m512i)s);
+}
+NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
+{
+    return (vu32)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+NBL_INLINE vu32 add_halves(vs16 v) { return dot_halves(v, (vs16){0} + 1); }
+NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)_mm512_abs_epi8((__m512i)v); }
+
+NBL_INLINE vu8 load_table(const void *from)
+{
+    return (vu8)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
+}
+NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
+{
+    return (vu8)_mm512_shuffle_epi8((__m512i)table, (__m512i)nibbles);
+}
+
 #endif

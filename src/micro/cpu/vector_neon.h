@@ -47,4 +47,35 @@ NBL_INLINE uint32_t sum_lanes(vu32 v) { return vaddvq_u32(v); }
 
 NBL_INLINE uint32_t sign_bits(vs32 v) { return (uint32_t)vaddvq_s32(v >> 31 & (vs32){1, 2, 4, 8}); }
 
+NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
+{
+    sum = fma_f32(a, b, sum);
+    PIN(sum);
+    return sum;
+}
+
+NBL_INLINE vu32 add_halves(vs16 v) { return (vu32)vpaddlq_s16(v); }
+NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
+{
+    return (vu32)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
+NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)vabsq_s8((vs8)v); }
+
+NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }
+NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles) { return vqtbl1q_u8(table, nibbles); }
+
+/* The products of the signed bytes of two vectors, or sums of such products, in 16 bits each. */
+typedef struct byte_products {
+    vs16 low, high;
+} byte_products;
+
+NBL_INLINE byte_products add_byte_products(byte_products sum, vu8 a, vu8 b)
+{
+    return (byte_products){vmlal_s8(sum.low, vget_low_s8((vs8)a), vget_low_s8((vs8)b)),
+                           vmlal_high_s8(sum.high, (vs8)a, (vs8)b)};
+}
+
+/* Adds neighbours, in 16 bits. */
+NBL_INLINE vs16 pair_products(byte_products sum) { return vpaddq_s16(sum.low, sum.high); }
+
 #endif

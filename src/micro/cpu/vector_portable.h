@@ -73,4 +73,44 @@ NBL_INLINE uint32_t sign_bits(vs32 v)
     return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
 }
 
+NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b) { return fma_f32(a, b, sum); }
+
+NBL_INLINE vs16 even_bytes(vu8 v) { return (vs16)((vu16)v << 8) >> 8; }
+NBL_INLINE vs16 odd_bytes(vu8 v) { return (vs16)v >> 8; }
+NBL_INLINE vs32 even_halves(vs16 v) { return (vs32)((vu32)v << 16) >> 16; }
+NBL_INLINE vs32 odd_halves(vs16 v) { return (vs32)v >> 16; }
+
+NBL_INLINE vs16 dot_bytes(vu8 u, vu8 s)
+{
+    return (vs16)(((vu16)u & 0xff) * (vu16)even_bytes(s) + ((vu16)u >> 8) * (vu16)odd_bytes(s));
+}
+
+NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
+{
+    return (vu32)(even_halves(a) * even_halves(b)) + (vu32)(odd_halves(a) * odd_halves(b));
+}
+
+NBL_INLINE vu32 add_halves(vs16 v) { return (vu32)(even_halves(v) + odd_halves(v)); }
+
+NBL_INLINE vu8 abs_s8(vu8 v)
+{
+    const vu8 negative = (vu8)((vs8)v < 0);
+    return (v ^ negative) - negative;
+}
+
+NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }
+
+/* Bytes are joined in whole words: inserting each into a vector would go through memory. */
+NBL_NOINLINE NBL_UNUSED vu8 lookup(vu8 table, vu8 nibbles)
+{
+    typedef uint64_t words __attribute__((vector_size(VECTOR_BYTES)));
+    uint8_t entries[VECTOR_BYTES];
+    uint64_t found[2] = {0};
+    store_u8(entries, table);
+    NBL_UNROLL
+    for (size_t i = 0; i < VECTOR_BYTES; i++)
+        found[i / 8] |= (uint64_t)entries[((words)nibbles)[i / 8] >> i % 8 * 8 & 0xff] << i % 8 * 8;
+    return (vu8)(words){found[0], found[1]};
+}
+
 #endif

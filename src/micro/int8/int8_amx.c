@@ -5,15 +5,9 @@
  *            A4   C0  C1
  *            A5   C2  C3
  */
-#include "micro/cpu/vector_avx512.h"
+#include "micro/cpu/vector_avx512vnni.h"
 
 enum { MR = 32, SIDE = 16 };
-
-/* For the sums of columns, whose `a` is all ones and so needs no sign. */
-NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
-{
-    return (vu32)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
 
 #include "micro/int8/int8_native_body.h"
 #include "micro/int8/int8_prepare_body.h"

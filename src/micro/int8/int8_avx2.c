@@ -4,16 +4,6 @@
 
 enum { MR = 1, ACCUMULATORS = 8 };
 
-NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)_mm256_abs_epi8((__m256i)v); }
-NBL_INLINE vs16 dot_bytes(vu8 u, vu8 s)
-{
-    return (vs16)_mm256_maddubs_epi16((__m256i)u, (__m256i)s);
-}
-NBL_INLINE vu32 add_pairs(vs16 v)
-{
-    return (vu32)_mm256_madd_epi16((__m256i)v, _mm256_set1_epi16(1));
-}
-
 #include "micro/int8/int8_sign_body.h"
 
 const nbl_int8_kernel nbl_int8_avx2 = INT8_KERNEL("avx2", NBL_CPU_AVX2, 0, NBL_S8, 90, NULL);

@@ -3,18 +3,11 @@
 #ifndef NBL_INT8_AVX512VNNI_H
 #define NBL_INT8_AVX512VNNI_H
 
-#include "micro/cpu/vector_avx512.h"
+#include "micro/cpu/vector_avx512vnni.h"
 
 enum { MR = 6, ACCUMULATORS = 24 };
 
-NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
-{
-    /* Around the intrinsic, gcc 12 copies every accumulator to another register and back. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
-
-NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_vectors(sum, a, b); }
+NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_quads(sum, a, b); }
 
 #include "micro/int8/int8_native_body.h"
 

@@ -1,19 +1,12 @@
 /* vpdpbusd adds four u8 x s8 products to each lane, wrapping and never saturating. A tile is 6 rows
  * by 16 columns: 12 accumulators, which cover its latency, 2 vectors of B and one of A. */
-#include "micro/cpu/vector_avx2.h"
+#include "micro/cpu/vector_avxvnni.h"
 
 enum { MR = 6, ACCUMULATORS = 12 };
 
 NBL_INLINE vu8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vu8)broadcast_u32(a); }
 
-NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b)
-{
-    /* Around the intrinsic, gcc 12 copies every accumulator to another register and back. */
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
-}
-
-NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_vectors(sum, a, b); }
+NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_quads(sum, a, b); }
 
 #include "micro/int8/int8_native_body.h"
 

@@ -1,6 +1,6 @@
 /* What ISAs with an instruction for four exact products have in common: A needs only copying, and
  * sums cannot saturate. Needs a vector_<isa>.h and that instruction, as
- * vu32 dot_vectors(vu32 sum, vu8 a, vu8 b). */
+ * vu32 dot_quads(vu32 sum, vu8 a, vu8 b). */
 #ifndef NBL_INT8_NATIVE_BODY_H
 #define NBL_INT8_NATIVE_BODY_H
 
@@ -18,11 +18,11 @@ NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane NBL_UNUSED)
 
 NBL_INLINE vu32 dot_line(vu32 sum, const char *a, size_t plane NBL_UNUSED, vu8 b)
 {
-    return dot_vectors(sum, load_u8(a), b);
+    return dot_quads(sum, load_u8(a), b);
 }
 
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
-NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b) { return dot_vectors(partial, (vu8){0} + 1, b); }
+NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b) { return dot_quads(partial, (vu8){0} + 1, b); }
 NBL_INLINE vu32 byte_totals(vu32 partial) { return partial; }
 
 #endif

@@ -12,7 +12,7 @@ typedef struct quad {
     vs16 even, odd;
 } quad;
 
-NBL_INLINE quad widen(vu8 bytes) { return (quad){(vs16)((vu16)bytes << 8) >> 8, (vs16)bytes >> 8}; }
+NBL_INLINE quad widen(vu8 bytes) { return (quad){even_bytes(bytes), odd_bytes(bytes)}; }
 
 NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane)
 {

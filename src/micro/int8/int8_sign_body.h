@@ -1,8 +1,4 @@
-/* Exact int8 without VNNI. Needs a vector_<isa>.h, MR, ACCUMULATORS, and
- *
- *   vu8 abs_s8(vu8)              vpabsb
- *   vs16 dot_bytes(vu8 u, vu8 s) vpmaddubsw
- *   vu32 add_pairs(vs16)         vpmaddwd by ones
+/* Exact int8 without VNNI. Needs a vector_<isa>.h, MR and ACCUMULATORS.
  *
  * vpmaddubsw adds pairs of u8 x s8 products and saturates at 16 bits, which is how other libraries
  * go wrong. Here the unsigned operand is |a|, at most 128, so a pair lies in -32768..32512. The
@@ -39,7 +35,7 @@ NBL_INLINE quad load_quad(const char *a, size_t plane)
 
 NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
 {
-    sum += add_pairs(dot_bytes(a.magnitude, b ^ a.sign));
+    sum += add_halves(dot_bytes(a.magnitude, b ^ a.sign));
     PIN(sum);
     return sum;
 }
@@ -57,7 +53,7 @@ NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b)
 {
     return (vu32)((vs16)partial + dot_bytes((vu8){0} + 1, b));
 }
-NBL_INLINE vu32 byte_totals(vu32 partial) { return add_pairs((vs16)partial); }
+NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
 #include "micro/int8/int8_dot_body.h"
 

@@ -1,8 +1,5 @@
 /* An int8 kernel for activations of at most 15, on x86 without VNNI. It takes up to
- * NBL_LUT_FEW_ROWS rows, and no start values. Needs a vector_<isa>.h and
- *
- *   vs16 dot_bytes(vu8 u, vu8 s)   vpmaddubsw
- *   vu32 add_pairs(vs16)           vpmaddwd by ones
+ * NBL_LUT_FEW_ROWS rows, and no start values. Needs a vector_<isa>.h.
  *
  * A pair of products is at most 3840 in size, so a run of eight quads is summed in 16 bits before
  * it is widened: 17 operations, where full bytes take 32. Every row passes over a run while it is
@@ -13,7 +10,7 @@
 
 #include "micro/lut/lut_kernels.h"
 
-NBL_INLINE vu32 dot_vectors(vu32 sum, vu8 a, vu8 b) { return sum + add_pairs(dot_bytes(a, b)); }
+NBL_INLINE vu32 dot_quads(vu32 sum, vu8 a, vu8 b) { return sum + add_halves(dot_bytes(a, b)); }
 
 #include "micro/int8/int8_native_body.h"
 
@@ -94,7 +91,7 @@ NBL_INLINE void sum_patch(vu32 *sums, size_t rows, size_t vectors, run r, size_t
     }
     NBL_UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
-        sums[i / vectors * WIDEST + i % vectors] += add_pairs(pairs[i]);
+        sums[i / vectors * WIDEST + i % vectors] += add_halves(pairs[i]);
 }
 
 NBL_INLINE void sum_rows(vu32 *sums, size_t rows, size_t vectors, run r, size_t quads)

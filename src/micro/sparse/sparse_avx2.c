@@ -13,13 +13,6 @@ NBL_INLINE vf32 repeat_floats(const void *from)
     return (vf32)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
 }
 
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
-{
-    sum = fma_f32(a, b, sum);
-    PIN(sum);
-    return sum;
-}
-
 NBL_INLINE vf32 park_floats(const vf32 *sums) { return sums[0] + _mm256_permute_ps(sums[1], 0x4e); }
 
 NBL_INLINE vf32 fold_floats(const vu32 *parked)

@@ -13,13 +13,6 @@ NBL_INLINE vf32 repeat_floats(const void *from)
     return (vf32)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
 }
 
-/* Left to itself, gcc 12 adds 11 register copies to the 16 of these in a loop. */
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
-{
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
-
 NBL_INLINE vf32 park_floats(const vf32 *sums) { return sums[0]; }
 
 /* d0 + d2 and d1 + d3, for two strips. */

@@ -7,7 +7,6 @@
  * An ISA supplies FLOAT_ROWS and INTEGER_ROWS, the heights of its tallest tiles, and:
  *
  *   repeat_floats(from)                        four floats, across a vector
- *   add_product(sum, a, b)                     fma_f32, in the register of the sum
  *   park_floats(sums)                          a row's PARTS accumulators as one vector
  *   fold_floats(parked)                        LANES / 4 strips of those as results, each
  *                                              (d0 + d2) + (d1 + d3) of a block's diagonals

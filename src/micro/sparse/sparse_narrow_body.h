@@ -9,13 +9,6 @@
 
 NBL_INLINE vf32 repeat_floats(const void *from) { return load_f32(from); }
 
-NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
-{
-    sum = fma_f32(a, b, sum);
-    PIN(sum);
-    return sum;
-}
-
 NBL_INLINE vf32 swap_halves(vf32 v) { return (vf32)NBL_SHUFFLE(vu32, v, v, 2, 3, 0, 1); }
 NBL_INLINE vf32 swap_neighbours(vf32 v) { return (vf32)NBL_SHUFFLE(vu32, v, v, 1, 0, 3, 2); }
 

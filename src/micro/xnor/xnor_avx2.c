@@ -3,27 +3,13 @@
 
 enum { MR = 1, STRIPS = 1, CARRY_SAVE = true, TALLIES = 255 / 8, BYTE_SHIFTS = false };
 
-NBL_INLINE vu8 load_table(const void *from)
-{
-    return (vu8)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
-}
-
-NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
-{
-    return (vu8)_mm256_shuffle_epi8((__m256i)table, (__m256i)nibbles);
-}
-
 NBL_INLINE vu32 tally(vu32 counts, vu32 bits)
 {
     const vu8 table = load_table((const uint8_t[]){0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4});
     return counts + (vu32)(lookup(table, (vu8)bits & 15) + lookup(table, (vu8)bits >> 4));
 }
 
-NBL_INLINE vu32 total(vu32 counts)
-{
-    return (vu32)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)counts, _mm256_set1_epi8(1)),
-                                   _mm256_set1_epi16(1));
-}
+NBL_INLINE vu32 total(vu32 counts) { return add_halves(dot_bytes((vu8)counts, (vu8){0} + 1)); }
 
 NBL_INLINE uint64_t bits_of_bytes(vs8 set) { return (uint32_t)_mm256_movemask_epi8((__m256i)set); }
 

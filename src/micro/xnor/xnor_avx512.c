@@ -4,27 +4,13 @@
 
 enum { MR = 1, STRIPS = 2, CARRY_SAVE = true, TALLIES = 255 / 8, BYTE_SHIFTS = false };
 
-NBL_INLINE vu8 load_table(const void *from)
-{
-    return (vu8)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
-}
-
-NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
-{
-    return (vu8)_mm512_shuffle_epi8((__m512i)table, (__m512i)nibbles);
-}
-
 NBL_INLINE vu32 tally(vu32 counts, vu32 bits)
 {
     const vu8 table = load_table((const uint8_t[]){0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4});
     return counts + (vu32)(lookup(table, (vu8)bits & 15) + lookup(table, (vu8)bits >> 4));
 }
 
-NBL_INLINE vu32 total(vu32 counts)
-{
-    return (vu32)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)counts, _mm512_set1_epi8(1)),
-                                   _mm512_set1_epi16(1));
-}
+NBL_INLINE vu32 total(vu32 counts) { return add_halves(dot_bytes((vu8)counts, (vu8){0} + 1)); }
 
 #include "micro/xnor/xnor_count_body.h"
 #include "micro/xnor/xnor_pack_body.h"

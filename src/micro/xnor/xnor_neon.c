@@ -4,8 +4,6 @@
 
 enum { MR = 4, STRIPS = 1, CARRY_SAVE = false, TALLIES = 255 / 8, BYTE_SHIFTS = true };
 
-NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }
-NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles) { return vqtbl1q_u8(table, nibbles); }
 NBL_INLINE vu32 tally(vu32 counts, vu32 bits) { return counts + (vu32)vcntq_u8((vu8)bits); }
 NBL_INLINE vu32 total(vu32 counts) { return vpaddlq_u16(vpaddlq_u8((vu8)counts)); }
 

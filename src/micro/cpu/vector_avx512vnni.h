@@ -1,0 +1,16 @@
+/* The primitives of micro/cpu/vector.h for AVX-512 VNNI. */
+#ifndef NBL_VECTOR_AVX512VNNI_H
+#define NBL_VECTOR_AVX512VNNI_H
+
+#include "micro/cpu/vector_avx512.h"
+
+#define HAS_DOT_QUADS
+
+/* Around the intrinsic, gcc 12 copies every accumulator to another register and back. */
+NBL_INLINE vu32 dot_quads(vu32 sum, vu8 u, vu8 s)
+{
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(u), "v"(s));
+    return sum;
+}
+
+#endif
