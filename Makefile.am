@@ -232,7 +232,7 @@ dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
 	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
-	bench/sparse_bench.c bench/verify.c bench/xnor_bench.c
+	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN

@@ -9,7 +9,7 @@ typedef struct shape {
     size_t m, n, k;
 } shape;
 
-/* What the flags ask for. An op ignores those that it does not list in `takes`. */
+/* What the flags ask for. An op sees only those that it takes, and those for all ops. */
 typedef struct settings {
     size_t threads;
     bool cold, csv, alone, onednn;
@@ -20,15 +20,6 @@ typedef struct settings {
     nbl_type weights; /* 0 if not given */
     nbl_type output;  /* 0 if not given */
 } settings;
-
-enum {
-    TAKES_BITS = 1,
-    TAKES_DENSITY = 2,
-    TAKES_GROUP = 4,
-    TAKES_WEIGHTS = 8,
-    TAKES_OUTPUT = 16,
-    TAKES_ONEDNN = 32
-};
 
 typedef struct trial {
     shape shape;
@@ -76,9 +67,16 @@ typedef struct trial {
     } limit; /* INT8_LIMIT is READ_LIMIT at m = 1 */
 } trial;
 
+/* A flag that an op takes, and which of its values, if not all. */
+typedef struct op_flag {
+    const char *flag;
+    const char *values; /* such as "2|4|8" */
+    size_t multiple_of;
+} op_flag;
+
 typedef struct op {
     const char *name, *summary;
-    unsigned takes;
+    op_flag takes[6];
     shape shapes[4]; /* used when none is given */
     /* Exits through fail() or must() if it cannot. */
     void (*set_up)(const settings *s, trial *t);
@@ -88,12 +86,26 @@ typedef struct op {
 extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], sparse_ops[];
 extern const op *const op_lists[];
 
-/* options.c */
-typedef struct request {
-    settings settings;
-    const op *op; /* NULL if not given */
+/* shapes.c */
+typedef struct shape_list {
     shape *shapes;
-    size_t shape_count;
+    size_t count;
+} shape_list;
+
+void add_shape(shape_list *list, const char *text);
+void read_shapes(shape_list *list, const char *path);
+
+/* options.c */
+typedef struct op_run {
+    const op *op;
+    settings settings;
+} op_run;
+
+typedef struct request {
+    settings settings; /* those for all ops */
+    op_run *runs;      /* none for the tour */
+    size_t run_count;
+    shape_list shapes;
 } request;
 
 request parse_arguments(int argc, char **argv);
@@ -103,6 +115,8 @@ __attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ..
 void must(nbl_status status);
 void *allocate(size_t count, size_t size);
 void release_all(void);
+/* Makes room for one more in an array from malloc that only this function has grown. */
+void *grow(void *array, size_t count, size_t size);
 uint32_t random_u32(void);
 float random_f32(void); /* in [-1, 1) */
 void *random_bytes(size_t count);

@@ -99,10 +99,20 @@ static void set_up_ternary(const settings *s, trial *t)
     }
 
 const op codebook_ops[] = {
-    {"codebook", "codebook weights by f32 activations", TAKES_BITS | TAKES_GROUP, LAYERS,
-     set_up_f32},
-    {"codebook-q8", "the same, quantising activations to int8", TAKES_BITS | TAKES_GROUP, LAYERS,
-     set_up_q8},
-    {"ternary-q8", "codebook-q8 on the levels -1, 0 and 1", TAKES_GROUP, LAYERS, set_up_ternary},
+    {.name = "codebook",
+     .summary = "codebook weights by f32 activations",
+     .takes = {{.flag = "bits", .values = "1|2|3|4|5|6|7|8"}, {.flag = "group", .multiple_of = 4}},
+     .shapes = LAYERS,
+     .set_up = set_up_f32},
+    {.name = "codebook-q8",
+     .summary = "the same, quantising activations to int8",
+     .takes = {{.flag = "bits", .values = "1|2|3|4"}, {.flag = "group", .multiple_of = 32}},
+     .shapes = LAYERS,
+     .set_up = set_up_q8},
+    {.name = "ternary-q8",
+     .summary = "codebook-q8 on the levels -1, 0 and 1",
+     .takes = {{.flag = "group", .multiple_of = 32}},
+     .shapes = LAYERS,
+     .set_up = set_up_ternary},
     {0},
 };

@@ -44,6 +44,15 @@ void *allocate(size_t count, size_t size)
     return memset((char *)block + ALIGNMENT, 0, count * size);
 }
 
+void *grow(void *array, size_t count, size_t size)
+{
+    const bool full = (count & (count - 1)) == 0;
+    array = full ? realloc(array, (count ? 2 * count : 1) * size) : array;
+    if (!array)
+        fail("out of memory");
+    return array;
+}
+
 void release_all(void)
 {
     while (latest) {

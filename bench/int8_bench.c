@@ -37,8 +37,6 @@ static void add_layer(trial *t, nbl_type output)
 {
     product *const p = t->state;
     const size_t n = t->shape.n;
-    if (output != NBL_F32 && output != NBL_S8)
-        fail("--output must be f32 or s8");
     float *const scales = allocate(n, sizeof *scales), *const bias = allocate(n, sizeof *bias);
     for (size_t j = 0; j < n; j++) {
         scales[j] = (2 + random_f32()) / (256 * sqrtf((float)t->shape.k));
@@ -169,14 +167,23 @@ static void set_up_reorder(const settings *s, trial *t)
     }
 
 const op int8_ops[] = {
-    {"s8s8s32", "int8 GEMM, signed activations", TAKES_GROUP | TAKES_OUTPUT | TAKES_ONEDNN, TYPICAL,
-     set_up_s8},
-    {"u8s8s32", "int8 GEMM, unsigned activations", TAKES_GROUP | TAKES_OUTPUT | TAKES_ONEDNN,
-     TYPICAL, set_up_u8},
-    {"reorder",
-     "reordering n x k int8 weights; m is ignored",
-     0,
-     {{1, 512, 7168}, {1, 4096, 4096}},
-     set_up_reorder},
+    {.name = "s8s8s32",
+     .summary = "int8 GEMM, signed activations",
+     .takes = {{.flag = "group", .multiple_of = 4},
+               {.flag = "output", .values = "f32|s8"},
+               {.flag = "onednn"}},
+     .shapes = TYPICAL,
+     .set_up = set_up_s8},
+    {.name = "u8s8s32",
+     .summary = "int8 GEMM, unsigned activations",
+     .takes = {{.flag = "group", .multiple_of = 4},
+               {.flag = "output", .values = "f32|s8"},
+               {.flag = "onednn"}},
+     .shapes = TYPICAL,
+     .set_up = set_up_u8},
+    {.name = "reorder",
+     .summary = "reordering n x k int8 weights; m is ignored",
+     .shapes = {{1, 512, 7168}, {1, 4096, 4096}},
+     .set_up = set_up_reorder},
     {0},
 };

@@ -51,8 +51,6 @@ static void set_up_product(const settings *s, trial *t)
     const size_t m = t->shape.m, n = t->shape.n, k = t->shape.k, lda = bytes_for(k);
     const nbl_type type = s->weights ? s->weights : NBL_S8;
     const unsigned bits = s->bits ? s->bits : 1;
-    if (bits > NBL_LUT_MAX_BITS)
-        fail("--bits must be from 1 to %d for lut", NBL_LUT_MAX_BITS);
     uint8_t *const values = random_bytes(m * k), *const planes = allocate(bits * m, lda);
     for (size_t i = 0; i < m * k; i++)
         values[i] >>= 8 - bits;
@@ -139,15 +137,15 @@ static void set_up_network(const settings *s, trial *t)
 }
 
 const op lut_ops[] = {
-    {"lut",
-     "activations of 1 to 4 bits by s8, s16 or f32 weights",
-     TAKES_BITS | TAKES_WEIGHTS,
-     {{1, 512, 7168}, {16, 1024, 1024}, {128, 768, 768}, {1024, 1024, 1024}},
-     set_up_product},
-    {"lut-mlp",
-     "two tiny layers, k to n to n, bits in and out",
-     TAKES_WEIGHTS,
-     {{8, 32, 32}, {1024, 32, 32}, {1024, 64, 64}},
-     set_up_network},
+    {.name = "lut",
+     .summary = "activations of 1 to 4 bits by s8, s16 or f32 weights",
+     .takes = {{.flag = "bits", .values = "1|2|3|4"}, {.flag = "weights", .values = "s8|s16|f32"}},
+     .shapes = {{1, 512, 7168}, {16, 1024, 1024}, {128, 768, 768}, {1024, 1024, 1024}},
+     .set_up = set_up_product},
+    {.name = "lut-mlp",
+     .summary = "two tiny layers, k to n to n, bits in and out",
+     .takes = {{.flag = "weights", .values = "s8|s16|f32"}},
+     .shapes = {{8, 32, 32}, {1024, 32, 32}, {1024, 64, 64}},
+     .set_up = set_up_network},
     {0},
 };

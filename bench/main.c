@@ -15,20 +15,23 @@ static bool run_own_shapes(const op *o, const settings *s, size_t most)
 int main(int argc, char **argv)
 {
     const request r = parse_arguments(argc, argv);
-    const size_t all = sizeof r.op->shapes / sizeof *r.op->shapes;
+    const size_t all = sizeof int8_ops->shapes / sizeof *int8_ops->shapes;
     /* An empty reorder meets a bad NBL_ISA or NBL_NUM_THREADS before anything is printed. */
     char header[64];
     must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_NO_TRANS, 0, 0, NULL, 0, header, sizeof header, NULL));
     report_start(&r.settings);
 
     bool right = true;
-    for (size_t i = 0; i < r.shape_count; i++)
-        right &= measure(r.op, &r.settings, r.shapes[i]);
-    if (r.op && !r.shape_count)
-        right &= run_own_shapes(r.op, &r.settings, all);
+    for (const op_run *each = r.runs; r.run_count && each < r.runs + r.run_count; each++) {
+        for (size_t i = 0; i < r.shapes.count; i++)
+            right &= measure(each->op, &each->settings, r.shapes.shapes[i]);
+        if (!r.shapes.count)
+            right &= run_own_shapes(each->op, &each->settings, all);
+    }
     /* The tour: int8 at all its shapes, then one shape of each other family. */
-    for (const op *const *list = op_lists; !r.op && *list; list++)
+    for (const op *const *list = op_lists; !r.run_count && *list; list++)
         right &= run_own_shapes(*list, &r.settings, list == op_lists ? all : 1);
-    free(r.shapes);
+    free(r.shapes.shapes);
+    free(r.runs);
     return right ? 0 : 1;
 }

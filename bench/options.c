@@ -1,38 +1,103 @@
-/* Flags and shape files. */
+/* The command line. A new flag needs a line in `flags` and a member of `settings`. */
 #include "bench.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define IN(member) offsetof(settings, member)
+
+/* The kinds up to TEXT are stored in the settings, as the type shown. */
+typedef enum kind {
+    SWITCH,  /* bool */
+    BITS,    /* unsigned, from 1 to 8 */
+    SIZE,    /* size_t, from 1 */
+    THREADS, /* size_t, from 0 */
+    SECONDS, /* double */
+    SHARE,   /* double, from 0 to 1, or a percentage */
+    TYPE,    /* nbl_type */
+    TEXT,    /* const char * */
+    OP,
+    SHAPE,
+    SHAPE_FILE,
+    HELP,
+    SHOW_VERSION
+} kind;
+
+/* A flag that some op lists in its `takes` applies only to the ops that list it. */
+static const struct flag {
+    const char *name, *value;
+    kind kind;
+    size_t offset;
+    const char *help;
+} flags[] = {
+    {"op", "OP", OP, 0, "what to run (default s8s8s32); may be repeated"},
+    {"shape", "MxNxK", SHAPE, 0, "rows of activations, outputs, inputs; may be repeated"},
+    {"shapes", "FILE", SHAPE_FILE, 0, "a shape on each line, or a CSV with columns m, n and k"},
+    {"threads", "T", THREADS, IN(threads), "default NBL_NUM_THREADS, or 1; 0 is one for each CPU"},
+    {"cold", "", SWITCH, IN(cold), "cycle through more weights than the caches hold"},
+    {"bits", "B", BITS, IN(bits), "bits in a weight, or in a LUT activation"},
+    {"density", "D", SHARE, IN(density), "share of sparse blocks kept: 0.1 (the default) or 10%"},
+    {"group", "G", SIZE, IN(group), "a scale for each G of k"},
+    {"weights", "TYPE", TYPE, IN(weights), "the type of the weights"},
+    {"output", "TYPE", TYPE, IN(output), "adds a scale, a bias and relu, and stores this type"},
+    {"seconds", "S", SECONDS, IN(seconds), "time spent on each row (default 0.3)"},
+    {"alone", "", SWITCH, IN(alone), "leave out OpenBLAS and BLIS"},
+    {"onednn", "", SWITCH, IN(onednn), "add oneDNN, with its count of wrong outputs"},
+    {"csv", "", SWITCH, IN(csv), "print CSV"},
+    {"help", "", HELP, 0, "print this"},
+    {"version", "", SHOW_VERSION, 0, "print the version"},
+};
+
+/* A family's name stands for its first op. */
+static const char *const aliases[][2] = {{"int8", "s8s8s32"}, {"sparse", "sparse-f32"}};
+
+static const op_flag *taken_by(const op *o, const char *flag)
+{
+    for (size_t i = 0; i < COUNT(o->takes) && o->takes[i].flag; i++)
+        if (strcmp(o->takes[i].flag, flag) == 0)
+            return &o->takes[i];
+    return NULL;
+}
+
+static bool is_for_all_ops(const char *flag)
+{
+    for (const op *const *list = op_lists; *list; list++)
+        for (const op *o = *list; o->name; o++)
+            if (taken_by(o, flag))
+                return false;
+    return true;
+}
+
+static void print_op(const op *o)
+{
+    printf("  %-15s %s\n", o->name, o->summary);
+    for (const op_flag *t = o->takes; t < o->takes + COUNT(o->takes) && t->flag; t++) {
+        printf("%*s--%s", t == o->takes ? 20 : 2, "", t->flag);
+        if (t->values)
+            printf(" %s", t->values);
+        if (t->multiple_of)
+            printf(" in multiples of %zu", t->multiple_of);
+    }
+    if (o->takes[0].flag)
+        putchar('\n');
+}
+
 static void print_help(void)
 {
     puts("Usage: narrowblas-bench [OPTION]...\n"
          "Verifies and times narrowblas beside OpenBLAS and BLIS. With no options it runs a short\n"
-         "tour. The exit status is 1 if narrowblas is wrong, and 2 for any other failure.\n\n"
-         "  --op OP         what to run (default s8s8s32)\n"
-         "  --shape MxNxK   rows of activations, outputs, inputs; may be repeated\n"
-         "  --shapes FILE   a shape on each line; # starts a comment; - is standard input\n"
-         "  --threads T     default NBL_NUM_THREADS, or 1; 0 is one for each CPU\n"
-         "  --cold          cycle through more weights than the caches hold\n"
-         "  --bits B        bits in a codebook index, or in a LUT activation\n"
-         "  --density D     share of sparse blocks kept, such as 0.1 (the default) or 10%\n"
-         "  --group G       a scale for each G of k\n"
-         "  --weights TYPE  s8, s16 or f32, for the LUT ops\n"
-         "  --output TYPE   f32 or s8: adds a scale, a bias and relu to an int8 op\n"
-         "  --seconds S     time spent on each row (default 0.3)\n"
-         "  --alone         leave out OpenBLAS and BLIS\n"
-         "  --onednn        add oneDNN to an int8 op, with its count of wrong outputs\n"
-         "  --csv           print CSV\n"
-         "  --help, --version\n\n"
-         "Ops:");
+         "tour. The exit status is 1 if narrowblas is wrong, and 2 for any other failure.\n");
+    for (const struct flag *f = flags; f < flags + COUNT(flags); f++)
+        printf("  --%s %-*s %s\n", f->name, 12 - (int)strlen(f->name), f->value, f->help);
+    puts("\nOps:");
     for (const op *const *list = op_lists; *list; list++)
         for (const op *o = *list; o->name; o++)
-            printf("  %-15s %s\n", o->name, o->summary);
+            print_op(o);
 }
 
 static char *trim(char *text)
@@ -43,20 +108,32 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
-static const op *parse_op(const char *name)
+static void add_op(request *r, const char *name)
 {
+    for (size_t i = 0; i < COUNT(aliases); i++)
+        name = strcasecmp(name, aliases[i][0]) == 0 ? aliases[i][1] : name;
     for (const op *const *list = op_lists; *list; list++)
         for (const op *o = *list; o->name; o++)
-            if (strcasecmp(name, o->name) == 0)
-                return o;
+            if (strcasecmp(name, o->name) == 0) {
+                r->runs = grow(r->runs, r->run_count, sizeof *r->runs);
+                r->runs[r->run_count++].op = o;
+                return;
+            }
     fail("--op: there is no op '%s'; --help lists them", name);
+}
+
+/* SIZE_MAX if it is not a whole number. */
+static size_t as_count(const char *text)
+{
+    char *end;
+    const unsigned long long value = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end ? value : SIZE_MAX;
 }
 
 static size_t parse_count(const char *flag, const char *text, size_t least, size_t most)
 {
-    char *end;
-    const unsigned long long value = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || value < least || value > most)
+    const size_t value = as_count(text);
+    if (value < least || value > most)
         fail("--%s: '%s' is not a whole number from %zu to %zu", flag, text, least, most);
     return value;
 }
@@ -76,199 +153,155 @@ static double parse_real(const char *flag, char *text, double most)
 
 static nbl_type parse_type(const char *flag, const char *text)
 {
-    static const char *const names[] = {[NBL_S8] = "s8", [NBL_S16] = "s16", [NBL_F32] = "f32"};
-    for (nbl_type type = NBL_S8; type <= NBL_F32; type++)
+    static const char *const names[] = {
+        [NBL_S8] = "s8",   [NBL_U8] = "u8",     [NBL_S16] = "s16", [NBL_S32] = "s32",
+        [NBL_F16] = "f16", [NBL_BF16] = "bf16", [NBL_F32] = "f32"};
+    for (size_t type = 0; type < COUNT(names); type++)
         if (names[type] && strcasecmp(text, names[type]) == 0)
-            return type;
-    fail("--%s: '%s' is not s8, s16 or f32", flag, text);
+            return (nbl_type)type;
+    fail("--%s: '%s' is not a type", flag, text);
 }
 
-/* Past spaces, quotes and at most one mark that parts numbers. */
-static const char *skip_separator(const char *text)
+static void store(settings *s, const struct flag *f, char *text)
 {
-    static const char blanks[] = " \t\"", times[] = "\xc3\x97";
-    text += strspn(text, blanks);
-    if (strncmp(text, times, strlen(times)) == 0)
-        text += strlen(times);
-    else if (*text && strchr("xX*,;", *text))
-        text++;
-    return text + strspn(text, blanks);
+    void *const member = (char *)s + f->offset;
+    if (f->kind == SWITCH)
+        *(bool *)member = true;
+    else if (f->kind == BITS)
+        *(unsigned *)member = (unsigned)parse_count(f->name, text, 1, 8);
+    else if (f->kind == SIZE)
+        *(size_t *)member = parse_count(f->name, text, 1, NBL_MAX_DIMENSION);
+    else if (f->kind == THREADS)
+        *(size_t *)member = parse_count(f->name, text, 0, NBL_MAX_THREADS);
+    else if (f->kind == SECONDS || f->kind == SHARE)
+        *(double *)member = parse_real(f->name, text, f->kind == SHARE ? 1 : 3600);
+    else if (f->kind == TYPE)
+        *(nbl_type *)member = parse_type(f->name, text);
+    else
+        *(const char **)member = text;
 }
 
-/* A spreadsheet's #N/A or #REF! must not pass for a comment. */
-static bool is_cell_error(const char *line)
+static bool is_listed(const char *text, const char *values)
 {
-    if (*line++ != '#')
-        return false;
-    const size_t length = strspn(line, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0!?");
-    return isupper((unsigned char)*line) && strspn(line + length, ",;\t") > 0 &&
-           strcspn(line, "/!?") < length;
-}
-
-/* Returns what is wrong with it, or NULL. */
-static const char *add_shape(request *r, const char *text)
-{
-    size_t sizes[3];
-    text += strspn(text, "\"");
-    for (size_t i = 0; i < 3; i++) {
-        char *end;
-        sizes[i] = strtoull(text, &end, 10);
-        if (!isdigit((unsigned char)*text))
-            return "expected three whole numbers, m, n and k in that order, as in 1x512x7168";
-        if (sizes[i] == 0 || sizes[i] > NBL_MAX_DIMENSION)
-            return "each of m, n and k must be from 1 to 2147483647";
-        /* 1,024 is one number to many people, and must not pass for two. */
-        if (*text == '0')
-            return "a number starts with 0; write it without separators, as in 1024";
-        text = skip_separator(end);
+    for (size_t length; *values; values += length + (values[length] == '|')) {
+        length = strcspn(values, "|");
+        if (strlen(text) == length && strncasecmp(text, values, length) == 0)
+            return true;
     }
-    if (*text)
-        return "expected nothing after the third number; write numbers without separators";
-    r->shapes = realloc(r->shapes, (r->shape_count + 1) * sizeof *r->shapes);
-    if (!r->shapes)
-        fail("out of memory");
-    r->shapes[r->shape_count++] = (shape){sizes[0], sizes[1], sizes[2]};
-    return NULL;
+    return false;
 }
 
-/* Whether the line holds only separators, or those and the headings m, n and k. */
-static bool says_nothing(const char *text)
+/* A group that covers all of k may have any size. */
+static bool covers_every_k(size_t group, const shape_list *given)
 {
-    if (!text[strspn(text, " \t\",;")])
-        return true;
-    text += strspn(text, "\"");
-    for (const char *heading = "mnk"; *heading; heading++, text = skip_separator(text + 1))
-        if (tolower((unsigned char)*text) != *heading)
+    for (size_t i = 0; i < given->count; i++)
+        if (group < given->shapes[i].k)
             return false;
-    return !*text;
+    return given->count > 0;
 }
 
-static void read_shapes(request *r, const char *path)
+static void check_value(const request *r, const op *o, const op_flag *t, const char *text)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    FILE *const file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
-    char *whole = NULL;
-    size_t room = 0;
-    const ssize_t length = file ? getdelim(&whole, &room, '\0', file) : -1;
-    if (!file || ferror(file))
-        fail("%s: %s", path, strerror(errno));
-    if (length > 0 && whole[length - 1] == '\0')
-        fail("%s is not UTF-8 text; if it is UTF-16, save it again as UTF-8", path);
-    if (file != stdin)
-        fclose(file);
+    if (t->values && !is_listed(text, t->values))
+        fail("--%s: op %s takes %s, not '%s'", t->flag, o->name, t->values, text);
+    const size_t step = t->multiple_of, size = as_count(text);
+    if (step &&
+        (!size || size > NBL_MAX_DIMENSION || (size % step && !covers_every_k(size, &r->shapes))))
+        fail("--%s: op %s takes a multiple of %zu (%zu, %zu, %zu, ...), not '%s'", t->flag, o->name,
+             step, step, 2 * step, 3 * step, text);
+}
 
-    const size_t before = r->shape_count;
-    char *line = length > 0 ? whole + (strncmp(whole, byte_order_mark, 3) == 0 ? 3 : 0) : NULL;
-    for (size_t number = 1; line && *line; number++) {
-        char *const end = line + strcspn(line, "\r\n");
-        char *const next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
-        line[strcspn(line, is_cell_error(line) ? "\r\n" : "#\r\n")] = '\0';
-        line = trim(line);
-        const char *const fault = says_nothing(line) ? NULL : add_shape(r, line);
-        if (fault)
-            fail("%s, line %zu: '%.60s': %s", path, number, line, fault);
-        line = next;
+static void give_to_ops(request *r, const struct flag *f, char *text)
+{
+    bool used = false;
+    for (op_run *each = r->runs; each < r->runs + r->run_count; each++) {
+        const op_flag *const t = taken_by(each->op, f->name);
+        if (!t)
+            continue;
+        check_value(r, each->op, t, text);
+        store(&each->settings, f, text);
+        used = true;
     }
-    free(whole);
-    if (r->shape_count == before)
-        fail("%s has no shapes", path);
+    if (!used)
+        fail("--%s does not apply to --op %s%s", f->name, r->runs[0].op->name,
+             r->run_count > 1 ? " or to the others" : "");
 }
 
-enum {
-    OP = 256,
-    SHAPE,
-    SHAPES,
-    THREADS,
-    COLD,
-    SECONDS,
-    ALONE,
-    CSV,
-    HELP = 'h',
-    VERSION_FLAG = 'V'
-};
-
-/* A flag that only some ops take has its TAKES bit as its value. */
-static const struct option flags[] = {
-    {"op", required_argument, NULL, OP},
-    {"shape", required_argument, NULL, SHAPE},
-    {"shapes", required_argument, NULL, SHAPES},
-    {"threads", required_argument, NULL, THREADS},
-    {"cold", no_argument, NULL, COLD},
-    {"bits", required_argument, NULL, TAKES_BITS},
-    {"density", required_argument, NULL, TAKES_DENSITY},
-    {"group", required_argument, NULL, TAKES_GROUP},
-    {"weights", required_argument, NULL, TAKES_WEIGHTS},
-    {"output", required_argument, NULL, TAKES_OUTPUT},
-    {"seconds", required_argument, NULL, SECONDS},
-    {"alone", no_argument, NULL, ALONE},
-    {"onednn", no_argument, NULL, TAKES_ONEDNN},
-    {"csv", no_argument, NULL, CSV},
-    {"help", no_argument, NULL, HELP},
-    {"version", no_argument, NULL, VERSION_FLAG},
-    {NULL, 0, NULL, 0},
-};
-
-static void take_value(request *r, int flag, const char *name, char *value)
+/* Acts on the flags that are not settings, and leaves the others' values in `given`. */
+static void read_flags(request *r, int argc, char **argv, char *given[COUNT(flags)])
 {
-    settings *const s = &r->settings;
-    if (flag == OP)
-        r->op = parse_op(value);
-    else if (flag == SHAPES)
-        read_shapes(r, value);
-    else if (flag == THREADS)
-        must(nbl_set_num_threads(parse_count(name, value, 0, NBL_MAX_THREADS)));
-    else if (flag == SECONDS)
-        s->seconds = parse_real(name, value, 3600);
-    else if (flag == TAKES_BITS)
-        s->bits = (unsigned)parse_count(name, value, 1, 8);
-    else if (flag == TAKES_DENSITY)
-        s->density = parse_real(name, value, 1);
-    else if (flag == TAKES_GROUP)
-        s->group = parse_count(name, value, 1, NBL_MAX_DIMENSION);
-    else if (flag == TAKES_WEIGHTS)
-        s->weights = parse_type(name, value);
-    else if (flag == TAKES_OUTPUT)
-        s->output = parse_type(name, value);
-    const char *const fault = flag == SHAPE ? add_shape(r, value) : NULL;
-    if (fault)
-        fail("--shape: '%s': %s", value, fault);
-}
-
-request parse_arguments(int argc, char **argv)
-{
-    request r = {.settings = {.seconds = 0.3, .density = 0.1}};
-    unsigned given = 0;
-    for (int flag, index = 0; (flag = getopt_long(argc, argv, "h", flags, &index)) != -1;) {
-        if (flag == '?')
+    static char none[] = "";
+    struct option options[COUNT(flags) + 1] = {{0}};
+    /* Each has a value of its own, or getopt would not notice an ambiguous abbreviation. */
+    for (size_t i = 0; i < COUNT(flags); i++)
+        options[i] = (struct option){.name = flags[i].name,
+                                     .has_arg = *flags[i].value ? required_argument : no_argument,
+                                     .val = flags[i].kind == HELP ? 'h' : (int)i + 1};
+    for (int found; (found = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (found == '?')
             fail("--help lists the options");
-        if (flag == HELP)
+        if (found == 'h') {
             print_help();
-        if (flag == VERSION_FLAG)
-            printf("narrowblas-bench %s\n", nbl_version());
-        if (flag == HELP || flag == VERSION_FLAG)
             exit(0);
-        if (optarg)
-            take_value(&r, flag, flags[index].name, trim(optarg));
-        r.settings.cold |= flag == COLD;
-        r.settings.alone |= flag == ALONE;
-        r.settings.onednn |= flag == TAKES_ONEDNN;
-        r.settings.csv |= flag == CSV;
-        given |= flag <= TAKES_ONEDNN ? (unsigned)flag : 0;
+        }
+        const struct flag *const f = &flags[found - 1];
+        char *const text = optarg ? trim(optarg) : none, **const value = &given[found - 1];
+        if (f->kind == SHOW_VERSION) {
+            printf("narrowblas-bench %s\n", nbl_version());
+            exit(0);
+        }
+        if (f->kind == OP)
+            add_op(r, text);
+        else if (f->kind == SHAPE)
+            add_shape(&r->shapes, text);
+        else if (f->kind == SHAPE_FILE)
+            read_shapes(&r->shapes, text);
+        else if (*value && f->kind != SECONDS && strcasecmp(*value, text) != 0)
+            fail("--%s is given as both %s and %s; run once for each", f->name, *value, text);
+        else
+            *value = text;
     }
     if (optind < argc)
         fail("unexpected '%s'; a shape goes after --shape, in quotes if it has spaces",
              argv[optind]);
-    if (!r.op && (r.shape_count || given))
-        r.op = &int8_ops[0];
-    for (const struct option *f = flags; f->name; f++)
-        if (r.op && f->val <= TAKES_ONEDNN && given & ~r.op->takes & (unsigned)f->val)
-            fail("--%s does not apply to --op %s", f->name, r.op->name);
+}
+
+static void check_onednn(const settings *s)
+{
 #ifndef HAVE_ONEDNN
-    if (r.settings.onednn)
+    if (s->onednn)
         fail("--onednn: configure did not find it; install libdnnl-dev and build again");
 #endif
-    if (r.settings.onednn && (r.settings.group || r.settings.output))
+    if (s->onednn && (s->group || s->output))
         fail("--onednn compares plain sums, so it takes neither --group nor --output");
+}
+
+request parse_arguments(int argc, char **argv)
+{
+    request r = {.settings = {.threads = SIZE_MAX, .seconds = 0.3, .density = 0.1}};
+    char *given[COUNT(flags)] = {0};
+    read_flags(&r, argc, argv, given);
+
+    bool needs_op = r.shapes.count > 0;
+    for (size_t i = 0; i < COUNT(flags); i++)
+        if (given[i] && is_for_all_ops(flags[i].name)) {
+            store(&r.settings, &flags[i], given[i]);
+            given[i] = NULL;
+        } else if (given[i]) {
+            needs_op = true;
+        }
+    if (r.settings.threads != SIZE_MAX)
+        must(nbl_set_num_threads(r.settings.threads));
     r.settings.threads = nbl_get_num_threads();
+
+    if (needs_op && !r.run_count)
+        add_op(&r, "int8");
+    for (size_t i = 0; i < r.run_count; i++)
+        r.runs[i].settings = r.settings;
+    for (size_t i = 0; i < COUNT(flags); i++)
+        if (given[i])
+            give_to_ops(&r, &flags[i], given[i]);
+    for (size_t i = 0; i < r.run_count; i++)
+        check_onednn(&r.runs[i].settings);
     return r;
 }

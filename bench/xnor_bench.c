@@ -117,15 +117,13 @@ static void set_up_convolution(const settings *s, trial *t)
 }
 
 const op xnor_ops[] = {
-    {"xnor",
-     "bits by bits, to scaled f32",
-     0,
-     {{169, 1024, 4608}, {2704, 128, 576}, {1, 4096, 4096}},
-     set_up_product},
-    {"xnor-conv",
-     "a binary 3x3 layer on f32 NCHW; m is side x side, k is 9 x channels",
-     0,
-     {{2704, 128, 576}, {676, 256, 1152}, {169, 512, 2304}, {169, 1024, 4608}},
-     set_up_convolution},
+    {.name = "xnor",
+     .summary = "bits by bits, to scaled f32",
+     .shapes = {{169, 1024, 4608}, {2704, 128, 576}, {1, 4096, 4096}},
+     .set_up = set_up_product},
+    {.name = "xnor-conv",
+     .summary = "a binary 3x3 layer on f32 NCHW; m is side x side, k is 9 x channels",
+     .shapes = {{2704, 128, 576}, {676, 256, 1152}, {169, 512, 2304}, {169, 1024, 4608}},
+     .set_up = set_up_convolution},
     {0},
 };

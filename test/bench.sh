@@ -6,7 +6,7 @@
 bench() { ./narrowblas-bench --csv --seconds 0 "$@"; }
 shapes_of() { bench --alone "$@" | awk -F, 'NR > 1 { printf "%sx%sx%s ", $4, $5, $6 }'; }
 
-for op in $(./narrowblas-bench --help | awk 'listed { print $1 } /^Ops:/ { listed = 1 }'); do
+for op in $(./narrowblas-bench --help | awk 'listed && /^  [a-z]/ { print $1 } /^Ops:/ { listed = 1 }'); do
     shape=9x32x288
     [[ $op != lut-mlp ]] || shape=9x32x32
     expect 0 "^$op,narrowblas,.*,yes,0," bench --op "$op" --shape $shape --threads 2
@@ -29,6 +29,19 @@ fi
 file=$scratch/shapes.txt
 printf '\xef\xbb\xbf"M","N","K"\r\n\r\n# note\r\n1x2x3\r\n 4, 5, 6 # six\r\n,,\r\n7\t8\t9\r"1";"1";"2"\n3 \xc3\x97 2 \xc3\x97 1' >"$file"
 expect 0 '^1x2x3 4x5x6 7x8x9 1x1x2 3x2x1 $' shapes_of --shapes "$file"
+reads() { printf '%b' "$2" >"$file" && expect 0 "^$1 \$" shapes_of --shapes "$file"; }
+refuses() { printf '%b' "$2" >"$file" && expect 2 "$1" bench --shapes "$file"; }
+reads '1x1000x25' 'sep=,\r\nm,n,k\r\n1.0,1E+03,2.5e1\r\n'
+reads '1x1000x25' 'sep=;\n1,0;1,000E+03;25;;\n'
+reads '3x1x2 6x4x5' 'Layers of 2026\n\nname,N,K,note,M\n"a, ""b""\nc",1,2,,3\nlayer #2,4,"5,00",x,6 # one, two\n'
+reads '3x1x2' '#\tn\tk\tm (rows)\n9\t1\t2\t3\n'
+reads '3x2x1' '# k n m\n1.000000e+00 2.000000e+00 3.000000e+00\n'
+refuses 'line 2.*thousands' 'm;n;k\n1;1.000;3\n'
+refuses 'line 1.*whole number from' '1.5,2,3\n4,5,6\n'
+refuses 'line 4.*under m, n and k' 'm,n,k,name\r\n1,2,3,"a\r\nb"\r\n1,,3,c\r\n'
+refuses 'line 2.*more cells' 'name,m,n,k\na,1,1,512,7\n'
+refuses 'line 2.*missing' 'name,m,n,k\na,1,2\n'
+refuses 'line 1.*two columns' 'm,n,k,K\n1,2,3,4\n'
 printf '1x2x3\r\n\r\n1,024x7\r\n' >"$file"
 expect 2 'line 3.*without separators' bench --shapes "$file"
 printf '#M,N,K\n1,2,3\n#REF!,2,3\n' >"$file"
@@ -42,6 +55,12 @@ expect 2 'three whole numbers' bench --shape 4x-4x4
 expect 2 'from 1 to' bench --shape 99999999999999999999x1x1
 expect 2 'more memory' bench --shape 1x9000000x9000000
 expect 2 'no op' bench --op sgemm
+ops_of() { bench --alone --shape 2x4x32 "$@" | awk -F, 'NR > 1 { printf "%s ", $1 }'; }
+expect 0 '^s8s8s32 sparse-f32 lut $' ops_of --op int8 --op sparse --op lut --bits 2
+expect 2 'bits: op lut takes 1\|2\|3\|4, not' bench --op codebook --op lut --bits 5
+expect 2 'group: op s8s8s32 takes a multiple of 4' bench --group 6
+expect 2 'output: op s8s8s32 takes f32\|s8' bench --output f64
+expect 2 'threads is given as both' bench --threads 1 --threads 2
 expect 2 'does not apply' bench --bits 4
 expect 2 'threads.*whole number' bench --threads two
 expect 2 'unexpected' bench 1x2x3
