@@ -31,7 +31,7 @@ cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
 
 noinst_LTLIBRARIES = libcore.la libface.la
-libcore_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
+libcore_la_CFLAGS = $(AM_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
 	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
@@ -47,6 +47,7 @@ libcore_la_SOURCES = \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/quantise.c \
 	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
+	src/gemm/cpu_count.c src/gemm/cpu_count.h src/gemm/pool.c src/gemm/pool.h \
 	src/gemm/threads.c src/gemm/threads.h \
 	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c \
 	src/gemm/xnor/xnor_gemm.h src/gemm/xnor/xnor_image.c src/gemm/xnor/xnor_image.h \
@@ -194,7 +195,7 @@ libface_la_SOURCES = \
 	src/compat/aocl/aocl_int8.c src/compat/aocl/aocl_post_ops.c src/compat/aocl/aocl_reorder.c \
 	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c
 
-LIBRARY_LINK = $(OPENMP_CFLAGS) $(NODELETE)
+LIBRARY_LINK = $(NODELETE)
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
 
 noinst_LTLIBRARIES += libsettings.la libstandin.la
@@ -273,7 +274,7 @@ test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 
 TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
-TEST_LINK = -no-install $(OPENMP_CFLAGS) -Wl,--wrap=aligned_alloc
+TEST_LINK = -no-install -Wl,--wrap=aligned_alloc
 
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
 	test/stored test/threads
@@ -331,7 +332,7 @@ endif
 if FUZZERS
 FUZZ_TARGETS = test/fuzz/stored test/fuzz/import test/fuzz/aocl
 noinst_PROGRAMS += $(FUZZ_TARGETS)
-FUZZ_CFLAGS = $(AM_CFLAGS) -Wno-conversion -fsanitize=fuzzer $(OPENMP_CFLAGS)
+FUZZ_CFLAGS = $(AM_CFLAGS) -Wno-conversion -fsanitize=fuzzer
 FUZZ_FLAGS = -max_total_time=600
 
 test_fuzz_stored_SOURCES = test/fuzz/stored_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h

@@ -23,12 +23,11 @@ dnl One set of objects serves the shared and the static libraries.
 LT_INIT([pic-only])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
-AC_OPENMP
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-dnl Unloading OpenMP's library from under its threads would crash them, so ours stay loaded.
+dnl Unloading a library from under its worker threads would crash them, so ours stay loaded.
 AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
 
 avx2="-mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt"
@@ -65,7 +64,10 @@ AC_ARG_WITH([onednn], [AS_HELP_STRING([--without-onednn], [keep oneDNN out of th
 have_onednn=no
 AS_IF([test "$with_onednn" != no],
   [AC_CHECK_HEADER([dnnl.h], [AC_CHECK_LIB([dnnl], [dnnl_engine_create], [have_onednn=yes])])])
-AS_IF([test $have_onednn = yes], [AC_DEFINE([HAVE_ONEDNN], [1], [Define if oneDNN is found.])])
+AS_IF([test $have_onednn = yes], [
+  AC_DEFINE([HAVE_ONEDNN], [1], [Define if oneDNN is found.])
+  dnl Only to set oneDNN's count of threads.
+  AC_OPENMP])
 AM_CONDITIONAL([HAVE_ONEDNN], [test $have_onednn = yes])
 
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets])])
@@ -80,7 +82,6 @@ AC_MSG_NOTICE([$PACKAGE_STRING
   kernels built:               portable$nbl_built
   flags ignored:              ${nbl_ignored:- none}
   left out by this compiler:  ${nbl_left_out:- none}
-  OpenMP threads:              ${OPENMP_CFLAGS:-no}
   tests (need cmocka):         $have_cmocka
   data examples (need zlib):   $have_zlib
   oneDNN in the benchmark:     $have_onednn

@@ -49,20 +49,18 @@ done
 expect 0 '^3 rounds' env NBL_NUM_THREADS=2 "$program" "$lib/libnarrowblas-aocl.so"
 
 # A client of AOCL: on the stand-in, then beside a stock BLAS with either header first.
-threads=1
-! grep -q openmp "$lib/pkgconfig/narrowblas.pc" || threads=3
 "${cc[@]}" "${strict[@]}" -DFIRST='<blis.h>' -DSECOND='<blis.h>' "$outside/client.c" \
     -I"$standin/include" -L"$standin/lib" -Wl,-rpath,"$standin/lib" -lblis -o "$program"
 expect 0 '^sum 1024 on 1 thread' env OMP_NUM_THREADS=2 "$program"
-expect 0 "^sum 1024 on $threads thread" env BLIS_NUM_THREADS=3 "$program"
-expect 0 "^sum 1024 on $threads thread" env BLIS_JC_NT=3 BLIS_NUM_THREADS=2 "$program"
-expect 0 "^sum 1024 on $threads thread" env NBL_NUM_THREADS=3 "$program"
+expect 0 '^sum 1024 on 3 thread' env BLIS_NUM_THREADS=3 "$program"
+expect 0 '^sum 1024 on 3 thread' env BLIS_JC_NT=3 BLIS_NUM_THREADS=2 "$program"
+expect 0 '^sum 1024 on 3 thread' env NBL_NUM_THREADS=3 "$program"
 expect 0 '^libblis: ignoring a setting: NBL_ISA' env NBL_ISA=avx3 "$program"
 expect 0 '^sum 1024 on 1 thread' env BLIS_JC_NT=1 BLIS_NUM_THREADS=3 "$program"
 
 "${cc[@]}" "${strict[@]}" -DWITH_NATIVE "$outside/client.c" "${face[@]}" "${native[@]}" -o "$program"
-expect 0 "^sum 1024 on $threads thread" "$program" 3
-expect 0 "^sum 1024 on $threads thread" env BLIS_IC_NT=3 "$program" 1
+expect 0 '^sum 1024 on 3 thread' "$program" 3
+expect 0 '^sum 1024 on 3 thread' env BLIS_IC_NT=3 "$program" 1
 
 export OPENBLAS_NUM_THREADS=1
 beside() {
@@ -76,7 +74,7 @@ done
 for headers in 'blis.h narrowblas-aocl.h' 'narrowblas-aocl.h blis.h'; do
     beside "${headers% *}" "${headers#* }" -Wno-unused "${face[@]}" -lblis
     expect 0 '^sum 1024 on 1 thread.* sdot 11$' "$program"
-    expect 0 "^sum 1024 on $threads thread" "$program" 3
+    expect 0 '^sum 1024 on 3 thread' "$program" 3
 done
 beside blis.h narrowblas-aocl.h -Wno-unused "${face[0]}" -lblis -DWEAKLY
 expect 0 '^sum 1024 .* sdot 11$' env LD_PRELOAD="$lib/libnarrowblas-aocl.so" "$program"

@@ -1,4 +1,4 @@
-/* Real threads: OpenMP's, a caller's pool, many callers at once, and fork. */
+/* Real threads: the library's, a caller's pool, many callers at once, and fork. */
 #include "gemm/threads.h"
 
 #include "int8_test.h"
@@ -8,12 +8,6 @@
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* LLVM's OpenMP runtime loses a little memory whenever a team grows. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizer's name */
-NBL_API const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void) { return "leak:libomp.so"; }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 typedef struct worker {
     pthread_t thread;

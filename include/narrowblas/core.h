@@ -103,24 +103,38 @@ NBL_API const char *nbl_get_isa(void);
 #define NBL_MAX_THREADS 4096
 
 /* Sets how many threads a call may use, for the whole process, overriding NBL_NUM_THREADS.
- * The default is 1; 0 means one for each CPU that the calling thread may run on.
- * Small calls stay on the calling thread, and no result depends on the count. */
+ * The default is 1, and 0 means nbl_get_num_cpus(). Small calls stay on the calling thread, and no
+ * result depends on the count. */
 NBL_API nbl_status nbl_set_num_threads(size_t count);
+
+/* The count in force for the calling thread. */
 NBL_API size_t nbl_get_num_threads(void);
 
-/* A thread pool of your own, used instead of OpenMP, which ends the process if it cannot start a
- * thread. parallel_for must call task(argument, i) once for each i below count, in any order on any
- * threads, and return when all have finished. Tasks never wait for each other. count is at most
- * nbl_get_num_threads(). */
+/* How many CPUs the calling thread can use, given its affinity mask and its container's quota. */
+NBL_API size_t nbl_get_num_cpus(void);
+
+/* A thread pool of your own, used instead of the library's workers. parallel_for must call
+ * task(argument, i) once for each i below count, in any order on any threads, and return when all
+ * have finished. Tasks never wait for each other. count is at most nbl_get_num_threads(). */
 typedef void nbl_task(void *argument, size_t index);
 typedef struct nbl_pool {
     void (*parallel_for)(void *context, nbl_task *task, void *argument, size_t count);
     void *context;
 } nbl_pool;
 
-/* The pool must outlive the calls that use it. NULL goes back to OpenMP. A forked child has
- * neither, and runs on one thread until it sets a pool. */
+/* Sets the pool for the whole process. It must outlive the calls that use it. NULL goes back to
+ * the library's workers, and so does the child of a fork. */
 NBL_API nbl_status nbl_set_pool(const nbl_pool *pool);
+
+/* A thread's own settings. A count of 0, or a NULL pool, leaves that one to the process's. */
+typedef struct nbl_threads {
+    size_t count;
+    const nbl_pool *pool;
+} nbl_threads;
+
+/* Sets the count and pool for calls made by this thread alone; NULL clears both. `previous` may be
+ * NULL, or receives what was set before, so that you can put it back. */
+NBL_API nbl_status nbl_set_local_threads(const nbl_threads *threads, nbl_threads *previous);
 
 #ifdef __cplusplus
 }

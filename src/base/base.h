@@ -51,6 +51,21 @@ NBL_INLINE size_t nbl_max(size_t a, size_t b) { return a > b ? a : b; }
 NBL_INLINE size_t nbl_ceil_div(size_t x, size_t q) { return (x + q - 1) / q; }
 NBL_INLINE size_t nbl_round_up(size_t x, size_t q) { return nbl_ceil_div(x, q) * q; }
 
+/* Where share `index` of `count` starts, when `total` is cut evenly at multiples of `step`. */
+NBL_INLINE size_t nbl_share(size_t total, size_t step, size_t index, size_t count)
+{
+    return nbl_min(total, nbl_ceil_div(total, step) * index / count * step);
+}
+
+/* The length of a piece, when `total` is cut into the fewest pieces of at most `limit`, as evenly
+ * as cutting at multiples of `step` allows. `limit` is at least `step`. */
+NBL_INLINE size_t nbl_even_piece(size_t total, size_t limit, size_t step)
+{
+    if (total <= limit)
+        return total;
+    return nbl_round_up(nbl_ceil_div(total, nbl_ceil_div(total, limit - limit % step)), step);
+}
+
 /* Takes the next `bytes` of a scratch area, keeping it aligned. */
 NBL_INLINE void *nbl_carve(char **scratch, size_t bytes)
 {

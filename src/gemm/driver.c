@@ -96,15 +96,20 @@ static size_t column_share(const job *j, size_t index)
                            : nbl_share(p->n, p->nr, index, j->across);
 }
 
-static void run_share(void *argument, size_t index)
+static void run_share(const job *j, size_t index)
 {
-    const job *const j = argument;
     const size_t down = index % j->down, across = index / j->down, m = j->product->m;
     const size_t top = nbl_share(m, j->mr, down, j->down), left = column_share(j, across);
     const nbl_rect part = {top, left, nbl_share(m, j->mr, down + 1, j->down) - top,
                            column_share(j, across + 1) - left};
     if (part.rows && part.columns)
         run_part(j, part);
+}
+
+static void run_shares(void *argument, size_t first, size_t last)
+{
+    for (size_t i = first; i < last; i++)
+        run_share(argument, i);
 }
 
 /* The grid whose largest rectangle is least work. Its rows of A and columns of B must also be
@@ -145,5 +150,5 @@ void nbl_drive(const nbl_product *product, const nbl_output *output, size_t thre
         return;
     }
     choose_grid(&j, threads);
-    nbl_parallel(run_share, &j, j.down * j.across);
+    nbl_parallel_ranges(run_shares, &j, j.down * j.across, 1, threads);
 }

@@ -35,7 +35,7 @@ static _Atomic uint32_t present;
 static _Atomic size_t cache_sizes[2];
 static _Atomic uint32_t traits;
 
-nbl_settings nbl_own_settings;
+nbl_settings nbl_own_settings = {.keys_once = PTHREAD_ONCE_INIT};
 
 static uint32_t present_features(void)
 {

@@ -1,0 +1,88 @@
+#include "gemm/cpu_count.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LONGEST_PATH = 1024 };
+
+/* Number `index` on the first line of a file, or 0 if there is no such file or number. */
+static long long read_number(const char *folder, const char *name, int index)
+{
+    char path[LONGEST_PATH + 32], line[64] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *const file = fopen(path, "re");
+    if (!file)
+        return 0;
+    char *next = fgets(line, sizeof line, file);
+    fclose(file);
+    long long number = 0;
+    for (int i = 0; next && i <= index; i++)
+        number = strtoll(next, &next, 10);
+    return number;
+}
+
+/* A group may use `quota` microseconds in each `period`. No limit is written as "max" or -1. */
+static size_t quota_of_group(const char *folder, bool version_2)
+{
+    const long long quota = read_number(folder, version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    const long long period =
+        version_2 ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
+    return quota > 0 && period > 0 ? nbl_ceil_div((size_t)quota, (size_t)period) : SIZE_MAX;
+}
+
+/* A group is also held to its ancestors' quotas. A container may see its own group as the root,
+ * which going up reaches too. */
+static size_t quota_with_ancestors(const char *root, const char *group, bool version_2)
+{
+    char folder[LONGEST_PATH];
+    const int length = snprintf(folder, sizeof folder, "%s%s%s/", root, version_2 ? "" : "/cpu", group);
+    size_t quota = SIZE_MAX;
+    for (size_t end = nbl_min((size_t)length, sizeof folder - 1); end-- > strlen(root);)
+        if (folder[end] == '/') {
+            folder[end] = '\0';
+            quota = nbl_min(quota, quota_of_group(folder, version_2));
+        }
+    return quota;
+}
+
+size_t nbl_cpu_quota(const char *membership, const char *root)
+{
+    FILE *const file = fopen(membership, "re");
+    if (!file)
+        return SIZE_MAX;
+    size_t quota = SIZE_MAX;
+    /* Lines are "0::/group" in version 2, and the likes of "4:cpu,cpuacct:/group" in version 1. */
+    for (char line[LONGEST_PATH]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *const controllers = strchr(line, ':');
+        char *const colon = controllers ? strchr(controllers + 1, ':') : NULL;
+        if (!colon)
+            continue;
+        const bool version_2 = colon == controllers + 1;
+        *controllers = *colon = ',';
+        const char *const cpu = strstr(controllers, ",cpu,");
+        if (version_2 || (cpu && cpu < colon))
+            quota = nbl_min(quota, quota_with_ancestors(root, colon + 1, version_2));
+    }
+    fclose(file);
+    return quota;
+}
+
+static size_t allowed_cpus(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t set;
+    if (sched_getaffinity(0, sizeof set, &set) == 0)
+        return (size_t)CPU_COUNT(&set);
+#endif
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (size_t)online : 1;
+}
+
+size_t nbl_usable_cpus(void)
+{
+    const size_t quota = nbl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return nbl_min(nbl_min(allowed_cpus(), quota), NBL_MAX_THREADS);
+}
