@@ -23,6 +23,7 @@ EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
 
 include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h
 pkginclude_HEADERS = \
+	include/narrowblas/batch.h \
 	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
 	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
 	include/narrowblas/xnor.h
@@ -40,13 +41,16 @@ libcore_la_SOURCES = \
 	src/gemm/codebook/codebook_block.c src/gemm/codebook/codebook_gemm.c \
 	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
 	src/gemm/codebook/codebook_table.c src/gemm/codebook/codebook_weights.c \
-	src/gemm/driver.c src/gemm/driver.h \
+	src/gemm/batch.c src/gemm/driver.c src/gemm/driver.h src/gemm/gather.c src/gemm/gather.h \
+	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/scheduler.c src/gemm/scheduler.h \
+	src/gemm/weights.c \
 	src/gemm/int8/int8_block.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
 	src/gemm/int8/int8_lines.c src/gemm/int8/int8_weights.c \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/quantise.c \
-	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
+	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gemm.h \
+	src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
 	src/gemm/cpu_count.c src/gemm/cpu_count.h src/gemm/pool.c src/gemm/pool.h \
 	src/gemm/threads.c src/gemm/threads.h \
 	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c \

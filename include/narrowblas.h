@@ -6,6 +6,7 @@
 #ifndef NARROWBLAS_H
 #define NARROWBLAS_H
 
+#include <narrowblas/batch.h>
 #include <narrowblas/codebook.h>
 #include <narrowblas/core.h>
 #include <narrowblas/epilogue.h>

@@ -165,7 +165,8 @@ TEST(activations_keep_their_bounds_and_agree_across_isas)
             if (!(error <= (kind >= NBL_OP_TANH ? 3e-7 : 5e-7 * fabs(x))))
                 fail_msg("operation %d is %g off at %g", kind, error, x);
         }
-        const nbl_output output = {portable.data, 0, false, NBL_F32, 1, 0, epilogue};
+        const nbl_output output = {
+            .c = portable.data, .sums = NBL_F32, .alpha = 1, .epilogue = epilogue};
         nbl_epilogue_portable.finish(&output, (nbl_rect){0, 0, 1, v.columns}, v.data, 0);
         assert_memory_equal(c.data, portable.data, c.bytes);
     }

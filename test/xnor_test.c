@@ -327,11 +327,12 @@ TEST(only_a_whole_buffer_opens_and_any_payload_is_safe)
         assert_ok(
             xnor_gemm(tight_matrix(NBL_BITS, m, 33), &weights, tight_matrix(NBL_S32, m, 19), NULL));
 
-    const nbl_weights forged[] = {{NBL_FAMILY_XNOR, NBL_BITS, 65, 19, NULL, {0}, 0},
-                                  {NBL_FAMILY_XNOR, NBL_BITS, 33, 33, NULL, {0}, 0},
-                                  {NBL_FAMILY_XNOR, NBL_S8, 33, 19, NULL, {0}, 0},
-                                  {NBL_FAMILY_XNOR, NBL_BITS, 33, 19, NULL, {0, 1}, 0},
-                                  {NBL_FAMILY_XNOR, NBL_BITS, 33, 19, NULL, {0}, 1}};
+    const nbl_weights forged[] = {
+        {.family = NBL_FAMILY_XNOR, .type = NBL_BITS, .k = 65, .n = 19},
+        {.family = NBL_FAMILY_XNOR, .type = NBL_BITS, .k = 33, .n = 33},
+        {.family = NBL_FAMILY_XNOR, .type = NBL_S8, .k = 33, .n = 19},
+        {.family = NBL_FAMILY_XNOR, .type = NBL_BITS, .k = 33, .n = 19, .detail = {0, 1}},
+        {.family = NBL_FAMILY_XNOR, .type = NBL_BITS, .k = 33, .n = 19, .variant = 1}};
     for (size_t i = 0; i < NBL_COUNT(forged); i++) {
         nbl_write_header(buffer, &forged[i], size - NBL_HEADER_SIZE);
         assert_int_equal(nbl_open_xnor(buffer, size, &weights), NBL_ERR_DAMAGED);

@@ -12,12 +12,24 @@
 #ifndef NARROWBLAS_CORE_H
 #define NARROWBLAS_CORE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The release that this header belongs to; nbl_version() gives that of the library.
+ *
+ * Later releases keep the size of every public structure and the place of every field. They may
+ * give a meaning to a field named `reserved`, so start each structure from zeros, as an initialiser
+ * does. They may also add values at the end of an enumeration. */
+#define NBL_VERSION_MAJOR 0
+#define NBL_VERSION_MINOR 2
+#define NBL_VERSION_PATCH 0
+#define NBL_VERSION_AT_LEAST(major, minor)                                                         \
+    (NBL_VERSION_MAJOR > (major) || (NBL_VERSION_MAJOR == (major) && NBL_VERSION_MINOR >= (minor)))
 
 #define NBL_API __attribute__((visibility("default")))
 
@@ -49,7 +61,9 @@ typedef enum nbl_status {
     NBL_ERR_OVERFLOW,  /* weights whose sums might not fit the result type */
     NBL_ERR_MEMORY,    /* a helper could not allocate; no multiply returns this */
     NBL_ERR_ISA,       /* NBL_ISA, or the name given, is not an instruction set */
-    NBL_ERR_THREADS    /* NBL_NUM_THREADS, or the count given, is not a thread count */
+    NBL_ERR_THREADS,   /* NBL_NUM_THREADS, or the count given, is not a thread count */
+    NBL_ERR_COLUMNS,   /* a range of columns that is not cut at multiples of NBL_COLUMN_STEP */
+    NBL_ERR_FIELD,     /* a field that is reserved, or belongs to another family, is not zero */
 } nbl_status;
 
 /* One line of English for any status. */
@@ -90,7 +104,29 @@ typedef struct nbl_weights {
     const void *data;
     uint64_t detail[2];
     uint16_t variant;
+    bool is_part;
+    uint32_t first_column;
 } nbl_weights;
+
+/* Checks a stored buffer of any family. After this no multiply can read outside it. */
+NBL_API nbl_status nbl_open(const void *buffer, size_t size, nbl_weights *weights);
+
+typedef struct nbl_description {
+    nbl_family family;
+    unsigned bits; /* in one weight, not counting its share of any scales */
+    size_t k, n;
+    size_t group; /* rows of k that share a stored scale; k if there is one or none */
+    uint64_t reserved[4];
+} nbl_description;
+
+NBL_API nbl_status nbl_describe(const nbl_weights *weights, nbl_description *description);
+
+#define NBL_COLUMN_STEP 64
+
+/* Views `count` columns from `first` on as weights of their own, k x count, without copying them.
+ * The range starts at a multiple of NBL_COLUMN_STEP, and ends at one or at the last column. */
+NBL_API nbl_status nbl_view_columns(const nbl_weights *weights, size_t first, size_t count,
+                                    nbl_weights *view);
 
 /* Caps the instruction sets that kernels may use, for the whole process, overriding NBL_ISA.
  * NULL removes the cap. The names, in either case, are portable, avx2, avxvnni, avx512,

@@ -66,6 +66,12 @@ NBL_INLINE size_t nbl_even_piece(size_t total, size_t limit, size_t step)
     return nbl_round_up(nbl_ceil_div(total, nbl_ceil_div(total, limit - limit % step)), step);
 }
 
+/* The rows in a group of k, as a caller gives it: 0, or k or more, means one group. Never 0. */
+NBL_INLINE size_t nbl_group_length(size_t group, size_t k)
+{
+    return group == 0 || group >= k ? nbl_max(k, 1) : group;
+}
+
 /* Takes the next `bytes` of a scratch area, keeping it aligned. */
 NBL_INLINE void *nbl_carve(char **scratch, size_t bytes)
 {

@@ -30,6 +30,9 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_ISA] = ("NBL_ISA is not one of portable, avx2, avxvnni, avx512, avx512vnni, "
                          "avx512vbmi, amx, neon, dotprod and i8mm"),
         [NBL_ERR_THREADS] = "NBL_NUM_THREADS is not a whole number from 0 to 4096",
+        [NBL_ERR_COLUMNS] = ("a range of columns must start at a multiple of 64, and end at one or "
+                             "at the last column"),
+        [NBL_ERR_FIELD] = "a field that is reserved, or belongs to another family, is not zero",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

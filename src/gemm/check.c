@@ -112,3 +112,22 @@ nbl_status nbl_check_output(nbl_order order, size_t m, size_t n, nbl_type sums, 
                            .epilogue = epilogue ? *epilogue : (nbl_epilogue){.type = sums}};
     return NBL_OK;
 }
+
+nbl_status nbl_check_rows(nbl_rows rows, size_t count)
+{
+    for (size_t i = 0; rows.indices && i < count; i++)
+        if (rows.indices[i] < 0 || (size_t)rows.indices[i] >= rows.height)
+            return NBL_ERR_INDEX;
+    return NBL_OK;
+}
+
+nbl_status nbl_start_job(const nbl_call *call, nbl_type sums, nbl_job *job)
+{
+    const nbl_rows rows = call->c_rows;
+    *job = (nbl_job){.m = call->m, .n = call->n};
+    NBL_TRY(nbl_check_output(call->order, rows.indices ? rows.height : call->m, call->n, sums,
+                             call->alpha, call->beta, call->c, call->ldc, call->epilogue,
+                             &job->output));
+    job->output.rows = rows.indices;
+    return nbl_check_rows(rows, call->m);
+}

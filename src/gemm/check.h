@@ -3,7 +3,41 @@
 #ifndef NBL_CHECK_H
 #define NBL_CHECK_H
 
-#include "micro/epilogue/epilogue_kernels.h"
+#include "gemm/job.h"
+
+#include <narrowblas/batch.h>
+
+/* The arguments of a product, through whichever interface. Each family has a function that checks
+ * them and plans a job: nbl_status nbl_FAMILY_plan(const nbl_call *, nbl_FAMILY_problem *).
+ * The problem keeps no pointer to the call or its quantisation. */
+typedef struct nbl_call {
+    nbl_order order;
+    nbl_trans transa;
+    size_t m, n, k;
+    double alpha, beta; /* a double holds both an int32_t and a float */
+    const void *a;
+    nbl_type a_type;
+    size_t lda;
+    const nbl_weights *b;
+    void *c;
+    size_t ldc;
+    nbl_rows c_rows;
+    const nbl_epilogue *epilogue;
+
+    /* What only one family takes; nbl_product says which. */
+    const nbl_quantisation *quantisation;
+    const nbl_fixed_point *fixed;
+    nbl_lut_mode mode;
+    unsigned bits;
+    size_t plane_stride;
+    bool q8;
+} nbl_call;
+
+/* Checks the call's C and epilogue, for sums of this type, and starts a job with them. */
+nbl_status nbl_start_job(const nbl_call *call, nbl_type sums, nbl_job *job);
+
+/* `count` indices of rows, or none. */
+nbl_status nbl_check_rows(nbl_rows rows, size_t count);
 
 /* op(X), rows x columns, of any type. */
 nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_t columns,

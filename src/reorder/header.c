@@ -1,6 +1,10 @@
 #include "reorder/header.h"
 
-enum { FORMAT_VERSION = 1 };
+/* Each family has its own, so a new layout of one does not lock older readers out of the rest. */
+static const uint16_t format_versions[] = {
+    [NBL_FAMILY_INT8] = 1,     [NBL_FAMILY_XNOR] = 1,   [NBL_FAMILY_LUT] = 1,
+    [NBL_FAMILY_CODEBOOK] = 1, [NBL_FAMILY_SPARSE] = 1,
+};
 
 /* The high byte and the line ends show up a transfer in text mode. */
 static const uint8_t magic[8] = {0x89, 'N', 'B', 'L', '\r', '\n', 0x1a, '\n'};
@@ -12,6 +16,13 @@ typedef struct header {
 } header;
 
 _Static_assert(sizeof(header) == NBL_HEADER_SIZE, "the header has no padding");
+
+_Static_assert(offsetof(header, n) == NBL_HEADER_N, "nbl_stored_columns reads it there");
+
+bool nbl_is_family(nbl_family family)
+{
+    return (size_t)family < NBL_COUNT(format_versions) && format_versions[family];
+}
 
 /* 64-bit FNV-1a. */
 static uint64_t checksum(const header *h)
@@ -44,7 +55,7 @@ nbl_status nbl_check_buffer(const void *buffer, size_t size, size_t payload)
 
 void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload)
 {
-    header h = {.version = FORMAT_VERSION,
+    header h = {.version = format_versions[weights->family],
                 .family = (uint16_t)weights->family,
                 .type = (uint16_t)weights->type,
                 .variant = weights->variant,
@@ -57,23 +68,37 @@ void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload)
     memcpy(buffer, &h, sizeof h);
 }
 
-nbl_status nbl_read_header(const void *buffer, size_t size, nbl_family family, nbl_weights *weights,
-                           size_t *payload)
+static nbl_status read_whole_header(const void *buffer, size_t size, header *h)
 {
     if (!buffer)
         return NBL_ERR_NULL;
     if (memcmp(buffer, magic, nbl_min(size, sizeof magic)) != 0)
         return NBL_ERR_FOREIGN;
-    header h;
-    if (size < sizeof h)
+    if (size < sizeof *h)
         return NBL_ERR_SHORT;
-    memcpy(&h, buffer, sizeof h);
+    memcpy(h, buffer, sizeof *h);
     /* Before the checksum, which a later version is free to change. */
-    if (h.version > FORMAT_VERSION)
+    if (nbl_is_family(h->family) && h->version > format_versions[h->family])
         return NBL_ERR_VERSION;
-    if (h.checksum != checksum(&h) || h.version == 0 || h.k > NBL_MAX_DIMENSION ||
-        h.n > NBL_MAX_DIMENSION || h.payload > NBL_MAX_BYTES)
+    if (h->checksum != checksum(h) || h->version == 0 || h->k > NBL_MAX_DIMENSION ||
+        h->n > NBL_MAX_DIMENSION || h->payload > NBL_MAX_BYTES)
         return NBL_ERR_DAMAGED;
+    return NBL_OK;
+}
+
+nbl_status nbl_read_family(const void *buffer, size_t size, nbl_family *family)
+{
+    header h;
+    NBL_TRY(read_whole_header(buffer, size, &h));
+    *family = (nbl_family)h.family;
+    return nbl_is_family(*family) ? NBL_OK : NBL_ERR_VERSION;
+}
+
+nbl_status nbl_read_header(const void *buffer, size_t size, nbl_family family, nbl_weights *weights,
+                           size_t *payload)
+{
+    header h;
+    NBL_TRY(read_whole_header(buffer, size, &h));
     if (h.family != family)
         return NBL_ERR_FAMILY;
     if (h.payload > size - sizeof h)

@@ -12,7 +12,20 @@
 
 #include "base/base.h"
 
-enum { NBL_HEADER_SIZE = 64 };
+enum { NBL_HEADER_SIZE = 64, NBL_HEADER_N = 24 };
+
+_Static_assert(sizeof(nbl_weights) == 56, "programs built with an earlier release allocate these");
+
+bool nbl_is_family(nbl_family family);
+
+/* The columns of the buffer behind a view. The view itself has n of them, from first_column on. */
+NBL_INLINE size_t nbl_stored_columns(const nbl_weights *weights)
+{
+    uint64_t n = weights->n;
+    if (weights->is_part)
+        memcpy(&n, (const char *)weights->data - NBL_HEADER_SIZE + NBL_HEADER_N, sizeof n);
+    return n;
+}
 
 /* The size of a buffer with this payload, if it is within the limit. */
 nbl_status nbl_buffer_size(size_t payload, size_t *size);
@@ -22,6 +35,9 @@ nbl_status nbl_check_buffer(const void *buffer, size_t size, size_t payload);
 
 /* Describes `weights` (all but its data pointer) at the start of `buffer`. */
 void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload);
+
+/* The family of a buffer whose header is whole. */
+nbl_status nbl_read_family(const void *buffer, size_t size, nbl_family *family);
 
 /* Checks what all families share: that the header is whole and of this family, that k and n are
  * within the limits, and that the payload it claims is there. The family checks the rest. */

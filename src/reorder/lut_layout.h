@@ -29,6 +29,7 @@
 #ifndef NBL_REORDER_LUT_H
 #define NBL_REORDER_LUT_H
 
+#include "reorder/header.h"
 #include "reorder/int8_layout.h"
 
 enum { NBL_LUT_STRIP = 128, NBL_LUT_WORD = 64, NBL_LUT_THIN_N = 4, NBL_LUT_THIN_K = 2 };
@@ -40,7 +41,7 @@ NBL_INLINE bool nbl_lut_takes(nbl_type type)
 
 NBL_INLINE bool nbl_lut_is_thin(const nbl_weights *b)
 {
-    return b->type == NBL_S8 && (b->n <= NBL_LUT_THIN_N || b->k <= NBL_LUT_THIN_K);
+    return b->type == NBL_S8 && (nbl_stored_columns(b) <= NBL_LUT_THIN_N || b->k <= NBL_LUT_THIN_K);
 }
 
 NBL_INLINE size_t nbl_lut_strip_columns(nbl_type type)
@@ -62,25 +63,31 @@ NBL_INLINE size_t nbl_lut_stride(const nbl_weights *b, size_t column)
 
 NBL_INLINE size_t nbl_lut_offset(const nbl_weights *b, size_t row, size_t column)
 {
+    const size_t stride = nbl_lut_stride(b, column);
+    column += b->first_column;
     if (nbl_lut_is_thin(b))
         return column * b->k + row;
     if (b->type == NBL_S8) {
         const size_t across = column % NBL_INT8_STRIP, down = row % NBL_INT8_QUAD;
-        return (column - across) * nbl_round_up(b->k, NBL_INT8_QUAD) +
-               (row - down) * nbl_lut_stride(b, column) + NBL_INT8_QUAD * across + down;
+        return (column - across) * nbl_round_up(b->k, NBL_INT8_QUAD) + (row - down) * stride +
+               NBL_INT8_QUAD * across + down;
     }
     const size_t byte = column * nbl_type_size(b->type), within = byte % NBL_LUT_STRIP;
-    return (byte - within) * b->k + row * nbl_lut_stride(b, column) + within;
+    return (byte - within) * b->k + row * stride + within;
 }
 
-NBL_INLINE size_t nbl_lut_totals_offset(const nbl_weights *b)
+/* Where the total of the first column lies. */
+NBL_INLINE size_t nbl_lut_totals_offset(const nbl_weights *view)
 {
-    if (nbl_lut_is_thin(b))
-        return nbl_round_up(b->k * b->n, NBL_LINE);
-    if (b->type == NBL_S8)
-        return nbl_round_up(b->k, NBL_INT8_QUAD) * nbl_round_up(b->n, NBL_INT8_COLUMNS);
-    const size_t bytes = b->n * nbl_type_size(b->type), rest = bytes % NBL_LUT_STRIP;
-    return nbl_round_up((bytes - rest + (rest ? nbl_lut_stride(b, b->n - 1) : 0)) * b->k, NBL_LINE);
+    const nbl_weights whole = {.type = view->type, .k = view->k, .n = nbl_stored_columns(view)};
+    const size_t k = whole.k, n = whole.n, skipped = sizeof(int32_t) * view->first_column;
+    if (nbl_lut_is_thin(&whole))
+        return nbl_round_up(k * n, NBL_LINE) + skipped;
+    if (whole.type == NBL_S8)
+        return nbl_round_up(k, NBL_INT8_QUAD) * nbl_round_up(n, NBL_INT8_COLUMNS) + skipped;
+    const size_t bytes = n * nbl_type_size(whole.type), rest = bytes % NBL_LUT_STRIP;
+    const size_t row = bytes - rest + (rest ? nbl_lut_stride(&whole, n - 1) : 0);
+    return nbl_round_up(row * k, NBL_LINE) + skipped;
 }
 
 /* For weights of b's type, k and n. */

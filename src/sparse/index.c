@@ -28,23 +28,19 @@ nbl_status nbl_sparse_validate(const nbl_weights *b, size_t payload)
     return NBL_OK;
 }
 
-static size_t work_before(const nbl_sparse_index *b, size_t column)
-{
-    const size_t strip = nbl_min(column / NBL_SPARSE_SIDE, b->layout.strips);
-    return b->starts[strip] + NBL_SPARSE_STRIP_COST * strip;
-}
-
 size_t nbl_sparse_share(const nbl_sparse_index *b, size_t step, size_t index, size_t count)
 {
-    size_t low = 0, high = nbl_ceil_div(b->layout.n, step);
-    const size_t work = work_before(b, high * step) * index / count;
+    size_t low = 0, high = nbl_ceil_div(b->columns, step);
+    const size_t work = nbl_sparse_work_before(b, high * step) * index / count;
     while (low < high) {
         const size_t middle = (low + high) / 2;
         /* A step goes to the share that its midpoint falls in. */
-        if (work_before(b, middle * step) + work_before(b, (middle + 1) * step) < 2 * work)
+        if (nbl_sparse_work_before(b, middle * step) +
+                nbl_sparse_work_before(b, (middle + 1) * step) <
+            2 * work)
             low = middle + 1;
         else
             high = middle;
     }
-    return nbl_min(low * step, b->layout.n);
+    return nbl_min(low * step, b->columns);
 }

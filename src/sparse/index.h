@@ -16,6 +16,7 @@
 #define NBL_SPARSE_INDEX_H
 
 #include "micro/sparse/sparse_kernels.h"
+#include "reorder/header.h"
 
 typedef struct nbl_sparse_layout {
     nbl_type type;
@@ -47,17 +48,23 @@ NBL_INLINE nbl_sparse_layout nbl_sparse_layout_of(nbl_type type, size_t k, size_
 
 /* A payload's arrays, to read. */
 typedef struct nbl_sparse_index {
-    nbl_sparse_layout layout;
+    nbl_sparse_layout layout; /* of the whole buffer */
+    size_t columns;           /* in the view, whose first strip `starts` points at */
     const char *values;
     const nbl_sparse_word *starts, *positions;
 } nbl_sparse_index;
 
 NBL_INLINE nbl_sparse_index nbl_sparse_index_of(const nbl_weights *b)
 {
-    const nbl_sparse_layout layout = nbl_sparse_layout_of(b->type, b->k, b->n, b->detail[0]);
+    const nbl_sparse_layout layout =
+        nbl_sparse_layout_of(b->type, b->k, nbl_stored_columns(b), b->detail[0]);
     const char *const payload = b->data;
-    return (nbl_sparse_index){layout, payload, (const void *)(payload + layout.starts),
-                              (const void *)(payload + layout.positions)};
+    const nbl_sparse_word *const starts = (const void *)(payload + layout.starts);
+    return (nbl_sparse_index){.layout = layout,
+                              .columns = b->n,
+                              .values = payload,
+                              .starts = starts + b->first_column / NBL_SPARSE_SIDE,
+                              .positions = (const void *)(payload + layout.positions)};
 }
 
 /* Whether weights with a sound header and `payload` bytes behind it are safe to multiply. */
@@ -75,6 +82,13 @@ NBL_INLINE size_t nbl_sparse_find(const nbl_sparse_word *positions, size_t begin
 
 /* Ending a strip takes about as long as this many blocks. */
 enum { NBL_SPARSE_STRIP_COST = 2 };
+
+/* The work of the columns before this one, counted in blocks. */
+NBL_INLINE size_t nbl_sparse_work_before(const nbl_sparse_index *b, size_t column)
+{
+    const size_t strip = nbl_ceil_div(nbl_min(column, b->columns), NBL_SPARSE_SIDE);
+    return b->starts[strip] - b->starts[0] + NBL_SPARSE_STRIP_COST * strip;
+}
 
 /* The column at which share `index` of `count` starts, when B is cut into equal work at multiples
  * of `step` columns, itself a multiple of 4. */

@@ -32,7 +32,7 @@ static size_t scratch_for(const nbl_sparse_problem *p, size_t rows)
     return nbl_round_up(ends_bytes(p) + rows * packed_row_bytes(p) + OVERREAD, NBL_LINE);
 }
 
-void nbl_sparse_plan(nbl_sparse_problem *p)
+void nbl_sparse_slice(nbl_sparse_problem *p)
 {
     const nbl_sparse_layout *const b = &p->b.layout;
     const size_t stacked_rows = p->m <= NBL_SPARSE_FEW_ROWS ? p->m : 1;
@@ -95,10 +95,7 @@ static void multiply(const nbl_sparse_problem *p, nbl_sparse_tile *tile, size_t 
 }
 
 /* Tiles are as even as can be, because a short one takes nearly as long as a tall one. */
-static size_t tile_rows(size_t left, size_t most)
-{
-    return left <= most ? left : nbl_ceil_div(left, nbl_ceil_div(left, most));
-}
+static size_t tile_rows(size_t left, size_t most) { return nbl_even_piece(left, most, 1); }
 
 /* Packs `part` of A a band at a time; when gathering, only its columns at `positions`. */
 static void pack_tile(const nbl_sparse_problem *p, nbl_rect part, const nbl_sparse_word *positions,
@@ -125,15 +122,15 @@ static void set_rows(const nbl_sparse_problem *p, nbl_sparse_tile *tile, size_t 
 }
 
 static void sum_slices(const nbl_sparse_problem *p, nbl_rect part, char *sums, size_t stride,
-                       char *scratch, size_t scratch_size, bool again)
+                       char *scratch, bool frugal, bool reused)
 {
     const nbl_sparse_index *const b = &p->b;
     const size_t strips = nbl_ceil_div(part.columns, SIDE);
     const nbl_sparse_word *const starts = b->starts + part.column / SIDE;
     char *const packed = scratch + ends_bytes(p);
     const size_t mr =
-        scratch_size == p->best_scratch ? p->routine.mr : STACK_BYTES / packed_row_bytes(p);
-    const bool still_packed = again && p->slices == 1 && p->m <= mr;
+        frugal ? nbl_min(p->routine.mr, STACK_BYTES / packed_row_bytes(p)) : p->routine.mr;
+    const bool still_packed = reused && p->slices == 1 && p->m <= mr;
     nbl_sparse_tile tile = {.a = {packed},
                             .end = starts,
                             .positions = b->positions,
@@ -210,10 +207,10 @@ static void sum_gathered(const nbl_sparse_problem *p, nbl_rect part, char *sums,
 }
 
 void nbl_sparse_sum(const nbl_sparse_problem *problem, nbl_rect part, char *sums, size_t stride,
-                    char *scratch, size_t scratch_size, bool again)
+                    char *scratch, bool frugal, bool reused)
 {
     if (problem->gathers)
         sum_gathered(problem, part, sums, stride, scratch);
     else
-        sum_slices(problem, part, sums, stride, scratch, scratch_size, again);
+        sum_slices(problem, part, sums, stride, scratch, frugal, reused);
 }

@@ -15,20 +15,20 @@ typedef struct nbl_sparse_problem {
     nbl_sparse_index b;
     nbl_sparse_finish finish;
     nbl_sparse_routine routine;
-    /* Set by nbl_sparse_plan. */
+    /* Set by nbl_sparse_slice. */
     size_t depth, slices; /* k is cut into slices, which bounds packed A */
     bool gathers;         /* B is so sparse that A is packed for each block instead */
     /* Bytes for the tallest tiles, and for shorter ones that leave 7 KiB of the stack's scratch. */
     size_t best_scratch, frugal_scratch;
 } nbl_sparse_problem;
 
-/* The plan fixes the order in which floats are added, so it depends on neither the CPU nor the way
- * that C is cut up. */
-void nbl_sparse_plan(nbl_sparse_problem *problem);
+/* The slicing fixes the order in which floats are added, so it depends on neither the CPU nor the
+ * way that C is cut up. */
+void nbl_sparse_slice(nbl_sparse_problem *problem);
 
-/* Writes `part` of C, and no more, to `sums`. It starts at a multiple of 16 columns. `again` says
- * that the scratch is as a call for this problem left it. */
+/* Writes `part` of C, and no more, to `sums`. It starts at a multiple of 16 columns. `frugal` says
+ * which size the scratch has, and `reused` that it is as a call for the same rows left it. */
 void nbl_sparse_sum(const nbl_sparse_problem *problem, nbl_rect part, char *sums, size_t stride,
-                    char *scratch, size_t scratch_size, bool again);
+                    char *scratch, bool frugal, bool reused);
 
 #endif

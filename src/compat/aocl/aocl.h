@@ -3,18 +3,29 @@
 #ifndef NBL_AOCL_H
 #define NBL_AOCL_H
 
-#include "base/base.h"
+#include "gemm/codebook/codebook_gemm.h"
+#include "gemm/int8/int8_gemm.h"
 
 #include <narrowblas-aocl.h>
 #include <narrowblas/epilogue.h>
 
 typedef struct nbl_aocl_call nbl_aocl_call;
 
-/* What a GEMM symbol stands for. `run` gets a call whose flags, sizes and pointers are checked. */
+typedef union nbl_aocl_problem {
+    nbl_job job;
+    nbl_int8_problem int8;
+    nbl_codebook_problem s4;
+} nbl_aocl_problem;
+
+/* Plans a call whose flags, sizes and pointers are checked. */
+typedef const char *nbl_aocl_planner(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
+                                     nbl_aocl_problem *problem);
+
+/* What a GEMM symbol stands for. */
 typedef struct nbl_aocl_form {
     const char *name;
     nbl_type a_type, c_type;
-    const char *(*run)(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads);
+    nbl_aocl_planner *plan;
 } nbl_aocl_form;
 
 struct nbl_aocl_call {
@@ -42,11 +53,7 @@ typedef struct nbl_aocl_batch {
 void nbl_aocl_gemm(const nbl_aocl_call *call);
 void nbl_aocl_batch_gemm(const nbl_aocl_batch *batch);
 
-const char *nbl_aocl_int8(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads);
-const char *nbl_aocl_sym_quant(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
-                               size_t threads);
-const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
-                            size_t threads);
+nbl_aocl_planner nbl_aocl_int8, nbl_aocl_sym_quant, nbl_aocl_bf16s4;
 
 /* `bytes` if these can be reordered into that many; otherwise 0, after saying why not. */
 siz_t nbl_aocl_size(const char *function, char mat_type, dim_t k, dim_t n, size_t bytes);
@@ -82,6 +89,24 @@ NBL_INLINE nbl_order nbl_aocl_order(char flag)
 NBL_INLINE nbl_trans nbl_aocl_trans(char flag)
 {
     return nbl_aocl_is(flag, 'n') ? NBL_NO_TRANS : nbl_aocl_is(flag, 't') ? NBL_TRANS : 0;
+}
+
+/* The same call in the library's own terms, but for its weights. */
+NBL_INLINE nbl_call nbl_aocl_translate(const nbl_aocl_call *call, const nbl_epilogue *epilogue)
+{
+    return (nbl_call){.order = nbl_aocl_order(call->order),
+                      .transa = nbl_aocl_trans(call->transa),
+                      .m = (size_t)call->m,
+                      .n = (size_t)call->n,
+                      .k = (size_t)call->k,
+                      .alpha = call->alpha,
+                      .beta = call->beta,
+                      .a = call->a,
+                      .a_type = call->form.a_type,
+                      .lda = (size_t)call->lda,
+                      .c = call->c,
+                      .ldc = (size_t)call->ldc,
+                      .epilogue = epilogue};
 }
 
 NBL_INLINE const char *nbl_aocl_reason(nbl_status status)

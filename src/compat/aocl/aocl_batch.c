@@ -1,17 +1,25 @@
-/* AOCL's batches: groups in order, and a group's problems in parallel where that is safe. */
+/* AOCL's batches. Their problems take effect in order, so one that touches what an earlier one
+ * writes must wait for it. All others go to the scheduler together. */
 #include "compat/aocl/aocl_gemm.h"
-#include "gemm/threads.h"
+#include "gemm/queue.h"
 
-#include <stdlib.h>
+/* Lines of `line` bytes, `stride` apart, that lie from `start` up to `end`. */
+typedef struct region {
+    uintptr_t start, end;
+    size_t line, stride;
+} region;
 
-/* Problems [first, first + count) of a batch, which differ only in their matrices. */
-typedef struct group {
-    const nbl_aocl_batch *batch;
-    size_t index, first, count;
-    nbl_epilogue epilogue;
-    size_t threads_each;
-    const char *_Atomic reason;
-} group;
+enum { MOST_INPUTS = 2 * NBL_AOCL_MAX_OPS + 2 };
+
+/* A problem in the queue, with all that it refers to. */
+typedef struct entry {
+    nbl_aocl_problem problem;
+    nbl_op ops[NBL_AOCL_MAX_OPS];
+    size_t input_count;
+    region output, inputs[MOST_INPUTS];
+} entry;
+
+_Static_assert(sizeof(entry) <= NBL_QUEUE_BYTES, "a queue holds at least one entry");
 
 static void *pointer_at(const void *array, size_t i)
 {
@@ -26,134 +34,132 @@ static double factor_at(const nbl_aocl_batch *b, const void *array, size_t i)
                                           : (double)((const float *)array)[i];
 }
 
-static nbl_aocl_call problem_of(const group *in, size_t i)
+/* Problem `index` of the batch, which is in group g. */
+static nbl_aocl_call call_of(const nbl_aocl_batch *b, size_t g, size_t index)
 {
-    const nbl_aocl_batch *const b = in->batch;
-    const size_t g = in->index, at = in->first + i;
-    return (nbl_aocl_call){b->form,
-                           b->order[g],
-                           b->transa[g],
-                           b->transb[g],
-                           b->format_a[g],
-                           b->format_b[g],
-                           b->m[g],
-                           b->n[g],
-                           b->k[g],
-                           b->lda[g],
-                           b->ldb[g],
-                           b->ldc[g],
-                           factor_at(b, b->alpha, g),
-                           factor_at(b, b->beta, g),
-                           pointer_at(b->a, at),
-                           pointer_at(b->b, at),
-                           pointer_at(b->c, at),
-                           b->post_ops[g]};
+    return (nbl_aocl_call){.form = b->form,
+                           .order = b->order[g],
+                           .transa = b->transa[g],
+                           .transb = b->transb[g],
+                           .format_a = b->format_a[g],
+                           .format_b = b->format_b[g],
+                           .m = b->m[g],
+                           .n = b->n[g],
+                           .k = b->k[g],
+                           .lda = b->lda[g],
+                           .ldb = b->ldb[g],
+                           .ldc = b->ldc[g],
+                           .alpha = factor_at(b, b->alpha, g),
+                           .beta = factor_at(b, b->beta, g),
+                           .a = pointer_at(b->a, index),
+                           .b = pointer_at(b->b, index),
+                           .c = pointer_at(b->c, index),
+                           .post_ops = b->post_ops[g]};
 }
-
-static void run_share(void *argument, size_t first, size_t last)
-{
-    group *const g = argument;
-    for (size_t i = first; i < last; i++) {
-        const nbl_aocl_call call = problem_of(g, i);
-        const char *const reason = call.form.run(&call, &g->epilogue, g->threads_each);
-        if (reason)
-            g->reason = reason;
-    }
-}
-
-/* How a matrix lies in memory, in bytes. */
-typedef struct extent {
-    size_t line, stride, whole;
-} extent;
 
 /* Absurd sizes may wrap here, but are refused before anything is written. */
-static extent extent_of(const nbl_aocl_call *call, char trans, dim_t rows, dim_t columns, dim_t ld,
-                        nbl_type type)
+static region region_of(const void *data, nbl_type type, size_t lines, size_t length, size_t ld)
+{
+    const size_t size = nbl_type_size(type), line = length * size, stride = ld * size;
+    return (region){(uintptr_t)data, (uintptr_t)data + (lines - 1) * stride + line, line, stride};
+}
+
+static region matrix_region(const nbl_aocl_call *call, const void *data, nbl_type type, char trans,
+                            dim_t rows, dim_t columns, dim_t ld)
 {
     const bool down = nbl_aocl_by_columns(call, trans);
-    const size_t size = nbl_type_size(type), line = (size_t)(down ? rows : columns) * size,
-                 stride = (size_t)ld * size;
-    return (extent){line, stride, (size_t)((down ? columns : rows) - 1) * stride + line};
+    return region_of(data, type, (size_t)(down ? columns : rows), (size_t)(down ? rows : columns),
+                     (size_t)ld);
 }
 
-static int by_address(const void *x, const void *y)
+/* Regions whose spans cross can still lie side by side, as columns of one wider matrix do. */
+static bool overlap(const region *x, const region *y)
 {
-    const uintptr_t a = *(const uintptr_t *)x, b = *(const uintptr_t *)y;
-    return (a > b) - (a < b);
-}
-
-/* Whether `size` bytes at `start` reach into the span of one of the sorted outputs. */
-static bool meets_output(const uintptr_t *outputs, size_t count, extent c, const void *start,
-                         size_t size)
-{
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (outputs[middle] + c.whole <= (uintptr_t)start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < count && outputs[low] < (uintptr_t)start + size;
-}
-
-/* Problems that accumulate in one C, or feed one another, must run in order. Outputs are known to
- * be apart if they follow one another, or lie side by side within a stride. */
-static bool independent(const group *g)
-{
-    const nbl_aocl_call call = problem_of(g, 0);
-    const extent a = extent_of(&call, call.transa, call.m, call.k, call.lda, call.form.a_type);
-    const extent b = extent_of(&call, call.transb, call.k, call.n, call.ldb, NBL_S8);
-    const extent c = extent_of(&call, 'n', call.m, call.n, call.ldc, call.form.c_type);
-    uintptr_t *const outputs = calloc(g->count, sizeof *outputs);
-    if (!outputs)
+    if (x->end <= y->start || y->end <= x->start)
         return false;
-    for (size_t i = 0; i < g->count; i++)
-        outputs[i] = (uintptr_t)problem_of(g, i).c;
-    qsort(outputs, g->count, sizeof *outputs, by_address);
-
-    bool apart = true;
-    for (size_t i = 1, leftmost = 0; i < g->count; i++)
-        if (outputs[i] - outputs[i - 1] >= c.whole)
-            leftmost = i;
-        else
-            apart &= outputs[i] - outputs[i - 1] >= c.line &&
-                     outputs[i] - outputs[leftmost] + c.line <= c.stride;
-    for (size_t i = 0; i < g->count; i++)
-        apart &= !meets_output(outputs, g->count, c, problem_of(g, i).a, a.whole) &&
-                 !(!nbl_aocl_is(call.format_b, 'r') &&
-                   meets_output(outputs, g->count, c, problem_of(g, i).b, b.whole));
-    for (size_t i = 0; i < g->epilogue.count; i++)
-        apart &= !meets_output(outputs, g->count, c, g->epilogue.ops[i].x.data, 1);
-    free(outputs);
-    return apart;
+    if (x->stride != y->stride || x->stride == 0)
+        return true;
+    const region *const first = x->start < y->start ? x : y, *const second = first == x ? y : x;
+    const size_t offset = (second->start - first->start) % x->stride;
+    return offset < first->line || offset + second->line > x->stride;
 }
 
-static bool run_group(group *g)
+static void add_operand(entry *e, const nbl_operand *x, size_t rows, size_t columns)
 {
-    const char *const name = g->batch->form.name;
-    for (size_t i = 0; i < g->count; i++) {
-        const nbl_aocl_call call = problem_of(g, i);
+    const size_t span = (rows - 1) * x->row_stride + (columns - 1) * x->column_stride + 1;
+    if (x->data)
+        e->inputs[e->input_count++] = region_of(x->data, x->type, 1, span, 0);
+}
+
+static void find_regions(const nbl_aocl_call *call, const nbl_epilogue *epilogue, entry *e)
+{
+    e->output = matrix_region(call, call->c, call->form.c_type, 'n', call->m, call->n, call->ldc);
+    e->inputs[0] =
+        matrix_region(call, call->a, call->form.a_type, call->transa, call->m, call->k, call->lda);
+    e->input_count = 1;
+    if (!nbl_aocl_is(call->format_b, 'r'))
+        e->inputs[e->input_count++] =
+            matrix_region(call, call->b, NBL_S8, call->transb, call->k, call->n, call->ldb);
+    for (size_t i = 0; i < epilogue->count; i++) {
+        add_operand(e, &epilogue->ops[i].x, (size_t)call->m, (size_t)call->n);
+        add_operand(e, &epilogue->ops[i].scale, (size_t)call->m, (size_t)call->n);
+    }
+}
+
+static bool reads_output_of(const entry *reader, const entry *writer)
+{
+    for (size_t i = 0; i < reader->input_count; i++)
+        if (overlap(&reader->inputs[i], &writer->output))
+            return true;
+    return false;
+}
+
+static bool must_wait(const nbl_queue *queue, const entry *e)
+{
+    for (size_t i = 0; i < queue->count; i++) {
+        const entry *const earlier = nbl_queued(queue, i);
+        if (overlap(&e->output, &earlier->output) || reads_output_of(e, earlier) ||
+            reads_output_of(earlier, e))
+            return true;
+    }
+    return false;
+}
+
+/* The reason for refusing it, or NULL. */
+static const char *enqueue(nbl_queue *queue, const nbl_aocl_call *call)
+{
+    entry *e;
+    nbl_epilogue epilogue;
+    for (;; nbl_queue_run(queue)) {
+        e = nbl_queue_next(queue);
+        const char *const reason = nbl_aocl_epilogue(call, e->ops, &epilogue);
+        if (reason)
+            return reason;
+        find_regions(call, &epilogue, e);
+        if (!must_wait(queue, e))
+            break;
+    }
+    const char *const reason = call->form.plan(call, &epilogue, &e->problem);
+    if (!reason)
+        nbl_queue_add(queue);
+    return reason;
+}
+
+/* A bad parameter in any problem of a group keeps all of that group from running. */
+static bool enqueue_group(nbl_queue *queue, const nbl_aocl_batch *b, size_t g, size_t first)
+{
+    const size_t end = first + (size_t)b->group_size[g];
+    for (size_t i = first; i < end; i++) {
+        const nbl_aocl_call call = call_of(b, g, i);
         if (nbl_aocl_refuse_call(&call, true))
             return false;
     }
-    const nbl_aocl_call call = problem_of(g, 0);
-    nbl_op ops[NBL_AOCL_MAX_OPS];
-    if (nbl_aocl_refuse(name, nbl_aocl_epilogue(&call, ops, &g->epilogue)))
-        return false;
-
-    /* Threads take whole problems when there are enough to go round, or each is too small to cut.
-     */
-    const double products_per_ns = 100,
-                 each = (double)call.m * (double)call.n * (double)call.k / products_per_ns;
-    const size_t threads = nbl_aocl_threads();
-    size_t shares = nbl_threads_for(each * (double)g->count, nbl_min(threads, g->count));
-    const bool evenly = g->count % threads == 0 || g->count > 4 * threads;
-    if (shares > 1 && ((!evenly && nbl_threads_for(each, threads) >= shares) || !independent(g)))
-        shares = 1;
-    g->threads_each = shares > 1 ? 1 : threads;
-    nbl_parallel_ranges(run_share, g, g->count, 1, shares);
-    return !nbl_aocl_refuse(name, g->reason);
+    for (size_t i = first; i < end; i++) {
+        const nbl_aocl_call call = call_of(b, g, i);
+        if (nbl_aocl_refuse(b->form.name, enqueue(queue, &call)))
+            return false;
+    }
+    return true;
 }
 
 static bool refuse_count(const nbl_aocl_batch *b, dim_t count)
@@ -172,13 +178,14 @@ void nbl_aocl_batch_gemm(const nbl_aocl_batch *b)
     for (size_t i = 0; b->group_count && i < NBL_COUNT(arrays); i++)
         if (nbl_aocl_refuse(b->form.name, arrays[i] ? NULL : "an array of arguments is null"))
             return;
-    for (size_t index = 0, first = 0; index < (size_t)b->group_count; index++) {
-        if (refuse_count(b, b->group_size[index]))
-            return;
-        group g = {
-            .batch = b, .index = index, .first = first, .count = (size_t)b->group_size[index]};
-        if (g.count && !run_group(&g))
-            return;
-        first += g.count;
-    }
+
+    size_t problems = 0;
+    for (dim_t g = 0; g < b->group_count && b->group_size[g] >= 0; g++)
+        problems += (size_t)b->group_size[g];
+    nbl_queue queue;
+    nbl_queue_open(&queue, sizeof(entry), problems, nbl_aocl_threads());
+    for (size_t g = 0, first = 0; g < (size_t)b->group_count; first += (size_t)b->group_size[g++])
+        if (refuse_count(b, b->group_size[g]) || !enqueue_group(&queue, b, g, first))
+            break;
+    nbl_queue_close(&queue);
 }

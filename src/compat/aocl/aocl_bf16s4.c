@@ -43,7 +43,8 @@ NBL_AOCL_REORDER(bf16s4f32of32)
                             nbl_threads_for(2 * (double)size, nbl_aocl_threads()));
 }
 
-const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads)
+const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
+                            nbl_aocl_problem *problem)
 {
     const aocl_pre_op *const pre = call->post_ops ? call->post_ops->pre_ops : NULL;
     if (!pre || pre->seq_length != 1)
@@ -71,10 +72,6 @@ const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilo
                                 scales->scale_factor_type == AOCL_GEMM_BF16 ? NBL_BF16 : NBL_F32,
                             .scale_stride = scales->scale_factor_len > 1 ? n : 1,
                             .zero_stride = zeros && zeros->zero_point_len > 1 ? n : 1};
-    return nbl_aocl_reason(
-        nbl_s4_gemm(&(nbl_codebook_call){nbl_aocl_order(call->order), nbl_aocl_trans(call->transa),
-                                         (size_t)call->m, n, (size_t)call->k, (float)call->alpha,
-                                         (float)call->beta, call->a, NBL_BF16, (size_t)call->lda,
-                                         call->c, (size_t)call->ldc, epilogue},
-                    &b, threads));
+    const nbl_call native = nbl_aocl_translate(call, epilogue);
+    return nbl_aocl_reason(nbl_s4_plan(&native, &b, &problem->s4));
 }

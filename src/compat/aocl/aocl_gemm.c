@@ -1,6 +1,8 @@
 /* The checks that all of AOCL's GEMMs share, in its order. */
 #include "compat/aocl/aocl_gemm.h"
 
+#include "gemm/scheduler.h"
+
 #include <stdio.h>
 
 /* Parameters by their position in a single GEMM. */
@@ -65,7 +67,9 @@ void nbl_aocl_gemm(const nbl_aocl_call *call)
     const char *const name = call->form.name;
     nbl_op ops[NBL_AOCL_MAX_OPS];
     nbl_epilogue epilogue;
+    nbl_aocl_problem problem;
     if (!nbl_aocl_refuse_call(call, false) &&
-        !nbl_aocl_refuse(name, nbl_aocl_epilogue(call, ops, &epilogue)))
-        nbl_aocl_refuse(name, call->form.run(call, &epilogue, nbl_aocl_threads()));
+        !nbl_aocl_refuse(name, nbl_aocl_epilogue(call, ops, &epilogue)) &&
+        !nbl_aocl_refuse(name, call->form.plan(call, &epilogue, &problem)))
+        nbl_run_job(&problem.job, nbl_aocl_threads());
 }

@@ -99,35 +99,32 @@ void aocl_unreorder_s8s8s32os32_reference(char order, char mat_type, const int8_
                         matrix.transposed ? matrix.stride : 1);
 }
 
-static const char *multiply(const nbl_aocl_call *call, size_t group,
-                            const nbl_quantisation *quantisation, const nbl_epilogue *epilogue,
-                            size_t threads)
+static const char *plan(const nbl_aocl_call *call, size_t group,
+                        const nbl_quantisation *quantisation, const nbl_epilogue *epilogue,
+                        nbl_aocl_problem *problem)
 {
     const nbl_order order = nbl_aocl_order(call->order);
     const nbl_int8_layout layout = layout_of(call->k, call->n, group);
     nbl_weights b = nbl_int8_view(&layout, call->b, false);
     size_t size;
-    nbl_status status = nbl_aocl_is(call->format_b, 'r')
-                            ? nbl_int8_payload_size(&layout, &size)
-                            : nbl_wrap_s8(order, nbl_aocl_trans(call->transb), layout.k, layout.n,
-                                          call->b, (size_t)call->ldb, &b);
-    if (status == NBL_OK)
-        status = nbl_int8_gemm(&(nbl_int8_call){order, nbl_aocl_trans(call->transa),
-                                                (size_t)call->m, layout.n, layout.k,
-                                                (int32_t)call->alpha, (int32_t)call->beta,
-                                                call->form.a_type, call->a, (size_t)call->lda, &b,
-                                                call->c, (size_t)call->ldc, quantisation, epilogue},
-                               threads);
-    return nbl_aocl_reason(status);
+    const nbl_status status = nbl_aocl_is(call->format_b, 'r')
+                                  ? nbl_int8_payload_size(&layout, &size)
+                                  : nbl_wrap_s8(order, nbl_aocl_trans(call->transb), layout.k,
+                                                layout.n, call->b, (size_t)call->ldb, &b);
+    nbl_call native = nbl_aocl_translate(call, epilogue);
+    native.b = &b;
+    native.quantisation = quantisation;
+    return nbl_aocl_reason(status == NBL_OK ? nbl_int8_plan(&native, &problem->int8) : status);
 }
 
-const char *nbl_aocl_int8(const nbl_aocl_call *call, const nbl_epilogue *epilogue, size_t threads)
+const char *nbl_aocl_int8(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
+                          nbl_aocl_problem *problem)
 {
-    return multiply(call, call->form.a_type == NBL_S8 ? whole_k : NO_SUMS, NULL, epilogue, threads);
+    return plan(call, call->form.a_type == NBL_S8 ? whole_k : NO_SUMS, NULL, epilogue, problem);
 }
 
 const char *nbl_aocl_sym_quant(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
-                               size_t threads)
+                               nbl_aocl_problem *problem)
 {
     const aocl_group_post_op *const g = call->post_ops ? call->post_ops->post_op_grp : NULL;
     if (!g || g->seq_length != 1)
@@ -146,5 +143,5 @@ const char *nbl_aocl_sym_quant(const nbl_aocl_call *call, const nbl_epilogue *ep
         .a_scale = nbl_strided(g->a_scl->scale_factor, type,
                                nbl_ceil_div((size_t)call->k, (size_t)group), 1),
         .b_scale = nbl_strided(g->b_scl->scale_factor, type, (size_t)call->n, 1)};
-    return multiply(call, (size_t)group, &quantisation, epilogue, threads);
+    return plan(call, (size_t)group, &quantisation, epilogue, problem);
 }

@@ -97,7 +97,7 @@ static void sum_groups(const nbl_codebook_slice *b, const nbl_codebook_rows *row
 
 static nbl_s4_slice s4_slice_at(const nbl_codebook_problem *problem, size_t p, size_t column)
 {
-    nbl_s4_slice b = *problem->s4;
+    nbl_s4_slice b = problem->s4;
     const size_t g = p / b.group;
     b.next = nbl_s4_strip_size(problem->layout.k);
     b.pairs += column / STRIP * b.next + p / 2 * STRIP;
@@ -115,7 +115,7 @@ static nbl_s4_slice s4_slice_at(const nbl_codebook_problem *problem, size_t p, s
 static void take_slice(const nbl_codebook_problem *problem, size_t p, size_t column, nbl_rect at,
                        const nbl_codebook_rows *rows, void *spare)
 {
-    if (problem->s4) {
+    if (problem->s4.pairs) {
         const nbl_s4_slice b = s4_slice_at(problem, p, column);
         if (problem->path == NBL_PANELS)
             problem->kernel->decode_s4(&b, spare);

@@ -1,7 +1,7 @@
 /* Codebook GEMM: the checks, and the plan handed to the driver. */
 #include "gemm/codebook/codebook_gemm.h"
 
-#include "gemm/check.h"
+#include "gemm/scheduler.h"
 
 enum {
     STRIP = NBL_CODEBOOK_STRIP,
@@ -31,90 +31,90 @@ static size_t choose_depth(const nbl_codebook_problem *problem, size_t m)
 }
 
 /* A block's rows are prepared once for all its columns, and B is decoded once for all its rows. */
-static void plan_blocks(const nbl_codebook_problem *problem, nbl_product *product)
+static void plan_blocks(nbl_codebook_problem *problem)
 {
-    const size_t m = product->m, mr = product->mr, nr = product->nr;
+    nbl_job *const job = &problem->job;
+    const size_t m = job->m, mr = job->mr, nr = job->nr;
     const size_t mc = m <= FEW_ROWS ? nbl_round_up(m, 8) : nbl_round_up(FEW_ROWS, mr);
     const size_t rows = nbl_min(m, mc), scratch = nbl_codebook_scratch(problem, rows);
     const size_t fitting = (NBL_STACK_SCRATCH - scratch) / (rows * sizeof(float));
-    product->best = product->frugal = (nbl_blocking){mc, fitting - fitting % nr, scratch};
+    job->best = job->frugal = (nbl_blocking){mc, fitting - fitting % nr, scratch};
     if (m <= FEW_ROWS) {
-        product->mr = mc;
+        job->mr = mc;
         return;
     }
     /* Prepared A takes up to half of L2. */
     const size_t tall = nbl_min(nbl_cache_size(2) / 2 / NBL_CODEBOOK_PANEL_STRIDE, 512);
     const size_t tallest = nbl_max(tall - tall % mr, mc);
-    product->best =
+    job->best =
         (nbl_blocking){tallest, MANY_COLUMNS, nbl_codebook_scratch(problem, nbl_min(m, tallest))};
 }
 
-static void drive(nbl_codebook_problem *problem, size_t m, const nbl_output *output, size_t threads)
+static void plan_job(nbl_codebook_problem *problem)
 {
+    nbl_job *const job = &problem->job;
     const bool q8 = problem->path == NBL_Q8;
     const double rate = q8 ? problem->q8_kernel->products_per_ns : problem->kernel->products_per_ns;
-    const size_t n = problem->layout.n;
-    if (m == 0 || n == 0)
+    if (job->m == 0 || job->n == 0)
         return;
     problem->elementwise = nbl_pick_epilogue();
-    problem->depth = choose_depth(problem, m);
-    nbl_product product = {.m = m,
-                           .n = n,
-                           .mr = q8 ? problem->q8_kernel->mr : problem->kernel->mr,
-                           .nr = problem->path == NBL_PANELS ? problem->kernel->nr : STRIP,
-                           .nanoseconds = (double)(m + (q8 ? 0 : DECODING_ROWS)) * (double)n *
-                                          (double)problem->layout.k / rate,
-                           .sum_block = nbl_codebook_sum_block,
-                           .problem = problem};
-    plan_blocks(problem, &product);
-    nbl_drive(&product, output, threads);
+    problem->depth = choose_depth(problem, job->m);
+    job->mr = q8 ? problem->q8_kernel->mr : problem->kernel->mr;
+    job->nr = problem->path == NBL_PANELS ? problem->kernel->nr : STRIP;
+    job->nanoseconds = (double)(job->m + (q8 ? 0 : DECODING_ROWS)) * (double)job->n *
+                       (double)problem->layout.k / rate;
+    job->sum_block = nbl_codebook_sum_block;
+    plan_blocks(problem);
 }
 
-static nbl_status check_call(const nbl_codebook_call *call, nbl_codebook_problem *problem,
-                             nbl_output *output)
+static nbl_status check_call(const nbl_call *call, nbl_codebook_problem *problem)
 {
     if (!nbl_is_float(call->a_type))
         return NBL_ERR_TYPE;
     problem->a_type = call->a_type;
     NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, call->a_type,
                              call->lda, &problem->a));
-    return nbl_check_output(call->order, call->m, call->n, NBL_F32, (double)call->alpha,
-                            (double)call->beta, call->c, call->ldc, call->epilogue, output);
+    return nbl_start_job(call, NBL_F32, &problem->job);
 }
 
-static nbl_status gemm(const nbl_codebook_call *call, const nbl_weights *b, bool q8)
+nbl_status nbl_codebook_plan(const nbl_call *call, nbl_codebook_problem *problem)
 {
-    nbl_codebook_problem problem;
-    nbl_output output;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(check_call(call, &problem, &output));
-    NBL_TRY(nbl_check_weights(b, NBL_FAMILY_CODEBOOK, call->k, call->n));
-    const nbl_codebook_layout layout = nbl_codebook_layout_of(b);
-    if (q8) {
+    NBL_TRY(check_call(call, problem));
+    NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_CODEBOOK, call->k, call->n));
+    const nbl_codebook_layout layout = nbl_codebook_layout_of(call->b);
+    if (call->q8) {
         if (layout.bits > NBL_Q8_MAX_BITS)
             return NBL_ERR_WIDTH;
         if (layout.group < layout.k && layout.group % BLOCK)
             return NBL_ERR_GROUP;
-        problem.q8_kernel = nbl_pick_kernel(nbl_codebook_q8_kernels, call->m);
-        problem.path = NBL_Q8;
+        problem->q8_kernel = nbl_pick_kernel(nbl_codebook_q8_kernels, call->m);
+        problem->path = NBL_Q8;
     } else {
-        problem.kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m);
-        problem.path = call->m <= NBL_CODEBOOK_FUSED_ROWS ? NBL_FUSED : NBL_PANELS;
+        problem->kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m);
+        problem->path = call->m <= NBL_CODEBOOK_FUSED_ROWS ? NBL_FUSED : NBL_PANELS;
     }
-    nbl_codebook_describe(b, &problem);
-    drive(&problem, call->m, &output, nbl_get_num_threads());
+    nbl_codebook_describe(call->b, problem);
+    plan_job(problem);
     return NBL_OK;
 }
 
-nbl_status nbl_s4_gemm(const nbl_codebook_call *call, const nbl_s4_slice *b, size_t threads)
+nbl_status nbl_s4_plan(const nbl_call *call, const nbl_s4_slice *b, nbl_codebook_problem *problem)
 {
-    nbl_codebook_problem problem = {.path = call->m == 1 ? NBL_FUSED : NBL_PANELS,
-                                    .kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m),
-                                    .layout = {.k = call->k, .n = call->n},
-                                    .s4 = b};
-    nbl_output output;
-    NBL_TRY(check_call(call, &problem, &output));
-    drive(&problem, call->m, &output, threads);
+    *problem = (nbl_codebook_problem){.path = call->m == 1 ? NBL_FUSED : NBL_PANELS,
+                                      .kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m),
+                                      .layout = {.k = call->k, .n = call->n},
+                                      .s4 = *b};
+    NBL_TRY(check_call(call, problem));
+    plan_job(problem);
+    return NBL_OK;
+}
+
+static nbl_status gemm(const nbl_call *call)
+{
+    nbl_codebook_problem problem;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_codebook_plan(call, &problem));
+    nbl_run_job(&problem.job, nbl_get_num_threads());
     return NBL_OK;
 }
 
@@ -123,9 +123,20 @@ nbl_status nbl_gemm_codebook(nbl_order order, nbl_trans transa, size_t m, size_t
                              const nbl_weights *b, float beta, void *c, size_t ldc,
                              const nbl_epilogue *epilogue)
 {
-    return gemm(
-        &(nbl_codebook_call){order, transa, m, n, k, alpha, beta, a, type, lda, c, ldc, epilogue},
-        b, false);
+    return gemm(&(nbl_call){.order = order,
+                            .transa = transa,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .alpha = (double)alpha,
+                            .beta = (double)beta,
+                            .a = a,
+                            .a_type = type,
+                            .lda = lda,
+                            .b = b,
+                            .c = c,
+                            .ldc = ldc,
+                            .epilogue = epilogue});
 }
 
 nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
@@ -133,9 +144,21 @@ nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, siz
                                 const nbl_weights *b, float beta, void *c, size_t ldc,
                                 const nbl_epilogue *epilogue)
 {
-    return gemm(
-        &(nbl_codebook_call){order, transa, m, n, k, alpha, beta, a, type, lda, c, ldc, epilogue},
-        b, true);
+    return gemm(&(nbl_call){.order = order,
+                            .transa = transa,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .alpha = (double)alpha,
+                            .beta = (double)beta,
+                            .a = a,
+                            .a_type = type,
+                            .lda = lda,
+                            .b = b,
+                            .c = c,
+                            .ldc = ldc,
+                            .epilogue = epilogue,
+                            .q8 = true});
 }
 
 const char *nbl_kernel_codebook(size_t m)

@@ -2,28 +2,13 @@
 #ifndef NBL_GEMM_CODEBOOK_H
 #define NBL_GEMM_CODEBOOK_H
 
-#include "gemm/driver.h"
+#include "gemm/check.h"
 #include "micro/codebook/codebook_kernels.h"
 
 #include <narrowblas/codebook.h>
 
-typedef struct nbl_codebook_call {
-    nbl_order order;
-    nbl_trans transa;
-    size_t m, n, k;
-    float alpha, beta;
-    const void *a;
-    nbl_type a_type;
-    size_t lda;
-    void *c;
-    size_t ldc;
-    const nbl_epilogue *epilogue;
-} nbl_codebook_call;
-
-/* A product by a bf16s4 buffer. `b` describes its first strip, but for the depth and columns. */
-nbl_status nbl_s4_gemm(const nbl_codebook_call *call, const nbl_s4_slice *b, size_t threads);
-
 typedef struct nbl_codebook_problem {
+    nbl_job job;
     nbl_codebook_table table;
     enum { NBL_FUSED, NBL_PANELS, NBL_Q8 } path;
     const nbl_codebook_kernel *kernel;
@@ -34,9 +19,14 @@ typedef struct nbl_codebook_problem {
     nbl_codebook_layout layout;
     nbl_codebook_offsets offsets;
     const char *payload;
-    const nbl_s4_slice *s4; /* instead of the payload */
-    size_t depth;           /* of a slice: whole blocks. It decides the order of the sums. */
+    nbl_s4_slice s4; /* instead of the payload, if it has pairs */
+    size_t depth;    /* of a slice: whole blocks. It decides the order of the sums. */
 } nbl_codebook_problem;
+
+nbl_status nbl_codebook_plan(const nbl_call *call, nbl_codebook_problem *problem);
+
+/* A product by a bf16s4 buffer. `b` describes its first strip, but for the depth and columns. */
+nbl_status nbl_s4_plan(const nbl_call *call, const nbl_s4_slice *b, nbl_codebook_problem *problem);
 
 /* Points the problem at these weights, and makes its table for the kernel already chosen. */
 void nbl_codebook_describe(const nbl_weights *b, nbl_codebook_problem *problem);

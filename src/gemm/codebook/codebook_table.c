@@ -41,8 +41,9 @@ void nbl_codebook_describe(const nbl_weights *b, nbl_codebook_problem *problem)
 {
     const nbl_codebook_layout layout = problem->layout = nbl_codebook_layout_of(b);
     problem->offsets = nbl_codebook_locate(&layout);
-    problem->payload = b->data;
-    problem->s4 = NULL;
+    problem->payload =
+        (const char *)b->data + b->first_column / NBL_CODEBOOK_STRIP * problem->offsets.stride;
+    problem->s4.pairs = NULL;
 
     float levels[NBL_CODEBOOK_MAX_LEVELS];
     memcpy(levels, b->data, sizeof *levels << layout.bits);

@@ -12,13 +12,12 @@ nbl_status nbl_check_codebook(size_t k, size_t n, const nbl_codebook *codebook,
     if (!codebook)
         return NBL_ERR_NULL;
     const nbl_operand scale = codebook->scale;
-    const bool whole = codebook->group == 0 || codebook->group >= k;
     *layout = (nbl_codebook_layout){
         .k = k,
         .n = n,
         .bits = codebook->bits,
         .count = codebook->count,
-        .group = whole ? nbl_max(k, 1) : codebook->group,
+        .group = nbl_group_length(codebook->group, k),
         .scale_type = scale.data && nbl_is_float(scale.type) ? scale.type : NBL_F32,
         .zero_points = codebook->zero.data != NULL};
     NBL_TRY(nbl_codebook_payload_size(layout, payload));

@@ -126,7 +126,7 @@ static bool sum_columns(const nbl_int8_problem *pr, slice s, size_t column,
         if (s.p != s.top)
             return false;
         const int8_t *const stored =
-            pr->payload + nbl_int8_sums_offset(&pr->layout, s.g) + 4 * column;
+            pr->payload + nbl_int8_sums_offset(&pr->layout, s.g) + 4 * (pr->first_column + column);
         for (size_t j = 0; j < strip->width; j += 4)
             store_16(sums + j, (u8x16)((s32x4)load_16(stored + 4 * j) >> 7));
         return true;
@@ -204,11 +204,12 @@ static void find_b(const workspace *w, slice s, size_t j, size_t columns, nbl_in
         strip->next = (uintptr_t)w->strip;
         return;
     }
+    const size_t left = pr->first_column + at.column;
     const bool wraps = j + columns == at.columns;
     const size_t below = s.p + s.depth < pr->layout.k ? s.p + s.depth : 0;
-    strip->b = pr->payload + nbl_int8_offset(&pr->layout, s.p, at.column + j);
+    strip->b = pr->payload + nbl_int8_offset(&pr->layout, s.p, left + j);
     strip->next = (uintptr_t)(pr->payload + nbl_int8_offset(&pr->layout, wraps ? below : s.p,
-                                                            at.column + (wraps ? 0 : j + columns)));
+                                                            left + (wraps ? 0 : j + columns)));
 }
 
 /* Points the strip at where its sums go. */
@@ -219,7 +220,7 @@ static void find_c(const workspace *w, slice s, size_t j, size_t columns, nbl_in
         /* A group that is one slice reuses one strip's worth, which stays in L1. */
         strip->c = w->group_sums + (s.depth == s.bottom - s.top ? 0 : 4 * j * strip->rows);
         strip->c_stride = 4 * strip->width;
-    } else if (w->block->exact && columns < strip->width) {
+    } else if (w->block->in_c && columns < strip->width) {
         strip->c = w->edge;
         strip->c_stride = 4 * strip->width;
     } else {
@@ -242,7 +243,7 @@ static void multiply_slice(const workspace *w, slice s)
         strip.a_stride = pr->a.stride;
     }
     for (size_t j = 0, columns; j < at.columns; j += columns) {
-        columns = nbl_int8_strip_columns(pr->layout.n, at.column + j);
+        columns = nbl_int8_strip_columns(pr->job.n, at.column + j);
         strip.width = nbl_round_up(columns, COLUMNS);
         find_b(w, s, j, columns, &strip);
         find_c(w, s, j, columns, &strip);
@@ -314,7 +315,7 @@ void nbl_int8_sum_block(const void *problem, const nbl_block *block)
     for (size_t g = 0, top = 0; top < k; g++, top += group)
         sum_group(&w, (slice){.g = g, .top = top, .bottom = nbl_min(k, top + group)}, deepest);
 
-    const size_t ragged = block->exact ? at.columns % COLUMNS : 0;
+    const size_t ragged = block->in_c ? at.columns % COLUMNS : 0;
     for (size_t i = 0; ragged && i < at.rows; i++)
         memcpy(block->sums + i * block->stride + 4 * (at.columns - ragged),
                w.edge + 4 * COLUMNS * i, 4 * ragged);

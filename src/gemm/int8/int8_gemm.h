@@ -2,7 +2,7 @@
 #ifndef NBL_GEMM_INT8_H
 #define NBL_GEMM_INT8_H
 
-#include "gemm/driver.h"
+#include "gemm/check.h"
 #include "micro/int8/int8_kernels.h"
 
 #include <narrowblas/int8.h>
@@ -20,35 +20,27 @@ nbl_weights nbl_int8_view(const nbl_int8_layout *layout, const void *payload, bo
 void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,
                       int8_t *payload, size_t threads);
 
-typedef struct nbl_int8_call {
-    nbl_order order;
-    nbl_trans transa;
-    size_t m, n, k;
-    int32_t alpha, beta;
-    nbl_type a_type;
-    const void *a;
-    size_t lda;
-    const nbl_weights *b;
-    void *c;
-    size_t ldc;
-    const nbl_quantisation *quantisation;
-    const nbl_epilogue *epilogue;
-} nbl_int8_call;
-
-nbl_status nbl_int8_gemm(const nbl_int8_call *call, size_t threads);
+NBL_INLINE nbl_matrix nbl_int8_plain_matrix(const nbl_weights *b)
+{
+    return (nbl_matrix){b->data, b->detail[0], b->variant == NBL_INT8_BY_COLUMNS};
+}
 
 /* A checked call. */
 typedef struct nbl_int8_problem {
+    nbl_job job;
     const nbl_int8_kernel *kernel;
     const nbl_epilogue_kernel *elementwise; /* if there are zero points or scales */
     nbl_matrix a;
     nbl_type a_type;
     nbl_matrix plain_b; /* used when there is no payload */
     const int8_t *payload;
+    size_t first_column; /* of the payload, where the weights are a view of some of its columns */
     nbl_int8_layout layout;        /* its group is 0 unless the stored sums suit this call */
     nbl_quantisation quantisation; /* its group is from 1 to k */
     bool zero_points, scales;
 } nbl_int8_problem;
+
+nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem);
 
 /* The routine that multiplies this A where it lies, if there is one. */
 NBL_INLINE nbl_int8_routine *nbl_int8_in_place(const nbl_int8_problem *pr)

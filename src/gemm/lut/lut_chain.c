@@ -1,7 +1,7 @@
 /* Chains of tiny layers: everything that can be checked is checked once. */
 #include "gemm/check.h"
 #include "gemm/lut/lut_gemm.h"
-#include "gemm/threads.h"
+#include "gemm/scheduler.h"
 
 /* Fewer rows than this never repay a thread, and do not stop to ask. */
 enum { MANY_ROWS = 64 };
@@ -77,20 +77,20 @@ nbl_status nbl_chain_lut(const nbl_lut_layer *layers, size_t count, void *buffer
     return NBL_OK;
 }
 
+/* To the scheduler, a chain's output is a single column, which is written straight to C. */
 typedef struct batch {
+    nbl_job job;
     const nbl_lut_chain *chain;
     const char *a;
     size_t lda;
-    char *c;
-    size_t ldc;
 } batch;
 
-static void run_rows(void *argument, size_t top, size_t bottom)
+static void run_rows(const void *problem, const nbl_block *block)
 {
-    const batch *const b = argument;
+    const batch *const b = problem;
     const nbl_lut_kernel *const kernel = b->chain->kernel;
-    kernel->run_chain(b->chain, bottom - top, b->a + top * b->lda, b->lda, b->c + top * b->ldc,
-                      b->ldc);
+    kernel->run_chain(b->chain, block->at.rows, b->a + block->at.row * b->lda, b->lda, block->sums,
+                      block->stride);
 }
 
 /* The checks and threads that any call gets. */
@@ -108,9 +108,25 @@ NBL_NOINLINE nbl_status run_batch(const nbl_lut_chain *chain, size_t m, const vo
     size_t lines = 0;
     for (size_t i = 0; i < chain->count; i++)
         lines += m * chain->layers[i][NBL_LUT_LINES] * chain->layers[i][NBL_LUT_GROUPS];
-    nbl_parallel_ranges(
-        run_rows, &(batch){chain, a, lda, c, ldc}, m, MANY_ROWS,
-        nbl_threads_for((double)lines / kernel->lines_per_ns, nbl_get_num_threads()));
+    const nbl_blocking whole = {.mc = nbl_round_up(m, MANY_ROWS), .nc = 8};
+    batch b = {.job = {.m = m,
+                       .n = 1,
+                       .mr = MANY_ROWS,
+                       .nr = whole.nc,
+                       .nanoseconds = (double)lines / kernel->lines_per_ns,
+                       .best = whole,
+                       .frugal = whole,
+                       .sum_block = run_rows,
+                       .can_sum_in_c = true,
+                       .output = {.c = c,
+                                  .stride = ldc,
+                                  .sums = NBL_BITS,
+                                  .alpha = 1,
+                                  .epilogue.type = NBL_BITS}},
+               .chain = chain,
+               .a = a,
+               .lda = lda};
+    nbl_run_job(&b.job, nbl_get_num_threads());
     return NBL_OK;
 }
 

@@ -72,7 +72,7 @@ static void multiply_strip(const nbl_lut_problem *p, workspace *w, nbl_int8_stri
 {
     s->b = (const int8_t *)p->b->data + nbl_lut_offset(p->b, part.row, part.column);
     s->next = (uintptr_t)s->b + STRIP * nbl_round_up(p->b->k, NBL_INT8_QUAD);
-    if (p->b->n <= NBL_LUT_THIN_N) {
+    if (nbl_stored_columns(p->b) <= NBL_LUT_THIN_N) {
         multiply_columns(p, s, part);
         return;
     }

@@ -2,8 +2,7 @@
 #include "gemm/lut/lut_gemm.h"
 
 #include "base/bits.h"
-#include "gemm/check.h"
-#include "gemm/threads.h"
+#include "gemm/scheduler.h"
 #include "reorder/lut_activations.h"
 
 /* Floats are summed in runs of a fixed length, which the smallest scratch must hold. */
@@ -57,7 +56,8 @@ static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
     /* One row waits for a large B, which the general kernel streams best. */
     if (m == 1 && p->b->n * p->b->k > nbl_cache_size(2) && !nbl_lut_is_thin(p->b))
         return nbl_pick_kernel(nbl_int8_kernels, m);
-    const nbl_int8_kernel *const dense = nbl_lut_pick_dense(p->b->n > NBL_LUT_THIN_N ? m : 1);
+    const nbl_int8_kernel *const dense =
+        nbl_lut_pick_dense(nbl_stored_columns(p->b) > NBL_LUT_THIN_N ? m : 1);
     return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <=
                                         look_up_nanoseconds(p, m, BUILDING_ROWS, NBL_S16)
                ? dense
@@ -92,21 +92,22 @@ static void choose_method(nbl_lut_problem *p, size_t m)
         p->step = 1;
 }
 
-static void plan_blocks(const nbl_lut_problem *p, bool plain, size_t threads, nbl_product *product)
+static void plan_blocks(nbl_lut_problem *p)
 {
+    nbl_job *const job = &p->job;
+    const bool plain = nbl_is_plain(&job->output);
     enum {
         FEW_ROWS = NBL_LUT_FEW_ROWS,
         STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * 4,
         L2_BYTES_PER_ROW = 512
     };
-    const size_t m = product->m, all = nbl_round_up(product->n, NBL_LUT_STRIP);
+    const size_t m = job->m, all = nbl_round_up(job->n, NBL_LUT_STRIP);
     const size_t mc = p->dense || p->planes == 1 ? FEW_ROWS
                       : p->planes == 2           ? FEW_ROWS / 2
                                                  : FEW_ROWS / 4;
-    product->best = product->frugal =
-        plain ? (nbl_blocking){mc, all, NBL_STACK_SCRATCH}
-              : (nbl_blocking){mc, FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
-                               NBL_STACK_SCRATCH - STACK_SUMS};
+    job->best = job->frugal = plain ? (nbl_blocking){mc, all, NBL_STACK_SCRATCH}
+                                    : (nbl_blocking){mc, FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
+                                                     NBL_STACK_SCRATCH - STACK_SUMS};
     if (!p->lines)
         return;
 
@@ -115,10 +116,39 @@ static void plan_blocks(const nbl_lut_problem *p, bool plain, size_t threads, nb
     const size_t tallest = nbl_max(nbl_cache_size(2) / L2_BYTES_PER_ROW, 1024) / p->planes;
     const size_t rows = nbl_round_up(nbl_ceil_div(m, nbl_ceil_div(m, tallest)), 8);
     const size_t words = nbl_min(nbl_ceil_div(p->b->k, NBL_LUT_WORD), LONGEST_CHUNK);
-    product->best =
-        (nbl_blocking){rows, plain ? all : NBL_LUT_STRIP, nbl_lut_scratch(p, rows, words)};
-    if (product->n >= 4 * threads * p->width)
-        product->mr = rows;
+    job->best = (nbl_blocking){rows, plain ? all : NBL_LUT_STRIP, nbl_lut_scratch(p, rows, words)};
+    job->setup_rows = rows;
+}
+
+nbl_status nbl_lut_plan(const nbl_call *call, nbl_lut_problem *p)
+{
+    const nbl_weights *const b = call->b;
+    const size_t m = call->m;
+    nbl_job *const job = &p->job;
+    if (call->a_type != NBL_BITS)
+        return NBL_ERR_TYPE;
+    *p = (nbl_lut_problem){
+        .b = b, .planes = call->bits, .plane_stride = call->plane_stride, .mode = call->mode};
+    NBL_TRY(nbl_lut_check_mode(p->mode));
+    NBL_TRY(check_planes(call->order, call->transa, m, call->k, call->bits, call->a, call->lda,
+                         p->plane_stride, &p->a));
+    NBL_TRY(nbl_check_weights(b, NBL_FAMILY_LUT, call->k, call->n));
+    NBL_TRY(nbl_start_job(call, b->type == NBL_F32 ? NBL_F32 : NBL_S32, job));
+    if (b->detail[p->mode == NBL_LUT_MINUS_PLUS] * ((1U << p->planes) - 1) > INT32_MAX)
+        return NBL_ERR_OVERFLOW;
+    if (m == 0 || b->n == 0)
+        return NBL_OK;
+
+    p->kernel = nbl_pick_kernel(nbl_lut_kernels, m);
+    choose_method(p, m);
+    job->mr = p->dense && !p->a.transposed ? p->dense->mr : 8; /* bits are cut between bytes */
+    job->nr = p->width;
+    job->nanoseconds =
+        p->dense ? dense_nanoseconds(p->dense, b, m) : look_up_nanoseconds(p, m, 2, p->type);
+    job->can_sum_in_c = true;
+    job->sum_block = p->dense ? nbl_lut_multiply_block : nbl_lut_sum_block;
+    plan_blocks(p);
+    return NBL_OK;
 }
 
 nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
@@ -126,35 +156,26 @@ nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, s
                         size_t plane_stride, const nbl_weights *b, void *c, size_t ldc,
                         const nbl_epilogue *epilogue)
 {
-    nbl_lut_problem problem = {.b = b, .planes = bits, .plane_stride = plane_stride, .mode = mode};
-    nbl_output output;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_lut_check_mode(mode));
-    NBL_TRY(check_planes(order, transa, m, k, bits, a, lda, plane_stride, &problem.a));
-    NBL_TRY(nbl_check_weights(b, NBL_FAMILY_LUT, k, n));
-    NBL_TRY(nbl_check_output(order, m, n, b->type == NBL_F32 ? NBL_F32 : NBL_S32, 1, 0, c, ldc,
-                             epilogue, &output));
-    if (b->detail[mode == NBL_LUT_MINUS_PLUS] * ((1U << bits) - 1) > INT32_MAX)
-        return NBL_ERR_OVERFLOW;
-    if (m == 0 || n == 0)
-        return NBL_OK;
-
-    problem.kernel = nbl_pick_kernel(nbl_lut_kernels, m);
-    choose_method(&problem, m);
-    const size_t threads = nbl_get_num_threads();
-    nbl_product product = {.m = m,
+    const nbl_call call = {.order = order,
+                           .transa = transa,
+                           .m = m,
                            .n = n,
-                           /* Transposed bits are cut between bytes. */
-                           .mr = problem.dense && !problem.a.transposed ? problem.dense->mr : 8,
-                           .nr = problem.width,
-                           .nanoseconds = problem.dense
-                                              ? dense_nanoseconds(problem.dense, b, m)
-                                              : look_up_nanoseconds(&problem, m, 2, problem.type),
-                           .clips = true,
-                           .sum_block = problem.dense ? nbl_lut_multiply_block : nbl_lut_sum_block,
-                           .problem = &problem};
-    plan_blocks(&problem, nbl_is_plain(&output), threads, &product);
-    nbl_drive(&product, &output, threads);
+                           .k = k,
+                           .alpha = 1,
+                           .a = a,
+                           .a_type = NBL_BITS,
+                           .lda = lda,
+                           .b = b,
+                           .c = c,
+                           .ldc = ldc,
+                           .epilogue = epilogue,
+                           .mode = mode,
+                           .bits = bits,
+                           .plane_stride = plane_stride};
+    nbl_lut_problem problem;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_lut_plan(&call, &problem));
+    nbl_run_job(&problem.job, nbl_get_num_threads());
     return NBL_OK;
 }
 

@@ -2,10 +2,11 @@
 #ifndef NBL_GEMM_LUT_H
 #define NBL_GEMM_LUT_H
 
-#include "gemm/driver.h"
+#include "gemm/check.h"
 #include "micro/lut/lut_kernels.h"
 
 typedef struct nbl_lut_problem {
+    nbl_job job;
     const nbl_lut_kernel *kernel;
     const nbl_weights *b;
     nbl_matrix a;
@@ -20,6 +21,8 @@ typedef struct nbl_lut_problem {
     size_t step;                  /* words that go into the partial sums at once */
     size_t run;                   /* words between drains */
 } nbl_lut_problem;
+
+nbl_status nbl_lut_plan(const nbl_call *call, nbl_lut_problem *problem);
 
 NBL_INLINE nbl_status nbl_lut_check_mode(nbl_lut_mode mode)
 {

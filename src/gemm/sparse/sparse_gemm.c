@@ -1,21 +1,19 @@
 /* Sparse GEMM: the checks, and the plan handed to the driver. */
-#include "gemm/check.h"
-#include "gemm/driver.h"
-#include "sparse/traverse.h"
+#include "gemm/sparse/sparse_gemm.h"
 
-#include <narrowblas/sparse.h>
+#include "gemm/scheduler.h"
 
 enum { NR = NBL_SPARSE_GROUP_COLUMNS };
 
-static void sum_block(const void *problem, const nbl_block *block)
+static void sum_block(const void *planned, const nbl_block *block)
 {
-    nbl_sparse_sum(problem, block->at, block->sums, block->stride, block->scratch,
-                   block->scratch_size, !block->first);
+    nbl_sparse_sum(&((const nbl_sparse_job *)planned)->problem, block->at, block->sums,
+                   block->stride, block->scratch, block->frugal, !block->first);
 }
 
-static size_t column_share(const void *problem, size_t index, size_t count)
+static size_t column_share(const void *planned, size_t index, size_t count)
 {
-    return nbl_sparse_share(&((const nbl_sparse_problem *)problem)->b, NR, index, count);
+    return nbl_sparse_share(&((const nbl_sparse_job *)planned)->problem.b, NR, index, count);
 }
 
 /* Every tile of rows reads a panel of B, and packs A again for it. A panel takes half of L2 if that
@@ -31,37 +29,23 @@ static size_t panel_width(const nbl_sparse_problem *p)
     return nbl_min(nbl_round_up(blocks / in_strip * NBL_SPARSE_SIDE + 1, NR), NBL_SPARSE_WIDEST);
 }
 
-static void plan_blocks(const nbl_sparse_problem *p, const nbl_output *output, nbl_product *product)
+static void plan_blocks(const nbl_sparse_problem *p, nbl_job *job)
 {
     enum { MANY_ROWS = 96, BUFFERED_COLUMNS = 1024 };
     const size_t mr = p->routine.mr;
     const size_t nc = p->m <= mr ? NBL_SPARSE_WIDEST : panel_width(p);
-    if (nbl_is_plain(output)) {
-        product->best = (nbl_blocking){MANY_ROWS, nc, p->best_scratch};
-        product->frugal = (nbl_blocking){MANY_ROWS, nc, p->frugal_scratch};
+    if (nbl_is_plain(&job->output)) {
+        job->best = (nbl_blocking){MANY_ROWS, nc, p->best_scratch};
+        job->frugal = (nbl_blocking){MANY_ROWS, nc, p->frugal_scratch};
         return;
     }
     const size_t mc = nbl_round_up(NBL_SPARSE_MOST_ROWS, mr), wide = nbl_min(nc, BUFFERED_COLUMNS);
     const size_t fitting = (NBL_STACK_SCRATCH - p->frugal_scratch) / (4 * nbl_min(p->m, mc));
-    product->best = product->frugal =
+    job->best = job->frugal =
         (nbl_blocking){mc, nbl_min(wide, fitting - fitting % NR), p->frugal_scratch};
     /* The ends of slices are found once for all the rows of a block. */
     if (p->m > NBL_SPARSE_FEW_ROWS)
-        product->best = (nbl_blocking){p->slices > 1 ? MANY_ROWS / 2 : mc, wide, p->best_scratch};
-}
-
-static nbl_status check_operands(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                                 const void *a, nbl_type type, size_t lda, const nbl_weights *b,
-                                 nbl_sparse_problem *problem)
-{
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_check_matrix(order, transa, m, k, a, type, lda, &problem->a));
-    NBL_TRY(nbl_check_weights(b, NBL_FAMILY_SPARSE, k, n));
-    if (b->type != type)
-        return NBL_ERR_TYPE;
-    problem->m = m;
-    problem->b = nbl_sparse_index_of(b);
-    return NBL_OK;
+        job->best = (nbl_blocking){p->slices > 1 ? MANY_ROWS / 2 : mc, wide, p->best_scratch};
 }
 
 /* Kernels can saturate to s16 themselves, when no partial sums have to wait in C. */
@@ -75,33 +59,6 @@ static void fuse_narrowing(nbl_sparse_problem *p, nbl_output *output)
         output->sums == NBL_S32 && nbl_is_plain(&narrowed) && p->slices == 1 && !p->gathers;
     if (p->finish.narrow)
         *output = narrowed;
-}
-
-static void run(nbl_sparse_problem *problem, nbl_output *output)
-{
-    const nbl_sparse_layout *const b = &problem->b.layout;
-    if (problem->m == 0 || b->n == 0)
-        return;
-    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, problem->m);
-    problem->routine = b->type == NBL_F32   ? kernel->f32
-                       : b->type == NBL_S16 ? kernel->s16
-                                            : kernel->s8;
-    nbl_sparse_plan(problem);
-    fuse_narrowing(problem, output);
-    /* Reading a block takes as long as multiplying a row or two by it. */
-    const double work =
-        (double)(problem->m + 1) * (double)(b->blocks + NBL_SPARSE_STRIP_COST * b->strips);
-    nbl_product product = {.m = problem->m,
-                           .n = b->n,
-                           .mr = 1,
-                           .nr = NR,
-                           .nanoseconds = work / kernel->blocks_per_ns,
-                           .clips = true,
-                           .sum_block = sum_block,
-                           .problem = problem,
-                           .column_share = column_share};
-    plan_blocks(problem, output, &product);
-    nbl_drive(&product, output, nbl_get_num_threads());
 }
 
 /* Takes a leading bias and relu from the epilogue for the kernel, which gives the same bits. */
@@ -127,37 +84,72 @@ static nbl_sparse_finish fuse(nbl_output *output)
     return finish;
 }
 
+nbl_status nbl_sparse_plan(const nbl_call *call, nbl_sparse_job *planned)
+{
+    nbl_sparse_problem *const p = &planned->problem;
+    nbl_job *const job = &planned->job;
+    const nbl_type type = call->a_type;
+    const nbl_fixed_point fixed = call->fixed ? *call->fixed : (nbl_fixed_point){0};
+    NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, type, call->lda,
+                             &p->a));
+    NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_SPARSE, call->k, call->n));
+    if (call->b->type != type)
+        return NBL_ERR_TYPE;
+    NBL_TRY(nbl_start_job(call, type == NBL_F32 ? NBL_F32 : NBL_S32, job));
+    if (fixed.shift > 31)
+        return NBL_ERR_SHIFT;
+    if (job->m == 0 || job->n == 0)
+        return NBL_OK;
+
+    const nbl_sparse_kernel *const kernel = nbl_pick_kernel(nbl_sparse_kernels, job->m);
+    p->m = job->m;
+    p->b = nbl_sparse_index_of(call->b);
+    p->routine = type == NBL_F32 ? kernel->f32 : type == NBL_S16 ? kernel->s16 : kernel->s8;
+    p->finish = type == NBL_F32 ? fuse(&job->output)
+                                : (nbl_sparse_finish){.bias = (const char *)fixed.bias,
+                                                      .shift = fixed.shift,
+                                                      .relu = fixed.relu};
+    nbl_sparse_slice(p);
+    fuse_narrowing(p, &job->output);
+    job->mr = 1;
+    job->nr = NR;
+    /* Reading a block takes as long as multiplying a row or two by it. */
+    job->nanoseconds = (double)(job->m + 1) * (double)nbl_sparse_work_before(&p->b, job->n) /
+                       kernel->blocks_per_ns;
+    job->can_sum_in_c = true;
+    job->sum_block = sum_block;
+    job->column_share = column_share;
+    plan_blocks(p, job);
+    return NBL_OK;
+}
+
+static nbl_status gemm(const nbl_call *call)
+{
+    nbl_sparse_job planned;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_sparse_plan(call, &planned));
+    nbl_run_job(&planned.job, nbl_get_num_threads());
+    return NBL_OK;
+}
+
 nbl_status nbl_gemm_sparse_f32(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
                                float alpha, const float *a, size_t lda, const nbl_weights *b,
                                float beta, void *c, size_t ldc, const nbl_epilogue *epilogue)
 {
-    nbl_sparse_problem problem;
-    nbl_output output;
-    NBL_TRY(check_operands(order, transa, m, n, k, a, NBL_F32, lda, b, &problem));
-    NBL_TRY(nbl_check_output(order, m, n, NBL_F32, (double)alpha, (double)beta, c, ldc, epilogue,
-                             &output));
-    problem.finish = fuse(&output);
-    run(&problem, &output);
-    return NBL_OK;
-}
-
-static nbl_status gemm_integers(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                                const void *a, nbl_type type, size_t lda, const nbl_weights *b,
-                                void *c, size_t ldc, const nbl_fixed_point *fixed,
-                                const nbl_epilogue *epilogue)
-{
-    nbl_sparse_problem problem;
-    nbl_output output;
-    NBL_TRY(check_operands(order, transa, m, n, k, a, type, lda, b, &problem));
-    NBL_TRY(nbl_check_output(order, m, n, NBL_S32, 1, 0, c, ldc, epilogue, &output));
-    problem.finish = (nbl_sparse_finish){0};
-    if (fixed)
-        problem.finish =
-            (nbl_sparse_finish){(const char *)fixed->bias, fixed->shift, fixed->relu, false};
-    if (problem.finish.shift > 31)
-        return NBL_ERR_SHIFT;
-    run(&problem, &output);
-    return NBL_OK;
+    return gemm(&(nbl_call){.order = order,
+                            .transa = transa,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .alpha = (double)alpha,
+                            .beta = (double)beta,
+                            .a = a,
+                            .a_type = NBL_F32,
+                            .lda = lda,
+                            .b = b,
+                            .c = c,
+                            .ldc = ldc,
+                            .epilogue = epilogue});
 }
 
 nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
@@ -165,7 +157,20 @@ nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size
                                size_t ldc, const nbl_fixed_point *fixed,
                                const nbl_epilogue *epilogue)
 {
-    return gemm_integers(order, transa, m, n, k, a, NBL_S16, lda, b, c, ldc, fixed, epilogue);
+    return gemm(&(nbl_call){.order = order,
+                            .transa = transa,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .alpha = 1,
+                            .a = a,
+                            .a_type = NBL_S16,
+                            .lda = lda,
+                            .b = b,
+                            .c = c,
+                            .ldc = ldc,
+                            .epilogue = epilogue,
+                            .fixed = fixed});
 }
 
 nbl_status nbl_gemm_sparse_s8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
@@ -173,7 +178,20 @@ nbl_status nbl_gemm_sparse_s8(nbl_order order, nbl_trans transa, size_t m, size_
                               size_t ldc, const nbl_fixed_point *fixed,
                               const nbl_epilogue *epilogue)
 {
-    return gemm_integers(order, transa, m, n, k, a, NBL_S8, lda, b, c, ldc, fixed, epilogue);
+    return gemm(&(nbl_call){.order = order,
+                            .transa = transa,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .alpha = 1,
+                            .a = a,
+                            .a_type = NBL_S8,
+                            .lda = lda,
+                            .b = b,
+                            .c = c,
+                            .ldc = ldc,
+                            .epilogue = epilogue,
+                            .fixed = fixed});
 }
 
 const char *nbl_kernel_sparse(size_t m)

@@ -1,14 +1,16 @@
 /* Binary convolution: a product whose rows are built as the driver asks for them. */
 #include "base/shuffle.h"
 #include "gemm/check.h"
-#include "gemm/threads.h"
+#include "gemm/queue.h"
 #include "gemm/xnor/xnor_image.h"
 
-enum { MASKS = 12 }; /* rows multiplied at once for a border of zero; the frugal plan has room */
+enum { MASKS = 12 }; /* rows multiplied at once for a border of zero; the frugal slicing has room */
+
+enum { MOST_OPERANDS = 2 * NBL_MAX_OPS + 1 };
 
 /* The scratch holds the kernel's share, then the cache of input, then the products of masks. */
 typedef struct budget {
-    nbl_xnor_plan plan;
+    nbl_xnor_slicing slicing;
     size_t slots;
     nbl_blocking blocking;
 } budget;
@@ -21,26 +23,28 @@ typedef struct convolution {
     nbl_output output; /* for the first image */
     size_t output_step;
     size_t together; /* images in one product */
-    size_t shares;   /* of the batch, each for one thread */
 } convolution;
 
 /* One product, of the images from `first_row` of A on. */
 typedef struct problem {
+    nbl_job job;
     const convolution *conv;
     size_t first_row;
+    nbl_op ops[]; /* the epilogue's, with their operands moved on to these images */
 } problem;
 
-static budget make_budget(const convolution *conv, nbl_xnor_plan plan, size_t nc, size_t cache)
+static budget make_budget(const convolution *conv, nbl_xnor_slicing slicing, size_t nc,
+                          size_t cache)
 {
     const nbl_geometry *const g = &conv->patches.geometry;
-    const size_t slots = nbl_patch_slots(g, cache), mc = nbl_round_up(plan.rows, 8);
+    const size_t slots = nbl_patch_slots(g, cache), mc = nbl_round_up(slicing.rows, 8);
     const size_t masks = conv->zero_border ? MASKS : 0;
-    plan.rows = nbl_max(plan.rows, masks);
-    return (budget){
-        plan,
-        slots,
-        {mc, nc,
-         nbl_xnor_scratch(plan) + nbl_patch_cache_size(g, slots) + masks * nc * sizeof(int32_t)}};
+    slicing.rows = nbl_max(slicing.rows, masks);
+    return (budget){slicing,
+                    slots,
+                    {mc, nc,
+                     nbl_xnor_scratch(slicing) + nbl_patch_cache_size(g, slots) +
+                         masks * nc * sizeof(int32_t)}};
 }
 
 /* sums += (masked - clear) / 2. The two have the same parity, and halving each cannot overflow. */
@@ -87,8 +91,8 @@ static size_t sort_windows(const nbl_patches *p, size_t first, size_t rows, nbl_
 /* The block was summed with clear bits for the border. Setting those bits alone, in a row of clear
  * ones, changes its product by minus twice what they added. Pixels that overhang the image in the
  * same way share that row, so a 3 x 3 filter needs nine at most. */
-static void take_out_border(const convolution *conv, nbl_xnor_plan plan, const nbl_block *block,
-                            char *products)
+static void take_out_border(const convolution *conv, nbl_xnor_slicing slicing,
+                            const nbl_block *block, char *products)
 {
     const nbl_geometry *const g = &conv->patches.geometry;
     nbl_window windows[MASKS] = {{{0, g->y.filter}, {0, g->x.filter}}};
@@ -103,7 +107,7 @@ static void take_out_border(const convolution *conv, nbl_xnor_plan plan, const n
                             nbl_min(sizeof indices, block->at.rows - top), windows, &masked.at.rows,
                             indices);
         if (masked.at.rows > 1)
-            nbl_xnor_sum(plan, nbl_fetch_masks, &(nbl_masks){g, windows}, conv->b, &masked);
+            nbl_xnor_sum(slicing, nbl_fetch_masks, &(nbl_masks){g, windows}, conv->b, &masked);
         for (size_t i = 0; i < rows; i++)
             if (indices[i])
                 correct_row(block->sums + (top + i) * block->stride,
@@ -115,18 +119,17 @@ static void sum_block(const void *argument, const nbl_block *given)
 {
     const problem *const p = argument;
     const convolution *const conv = p->conv;
-    const budget *const room =
-        given->scratch_size == conv->frugal.blocking.scratch ? &conv->frugal : &conv->best;
+    const budget *const room = given->frugal ? &conv->frugal : &conv->best;
     nbl_block block = *given;
     block.at.row += p->first_row;
     nbl_patches patches = conv->patches;
     patches.slots = room->slots;
-    patches.cache = block.scratch + nbl_xnor_scratch(room->plan);
+    patches.cache = block.scratch + nbl_xnor_scratch(room->slicing);
     if (block.first)
         nbl_clear_patch_cache(&patches);
-    nbl_xnor_sum(room->plan, nbl_fetch_patches, &patches, conv->b, &block);
+    nbl_xnor_sum(room->slicing, nbl_fetch_patches, &patches, conv->b, &block);
     if (conv->zero_border)
-        take_out_border(conv, room->plan, &block,
+        take_out_border(conv, room->slicing, &block,
                         patches.cache + nbl_patch_cache_size(&patches.geometry, room->slots));
 }
 
@@ -136,28 +139,23 @@ static size_t operand_step(const nbl_operand *x, size_t pixels, size_t n)
     return x->data && x->row_stride ? nbl_max(pixels * x->row_stride, n * x->column_stride) : 0;
 }
 
-/* An epilogue that can be changed, and the operands that it reads. */
-typedef struct epilogue_copy {
-    nbl_op ops[NBL_MAX_OPS];
-    nbl_operand *operands[2 * NBL_MAX_OPS + 1];
-    size_t count;
-} epilogue_copy;
-
-static void copy_epilogue(nbl_epilogue *epilogue, epilogue_copy *copy)
+/* Lists the operands that an epilogue reads, given a copy of its operations. Returns their count.
+ */
+static size_t list_operands(nbl_epilogue *epilogue, nbl_op *ops, nbl_operand **operands)
 {
-    copy->count = 0;
+    size_t count = 0;
     for (size_t i = 0; i < epilogue->count; i++) {
-        nbl_op *const op = &copy->ops[i];
-        *op = epilogue->ops[i];
-        if (op->kind != NBL_OP_ADD && op->kind != NBL_OP_MUL)
+        ops[i] = epilogue->ops[i];
+        if (ops[i].kind > NBL_OP_MUL && !nbl_is_integer_op(&ops[i]))
             continue;
-        copy->operands[copy->count++] = &op->x;
-        if (op->scale.data)
-            copy->operands[copy->count++] = &op->scale;
+        operands[count++] = &ops[i].x;
+        if (ops[i].scale.data)
+            operands[count++] = &ops[i].scale;
     }
     if (epilogue->type == NBL_BITS && epilogue->threshold.data)
-        copy->operands[copy->count++] = &epilogue->threshold;
-    epilogue->ops = copy->ops;
+        operands[count++] = &epilogue->threshold;
+    epilogue->ops = ops;
+    return count;
 }
 
 /* The batch is one product if C and every operand run on from one image's rows to the next's. */
@@ -166,12 +164,13 @@ static nbl_status check_batch(convolution *conv)
     const size_t batch = conv->patches.geometry.batch;
     const size_t pixels = conv->patches.height * conv->patches.width;
     nbl_epilogue epilogue = conv->output.epilogue;
-    epilogue_copy copy;
-    copy_epilogue(&epilogue, &copy);
+    nbl_op ops[NBL_MAX_OPS];
+    nbl_operand *operands[MOST_OPERANDS];
+    const size_t count = list_operands(&epilogue, ops, operands);
     bool joined = conv->output_step == pixels * conv->output.stride && !conv->output.transposed &&
                   batch * pixels <= NBL_MAX_DIMENSION;
-    for (size_t i = 0; i < copy.count; i++) {
-        const nbl_operand *const x = copy.operands[i];
+    for (size_t i = 0; i < count; i++) {
+        const nbl_operand *const x = operands[i];
         const size_t step = operand_step(x, pixels, conv->b->n);
         if (step * nbl_type_size(x->type) > NBL_MAX_BYTES / batch)
             return NBL_ERR_TOO_LARGE;
@@ -181,54 +180,51 @@ static nbl_status check_batch(convolution *conv)
     return NBL_OK;
 }
 
-static void convolve_share(void *argument, size_t first, size_t last)
+/* Plans the product of the images from `image` on. */
+static void plan_images(const convolution *conv, size_t image, problem *p)
 {
-    const convolution *const conv = argument;
-    const size_t n = conv->b->n;
-    const size_t pixels = conv->patches.height * conv->patches.width, m = conv->together * pixels;
-    for (size_t image = first; image < last; image += conv->together) {
-        nbl_output output = conv->output;
-        epilogue_copy copy;
-        copy_epilogue(&output.epilogue, &copy);
-        output.c += image * conv->output_step;
-        for (size_t i = 0; i < copy.count; i++) {
-            nbl_operand *const x = copy.operands[i];
-            x->data =
-                (const char *)x->data + image * operand_step(x, pixels, n) * nbl_type_size(x->type);
-        }
-        const nbl_product product = {.m = m,
-                                     .n = n,
-                                     .mr = conv->best.plan.kernel->mr,
-                                     .nr = nbl_xnor_column_step(n),
-                                     .nanoseconds =
-                                         nbl_xnor_nanoseconds(conv->best.plan, m, n, conv->b->k),
-                                     .best = conv->best.blocking,
-                                     .frugal = conv->frugal.blocking,
-                                     .clips = true,
-                                     .sum_block = sum_block,
-                                     .problem = &(problem){conv, image * pixels}};
-        nbl_drive(&product, &output, conv->shares > 1 ? 1 : nbl_get_num_threads());
+    const size_t pixels = conv->patches.height * conv->patches.width;
+    const size_t m = conv->together * pixels, n = conv->b->n;
+    p->conv = conv;
+    p->first_row = image * pixels;
+    p->job = (nbl_job){.m = m,
+                       .n = n,
+                       .mr = conv->best.slicing.kernel->mr,
+                       .nr = nbl_xnor_column_step(n),
+                       .nanoseconds = nbl_xnor_nanoseconds(conv->best.slicing, m, n, conv->b->k),
+                       .best = conv->best.blocking,
+                       .frugal = conv->frugal.blocking,
+                       .sum_block = sum_block,
+                       .can_sum_in_c = true,
+                       .output = conv->output};
+    p->job.output.c += image * conv->output_step;
+    nbl_operand *operands[MOST_OPERANDS];
+    const size_t count = list_operands(&p->job.output.epilogue, p->ops, operands);
+    for (size_t i = 0; i < count; i++) {
+        nbl_operand *const x = operands[i];
+        x->data =
+            (const char *)x->data + image * operand_step(x, pixels, n) * nbl_type_size(x->type);
     }
 }
 
 static void convolve(convolution *conv)
 {
-    enum { STACK_CACHE = 17 << 10, IMAGES_PER_THREAD = 4 };
-    const size_t batch = conv->patches.geometry.batch, n = conv->b->n, k = conv->b->k;
+    enum { STACK_CACHE = 17 << 10 };
+    const size_t batch = conv->patches.geometry.batch;
     const size_t pixels = conv->patches.height * conv->patches.width;
-    const nbl_xnor_plan plan = nbl_xnor_best_plan(conv->together * pixels, k);
-    conv->patches.kernel = plan.kernel;
-    conv->best = make_budget(conv, plan, 2 * NBL_XNOR_PANEL, nbl_cache_size(2) / 3);
-    conv->frugal = make_budget(conv, nbl_xnor_frugal_plan(plan), NBL_XNOR_PANEL, STACK_CACHE);
-    if (conv->best.blocking.scratch == conv->frugal.blocking.scratch)
-        conv->best.blocking.scratch += NBL_LINE; /* a block knows its budget by the size */
+    const nbl_xnor_slicing slicing = nbl_xnor_best_slicing(conv->together * pixels, conv->b->k);
+    conv->patches.kernel = slicing.kernel;
+    conv->best = make_budget(conv, slicing, 2 * NBL_XNOR_PANEL, nbl_cache_size(2) / 3);
+    conv->frugal = make_budget(conv, nbl_xnor_frugal_slicing(slicing), NBL_XNOR_PANEL, STACK_CACHE);
 
-    /* Separate images go to separate threads, if there are enough to go round evenly. */
-    const size_t threads = nbl_threads_for((double)batch * nbl_xnor_nanoseconds(plan, pixels, n, k),
-                                           nbl_get_num_threads());
-    const bool even = batch % threads == 0 || batch >= IMAGES_PER_THREAD * threads;
-    conv->shares = conv->together == 1 && even ? threads : 1;
-    nbl_parallel_ranges(convolve_share, conv, batch, 1, conv->shares);
+    nbl_queue queue;
+    nbl_queue_open(&queue, sizeof(problem) + conv->output.epilogue.count * sizeof(nbl_op),
+                   batch / conv->together, nbl_get_num_threads());
+    for (size_t image = 0; image < batch; image += conv->together) {
+        plan_images(conv, image, nbl_queue_next(&queue));
+        nbl_queue_add(&queue);
+    }
+    nbl_queue_close(&queue);
 }
 
 nbl_status nbl_conv_xnor(const nbl_geometry *geometry, nbl_bit_rule rule, int border, size_t n,

@@ -2,7 +2,7 @@
 #ifndef NBL_GEMM_XNOR_H
 #define NBL_GEMM_XNOR_H
 
-#include "gemm/driver.h"
+#include "gemm/check.h"
 #include "micro/xnor/xnor_kernels.h"
 
 #include <narrowblas/xnor.h>
@@ -12,20 +12,29 @@
 typedef void nbl_xnor_fetch(const void *source, nbl_rect part, char *to, size_t stride);
 
 /* The most that one call of the kernel takes. */
-typedef struct nbl_xnor_plan {
+typedef struct nbl_xnor_slicing {
     const nbl_xnor_kernel *kernel;
     size_t rows, depth;
-} nbl_xnor_plan;
+} nbl_xnor_slicing;
 
-/* The plan for m rows that suits the caches, and one that suits the stack. */
-nbl_xnor_plan nbl_xnor_best_plan(size_t m, size_t k);
-nbl_xnor_plan nbl_xnor_frugal_plan(nbl_xnor_plan best);
+/* The slicing for m rows that suits the caches, and one that suits the stack. */
+nbl_xnor_slicing nbl_xnor_best_slicing(size_t m, size_t k);
+nbl_xnor_slicing nbl_xnor_frugal_slicing(nbl_xnor_slicing best);
 
-size_t nbl_xnor_scratch(nbl_xnor_plan plan);
+size_t nbl_xnor_scratch(nbl_xnor_slicing slicing);
 
-/* Sums a block, no taller than the plan, at the start of its scratch. */
-void nbl_xnor_sum(nbl_xnor_plan plan, nbl_xnor_fetch *fetch, const void *source,
+/* Sums a block, no taller than the slicing, at the start of its scratch. */
+void nbl_xnor_sum(nbl_xnor_slicing slicing, nbl_xnor_fetch *fetch, const void *source,
                   const nbl_weights *b, const nbl_block *block);
+
+typedef struct nbl_xnor_problem {
+    nbl_job job;
+    nbl_matrix a;
+    const nbl_weights *b;
+    nbl_xnor_slicing best;
+} nbl_xnor_problem;
+
+nbl_status nbl_xnor_plan(const nbl_call *call, nbl_xnor_problem *problem);
 
 /* Threads take whole panels, unless there are too few to share. */
 NBL_INLINE size_t nbl_xnor_column_step(size_t n)
@@ -34,7 +43,7 @@ NBL_INLINE size_t nbl_xnor_column_step(size_t n)
 }
 
 /* Roughly what one thread takes. */
-double nbl_xnor_nanoseconds(nbl_xnor_plan plan, size_t m, size_t n, size_t k);
+double nbl_xnor_nanoseconds(nbl_xnor_slicing slicing, size_t m, size_t n, size_t k);
 
 NBL_INLINE nbl_status nbl_check_rule(nbl_bit_rule rule)
 {

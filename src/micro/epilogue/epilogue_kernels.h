@@ -14,6 +14,7 @@ typedef struct nbl_output {
     nbl_type sums;      /* NBL_S32, or a float type */
     double alpha, beta; /* whole numbers if the sums are, and a double holds either kind */
     nbl_epilogue epilogue;
+    const int32_t *rows; /* the row of C for each row of the product, or NULL; for the driver */
 } nbl_output;
 
 NBL_INLINE bool nbl_is_integer_op(const nbl_op *op)

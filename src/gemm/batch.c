@@ -1,0 +1,191 @@
+/* The native batch: every product is checked, and then all are planned into one queue. */
+#include "gemm/codebook/codebook_gemm.h"
+#include "gemm/gather.h"
+#include "gemm/int8/int8_gemm.h"
+#include "gemm/lut/lut_gemm.h"
+#include "gemm/queue.h"
+#include "gemm/sparse/sparse_gemm.h"
+#include "gemm/xnor/xnor_gemm.h"
+
+#include <stdlib.h>
+
+typedef union any_problem {
+    nbl_job job;
+    nbl_int8_problem int8;
+    nbl_xnor_problem xnor;
+    nbl_lut_problem lut;
+    nbl_codebook_problem codebook;
+    nbl_sparse_job sparse;
+} any_problem;
+
+_Static_assert(sizeof(any_problem) <= NBL_QUEUE_BYTES, "a queue holds at least one problem");
+
+static nbl_status plan(const nbl_call *call, any_problem *problem)
+{
+    switch (call->b->family) {
+    case NBL_FAMILY_INT8:
+        return nbl_int8_plan(call, &problem->int8);
+    case NBL_FAMILY_XNOR:
+        return nbl_xnor_plan(call, &problem->xnor);
+    case NBL_FAMILY_LUT:
+        return nbl_lut_plan(call, &problem->lut);
+    case NBL_FAMILY_CODEBOOK:
+        return nbl_codebook_plan(call, &problem->codebook);
+    case NBL_FAMILY_SPARSE:
+        return nbl_sparse_plan(call, &problem->sparse);
+    }
+    return NBL_ERR_FAMILY;
+}
+
+static nbl_call call_of(const nbl_product *p)
+{
+    return (nbl_call){.order = NBL_ROW_MAJOR,
+                      .transa = NBL_NO_TRANS,
+                      .m = p->m,
+                      .n = p->b->n,
+                      .k = p->b->k,
+                      .alpha = 1,
+                      .a = p->a,
+                      .a_type = p->a_type,
+                      .lda = p->lda,
+                      .b = p->b,
+                      .c = p->c,
+                      .ldc = p->ldc,
+                      .c_rows = p->c_rows,
+                      .epilogue = p->epilogue,
+                      .quantisation = p->quantisation,
+                      .fixed = p->fixed,
+                      .mode = p->mode,
+                      .bits = p->bits,
+                      .plane_stride = p->plane_stride,
+                      .q8 = p->q8};
+}
+
+/* A field that the family would ignore is surely a mistake. */
+static bool has_foreign_fields(const nbl_product *p)
+{
+    static const uint64_t zeros[NBL_COUNT(p->reserved)];
+    const nbl_family family = p->b->family;
+    return (p->quantisation && family != NBL_FAMILY_INT8) ||
+           (p->fixed && (family != NBL_FAMILY_SPARSE || p->b->type == NBL_F32)) ||
+           ((p->mode || p->bits || p->plane_stride) && family != NBL_FAMILY_LUT) ||
+           (p->q8 && family != NBL_FAMILY_CODEBOOK) ||
+           memcmp(p->reserved, zeros, sizeof zeros) != 0;
+}
+
+/* Also gives the bytes that gathering its rows takes. */
+NBL_NOINLINE nbl_status check(const nbl_product *p, size_t *gathered)
+{
+    any_problem problem;
+    if (!p->b)
+        return NBL_ERR_NULL;
+    const nbl_call call = call_of(p);
+    NBL_TRY(plan(&call, &problem));
+    if (has_foreign_fields(p))
+        return NBL_ERR_FIELD;
+    *gathered = 0;
+    if (p->a_rows.indices && p->m) {
+        NBL_TRY(nbl_check_gather(&call, p->a_rows));
+        *gathered = nbl_gather_size(&call, p->a_rows.indices);
+    }
+    return NBL_OK;
+}
+
+/* Gathered rows are multiplied once there are this many bytes of them, while they are in cache. */
+enum { GATHERED_BYTES = 4 << 20, ROW_MARKS = 1 << 15 };
+
+typedef struct batch {
+    nbl_queue queue;
+    char *gathered;
+    size_t gathered_size, gathered_used;
+    /* A bit for each row of C that the queue will write. Rows that share a bit only cost time. */
+    uint64_t marks[ROW_MARKS / 64];
+} batch;
+
+static void start_list(batch *b)
+{
+    nbl_queue_run(&b->queue);
+    b->gathered_used = 0;
+    memset(b->marks, 0, sizeof b->marks);
+}
+
+/* Marks the rows that a product writes, and returns whether any was marked before. Rows of one C
+ * take neighbouring bits, from a place that is a hash of its address. */
+static bool mark_rows(batch *b, const nbl_product *p)
+{
+    const size_t origin = (uintptr_t)p->c * UINT64_C(0x9e3779b97f4a7c15) >> 40;
+    bool marked = false;
+    for (size_t i = 0; i < p->m; i++) {
+        const size_t row = p->c_rows.indices ? (size_t)p->c_rows.indices[i] : i;
+        const size_t bit = (origin + row) % ROW_MARKS;
+        marked |= b->marks[bit / 64] >> bit % 64 & 1;
+        b->marks[bit / 64] |= (uint64_t)1 << bit % 64;
+    }
+    return marked;
+}
+
+static void add(batch *b, const nbl_product *p)
+{
+    nbl_call call = call_of(p);
+    nbl_quantisation quantisation;
+    const size_t bytes = p->a_rows.indices ? nbl_gather_size(&call, p->a_rows.indices) : 0;
+    bool repeats_rows = false;
+    if (b->queue.count == b->queue.capacity || b->gathered_used + bytes > b->gathered_size ||
+        mark_rows(b, p)) {
+        start_list(b);
+        repeats_rows = mark_rows(b, p) && p->c_rows.indices;
+    }
+    if (p->a_rows.indices)
+        nbl_gather(&call, p->a_rows.indices, &quantisation,
+                   bytes ? b->gathered + b->gathered_used : NULL, b->queue.threads);
+    b->gathered_used += bytes;
+    any_problem *const problem = nbl_queue_next(&b->queue);
+    (void)plan(&call, problem);
+    problem->job.rows_in_order = repeats_rows;
+    nbl_queue_add(&b->queue);
+}
+
+/* Without memory to gather into. A single row needs none. */
+static void add_row_by_row(batch *b, const nbl_product *p)
+{
+    for (size_t i = 0; i < p->m; i++) {
+        const int32_t own_row = (int32_t)i;
+        nbl_product row = *p;
+        row.m = 1;
+        row.a_rows.indices += i;
+        row.c_rows = p->c_rows.indices ? (nbl_rows){p->c_rows.indices + i, p->c_rows.height}
+                                       : (nbl_rows){&own_row, p->m};
+        add(b, &row);
+        start_list(b);
+    }
+}
+
+nbl_status nbl_gemm_batch(const nbl_product *products, size_t count, size_t *refused)
+{
+    NBL_TRY(nbl_check_settings());
+    if (count && !products)
+        return NBL_ERR_NULL;
+    size_t largest = 0, total = 0;
+    for (size_t i = 0, bytes = 0; i < count; i++) {
+        const nbl_status status = check(&products[i], &bytes);
+        if (status != NBL_OK && refused)
+            *refused = i;
+        NBL_TRY(status);
+        largest = nbl_max(largest, bytes);
+        total = nbl_min(total + bytes, GATHERED_BYTES);
+    }
+
+    batch b;
+    b.gathered_size = nbl_max(largest, total);
+    b.gathered = largest ? aligned_alloc(NBL_LINE, b.gathered_size) : NULL;
+    nbl_queue_open(&b.queue, sizeof(any_problem), count, nbl_get_num_threads());
+    start_list(&b);
+    for (const nbl_product *p = products; p != products + count; p++)
+        if (largest && !b.gathered && p->a_rows.indices)
+            add_row_by_row(&b, p);
+        else if (p->m)
+            add(&b, p);
+    nbl_queue_close(&b.queue);
+    free(b.gathered);
+    return NBL_OK;
+}

@@ -1,0 +1,84 @@
+/* A job is one product, checked and planned. Each family has a structure that describes its
+ * problem and begins with a job, and the functions here are handed that structure back.
+ *
+ * The scheduler cuts C into pieces, which threads claim. The driver walks a piece in blocks that
+ * suit the caches, has the family sum each block, and hands it to the sink. Neither knows anything
+ * of A, B or k. However C is cut, a family must add up each element in the same order. */
+#ifndef NBL_JOB_H
+#define NBL_JOB_H
+
+#include "micro/epilogue/epilogue_kernels.h"
+
+/* A block's scratch and sums live on the stack if together they are no larger than this. */
+enum { NBL_STACK_SCRATCH = 64 << 10 };
+
+/* One block of C for a family to sum, over all of k. */
+typedef struct nbl_block {
+    nbl_rect at;
+    char *sums;    /* row-major */
+    size_t stride; /* bytes between rows of sums */
+    /* The sums are C itself, so nothing outside the block may be written. Otherwise they are
+     * aligned, take 32 bits each, and their rows are padded to a multiple of 16 columns. */
+    bool in_c;
+    char *scratch; /* aligned; it is left unchanged from one block of a piece to the next */
+    size_t scratch_size;
+    bool first;           /* of its piece, so the scratch holds nothing yet */
+    bool frugal;          /* it follows the job's frugal blocking instead of its best */
+    const char *prepared; /* all of A as the job's `shared_a` prepares it, or NULL */
+    size_t worker;        /* the thread's index, below the count that the job was run with */
+} nbl_block;
+
+typedef struct nbl_blocking {
+    size_t mc, nc; /* the largest block: multiples of mr and nr, and mc at least 8 */
+    size_t scratch;
+} nbl_blocking;
+
+/* How to prepare the whole of A at once. The scheduler does so if several blocks would otherwise
+ * each prepare the same rows, and if it can allocate the memory. */
+typedef struct nbl_shared_a {
+    size_t size; /* in bytes; 0 if A is not worth sharing, or is too large */
+    size_t step; /* threads take ranges of rows that start at multiples of this */
+    double nanoseconds;
+    void (*prepare)(const void *problem, size_t first_row, size_t last_row, char *prepared);
+    /* Neighbours in a list of jobs share one preparation if their m, size, `prepare` and all of
+     * these are equal. `form` is whatever else the prepared bytes depend on, such as k and type. */
+    nbl_matrix source;
+    uint64_t form;
+} nbl_shared_a;
+
+typedef struct nbl_job {
+    size_t m, n;        /* if either is 0, nothing else is read */
+    size_t mr, nr;      /* pieces and blocks start at multiples of these; nr is a multiple of 8 */
+    double nanoseconds; /* roughly what one thread would take */
+    /* What a piece must do for each of its columns, however few its rows, counted in rows: building
+     * tables, say. Reading B is counted already. The more there is, the less the rows are cut. */
+    size_t setup_rows;
+    /* `frugal` fits the stack together with its sums, unless those go straight to C. It is used
+     * when `best` is larger and cannot be allocated, and must give the same bits. */
+    nbl_blocking best, frugal;
+
+    void (*sum_block)(const void *problem, const nbl_block *block);
+    bool can_sum_in_c; /* sum_block honours `in_c`, so plain sums need no second pass */
+    /* Takes each block once it is summed. NULL is the epilogue, which stores it in `output`. */
+    void (*sink)(const void *problem, const nbl_block *block);
+    nbl_output output;
+    bool rows_in_order; /* rows of `output` coincide, so one thread must store them all in turn */
+
+    nbl_shared_a shared_a;
+    /* Optional, for work that is uneven along n: the column at which share `index` of `count`
+     * starts. It is a multiple of nr, 0 for index 0 and n for index = count. */
+    size_t (*column_share)(const void *problem, size_t index, size_t count);
+
+    /* Filled in by the scheduler. */
+    size_t down, across; /* the grid of pieces */
+    char *prepared;
+} nbl_job;
+
+/* Whether C is the sums themselves, with nothing left for the epilogue to do. */
+NBL_INLINE bool nbl_is_plain(const nbl_output *output)
+{
+    return output->epilogue.type == output->sums && output->epilogue.count == 0 &&
+           !output->transposed && !output->rows && output->alpha == 1 && output->beta == 0;
+}
+
+#endif
