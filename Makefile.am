@@ -83,7 +83,7 @@ libcore_la_SOURCES = \
 	src/micro/sparse/sparse_narrow_body.h src/micro/sparse/sparse_portable.c \
 	src/micro/xnor/xnor_count_body.h src/micro/xnor/xnor_kernels.c \
 	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
-	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_table_body.h \
+	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
 	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
 	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
 	src/reorder/header.c src/reorder/header.h \
@@ -100,7 +100,7 @@ libcore_la_SOURCES += \
 	src/micro/cpu/detect_x86.c src/micro/cpu/vector_avx2.h src/micro/cpu/vector_avx512.h \
 	src/micro/int8/int8_avx512vnni.h src/micro/int8/int8_sign_body.h \
 	src/micro/lut/lut_dense_body.h \
-	src/micro/xnor/xnor_avx512.h
+	src/micro/cpu/vector_avx512vbmi.h
 else
 if ON_ARM
 libcore_la_SOURCES += src/micro/cpu/detect_arm.c src/micro/int8/int8_sdot.h src/micro/cpu/vector_neon.h

@@ -15,19 +15,21 @@ static bool is_set(nbl_bit_rule rule, double value)
 
 static void scatter_edge_cases(matrix x)
 {
-    static const double floats[] = {0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 0x1p-149, -0x1p-149};
+    const double least = x.type == NBL_F16 ? 0x1p-24 : x.type == NBL_BF16 ? 0x1p-133 : 0x1p-149;
+    const double floats[] = {0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, least, -least};
     static const double integers[] = {0, 0, 0, 0, 1, -1, 127, -128};
     for (size_t at = 0; at < x.rows * x.columns; at += random_in(1, 6))
         put(x, at / x.columns, at % x.columns,
-            (x.type == NBL_F32 ? floats : integers)[random_in(0, 7)]);
+            (x.type == NBL_S8 ? integers : floats)[random_in(0, 7)]);
 }
 
 TEST(packing_and_unpacking_follow_the_rule)
 {
-    for (size_t i = 0; i < 4 * 200; i += quick ? 7 : 1) {
+    static const nbl_type types[] = {NBL_S8, NBL_F32, NBL_F16, NBL_BF16};
+    for (size_t i = 0; i < 8 * 200; i += quick ? 13 : 1) {
         const nbl_bit_rule rule = i % 2 ? NBL_SET_IF_POSITIVE : NBL_SET_IF_NEGATIVE;
-        const size_t rows = random_in(0, 6), columns = i / 4;
-        const matrix values = random_rows(i / 2 % 2 ? NBL_F32 : NBL_S8, rows, columns),
+        const size_t rows = random_in(0, 6), columns = i / 8;
+        const matrix values = random_rows(types[i / 2 % 4], rows, columns),
                      bits = random_rows(NBL_BITS, rows, columns), packed = copy_matrix(bits);
         scatter_edge_cases(values);
         const matrix unpacked = copy_matrix(values), noise = copy_matrix(bits);
@@ -40,9 +42,12 @@ TEST(packing_and_unpacking_follow_the_rule)
         assert_ok(nbl_pack_bits(rule, rows, columns, values.data, values.type, values.ld, bits.data,
                                 bits.ld));
         assert_matrix(bits, packed, 0);
-        assert_ok(nbl_unpack_bits(rule, rows, columns, noise.data, noise.ld, values.data,
-                                  values.type, values.ld));
-        assert_matrix(values, unpacked, 0);
+        const bool halves = nbl_type_size(values.type) == 2;
+        assert_int_equal(nbl_unpack_bits(rule, rows, columns, noise.data, noise.ld, values.data,
+                                         values.type, values.ld),
+                         halves ? NBL_ERR_TYPE : NBL_OK);
+        if (!halves)
+            assert_matrix(values, unpacked, 0);
         release_memory();
     }
 }

@@ -39,11 +39,11 @@ typedef enum nbl_bit_rule {
     NBL_SET_IF_NEGATIVE      /* x < 0 sets it, and it means -1: larq's */
 } nbl_bit_rule;
 
-/* Packs each row of f32 or s8 values into a row of bits. */
+/* Packs each row of f32, f16, bf16 or s8 values into a row of bits. */
 NBL_API nbl_status nbl_pack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const void *values,
                                  nbl_type type, size_t ld_values, void *bits, size_t ld_bits);
 
-/* The reverse, to +1 and -1. */
+/* The reverse, to +1 and -1 as f32 or s8. */
 NBL_API nbl_status nbl_unpack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const void *bits,
                                    size_t ld_bits, void *values, nbl_type type, size_t ld_values);
 

@@ -17,7 +17,7 @@ static nbl_status check_conversion(nbl_bit_rule rule, size_t rows, size_t column
 {
     NBL_TRY(nbl_check_settings());
     NBL_TRY(nbl_check_rule(rule));
-    if (type != NBL_F32 && type != NBL_S8)
+    if (!nbl_is_float(type) && type != NBL_S8)
         return NBL_ERR_TYPE;
     NBL_TRY(check_rows(rows, columns, values, type, ld_values));
     return check_rows(rows, columns, bits, NBL_BITS, ld_bits);
@@ -29,8 +29,14 @@ nbl_status nbl_pack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const v
     NBL_TRY(check_conversion(rule, rows, columns, values, type, ld_values, bits, ld_bits));
     if (rows && columns)
         nbl_pick_xnor(0)->pack(
-            &(nbl_xnor_conversion){rows, columns, type, rule == NBL_SET_IF_NEGATIVE, values,
-                                   ld_values * nbl_type_size(type), bits, ld_bits});
+            &(nbl_xnor_conversion){.rows = rows,
+                                   .columns = columns,
+                                   .type = type,
+                                   .negative = rule == NBL_SET_IF_NEGATIVE,
+                                   .from = values,
+                                   .from_stride = ld_values * nbl_type_size(type),
+                                   .to = bits,
+                                   .to_stride = ld_bits});
     return NBL_OK;
 }
 
@@ -38,10 +44,18 @@ nbl_status nbl_unpack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const
                            size_t ld_bits, void *values, nbl_type type, size_t ld_values)
 {
     NBL_TRY(check_conversion(rule, rows, columns, values, type, ld_values, bits, ld_bits));
+    if (type != NBL_F32 && type != NBL_S8)
+        return NBL_ERR_TYPE;
     if (rows && columns)
-        nbl_pick_xnor(0)->unpack(&(nbl_xnor_conversion){rows, columns, type,
-                                                        rule == NBL_SET_IF_NEGATIVE, bits, ld_bits,
-                                                        values, ld_values * nbl_type_size(type)});
+        nbl_pick_xnor(0)->unpack(
+            &(nbl_xnor_conversion){.rows = rows,
+                                   .columns = columns,
+                                   .type = type,
+                                   .negative = rule == NBL_SET_IF_NEGATIVE,
+                                   .from = bits,
+                                   .from_stride = ld_bits,
+                                   .to = values,
+                                   .to_stride = ld_values * nbl_type_size(type)});
     return NBL_OK;
 }
 

@@ -20,6 +20,12 @@
  *   abs_s8(v)                     the magnitude of each signed byte, as an unsigned one
  *   load_table(from)              16 bytes from memory, repeated across a vector
  *   lookup(table, nibbles)        the table's byte for each byte of `nibbles`, which is below 16
+ *   max_s32(a, b)                 the larger in each lane
+ *   count_bits(v)                 how many bits of each byte are set
+ *   add_quarters(v)               the sum of the four unsigned bytes of each lane
+ *   bits_of_bytes(set)            a bit for each byte of a comparison, byte 0 lowest
+ *   bits_of_lanes(set[4])         the same for the lanes of four comparisons
+ *   bytes_of_bits(bits)           the reverse: -1 for a set bit and 0 for a clear one
  *   PIN(v)                        keeps v in a register, and its computation in program order
  *
  * x86 and the portable set have dot_bytes(u, s), which multiplies unsigned by signed bytes and adds
@@ -58,6 +64,10 @@ NBL_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; } /* x + 0 would lose
 
 /* Four bytes from memory, in every lane. */
 NBL_INLINE vu32 broadcast_u32(const void *from) { return splat_u32((uint32_t)nbl_load_s32(from)); }
+
+/* The signed bytes at even and at odd places, widened. */
+NBL_INLINE vs16 even_bytes(vu8 v) { return (vs16)((vu16)v << 8) >> 8; }
+NBL_INLINE vs16 odd_bytes(vu8 v) { return (vs16)v >> 8; }
 
 NBL_INLINE vf32 to_f32(vs32 v) { return __builtin_convertvector(v, vf32); }
 NBL_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vs32)v & INT32_MAX); }

@@ -106,4 +106,31 @@ NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
     return (vu8)_mm256_shuffle_epi8((__m256i)table, (__m256i)nibbles);
 }
 
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+
+NBL_INLINE vu8 count_bits(vu8 v)
+{
+    const vu8 table = load_table((const uint8_t[]){0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4});
+    return lookup(table, v & 15) + lookup(table, v >> 4);
+}
+
+NBL_INLINE vu32 add_quarters(vu8 v) { return add_halves(dot_bytes(v, (vu8){0} + 1)); }
+
+NBL_INLINE uint64_t bits_of_bytes(vs8 set) { return (uint32_t)_mm256_movemask_epi8((__m256i)set); }
+
+NBL_INLINE uint64_t bits_of_lanes(const vs32 *set)
+{
+    const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)set[0], (__m256i)set[1]),
+                                             _mm256_packs_epi32((__m256i)set[2], (__m256i)set[3]));
+    return bits_of_bytes(
+        (vs8)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
+{
+    const vu8 sources = (vu8)((vu32){0, 0, 1, 1, 2, 2, 3, 3} * 0x01010101);
+    const vu8 bit = (vu8)_mm256_set1_epi64x((int64_t)0x8040201008040201);
+    return (lookup((vu8)splat_u32((uint32_t)bits), sources) & bit) == bit;
+}
+
 #endif

@@ -97,4 +97,24 @@ NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
     return (vu8)_mm512_shuffle_epi8((__m512i)table, (__m512i)nibbles);
 }
 
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+
+NBL_INLINE vu8 count_bits(vu8 v)
+{
+    const vu8 table = load_table((const uint8_t[]){0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4});
+    return lookup(table, v & 15) + lookup(table, v >> 4);
+}
+
+NBL_INLINE vu32 add_quarters(vu8 v) { return add_halves(dot_bytes(v, (vu8){0} + 1)); }
+
+NBL_INLINE uint64_t bits_of_bytes(vs8 set) { return _mm512_movepi8_mask((__m512i)set); }
+
+NBL_INLINE uint64_t bits_of_lanes(const vs32 *set)
+{
+    return sign_bits(set[0]) | sign_bits(set[1]) << 16 |
+           (uint64_t)(sign_bits(set[2]) | sign_bits(set[3]) << 16) << 32;
+}
+
+NBL_INLINE vs8 bytes_of_bits(uint64_t bits) { return (vs8)_mm512_movm_epi8(bits); }
+
 #endif

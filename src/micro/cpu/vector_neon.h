@@ -87,4 +87,28 @@ NBL_INLINE byte_products add_byte_products(byte_products sum, vu8 a, vu8 b)
 /* Adds neighbours, in 16 bits. */
 NBL_INLINE vs16 pair_products(byte_products sum) { return vpaddq_s16(sum.low, sum.high); }
 
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return vmaxq_s32(a, b); }
+NBL_INLINE vu8 count_bits(vu8 v) { return vcntq_u8(v); }
+NBL_INLINE vu32 add_quarters(vu8 v) { return vpaddlq_u16(vpaddlq_u8(v)); }
+
+static const vu8 byte_bits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+
+NBL_INLINE uint64_t bits_of_bytes(vs8 set)
+{
+    const vu8 bits = (vu8)set & byte_bits;
+    return vaddvq_u16((vu16)vzip1q_u8(bits, vextq_u8(bits, bits, 8)));
+}
+
+NBL_INLINE uint64_t bits_of_lanes(const vs32 *set)
+{
+    return bits_of_bytes(vuzp1q_s8((vs8)vuzp1q_s16((vs16)set[0], (vs16)set[1]),
+                                   (vs8)vuzp1q_s16((vs16)set[2], (vs16)set[3])));
+}
+
+NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
+{
+    return (vs8)vtstq_u8(vcombine_u8(vdup_n_u8((uint8_t)bits), vdup_n_u8((uint8_t)(bits >> 8))),
+                         byte_bits);
+}
+
 #endif

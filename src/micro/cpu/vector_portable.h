@@ -87,8 +87,6 @@ NBL_INLINE uint32_t sign_bits(vs32 v)
 
 NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b) { return fma_f32(a, b, sum); }
 
-NBL_INLINE vs16 even_bytes(vu8 v) { return (vs16)((vu16)v << 8) >> 8; }
-NBL_INLINE vs16 odd_bytes(vu8 v) { return (vs16)v >> 8; }
 NBL_INLINE vs32 even_halves(vs16 v) { return (vs32)((vu32)v << 16) >> 16; }
 NBL_INLINE vs32 odd_halves(vs16 v) { return (vs32)v >> 16; }
 
@@ -123,6 +121,49 @@ NBL_NOINLINE NBL_UNUSED vu8 lookup(vu8 table, vu8 nibbles)
     for (size_t i = 0; i < VECTOR_BYTES; i++)
         found[i / 8] |= (uint64_t)entries[((words)nibbles)[i / 8] >> i % 8 * 8 & 0xff] << i % 8 * 8;
     return (vu8)(words){found[0], found[1]};
+}
+
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (a & (a > b)) | (b & ~(a > b)); }
+
+NBL_INLINE vu8 count_bits(vu8 v)
+{
+    vu32 bits = (vu32)v;
+    bits -= bits >> 1 & 0x55555555;
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+    return (vu8)((bits + (bits >> 4)) & 0x0f0f0f0f);
+}
+
+NBL_INLINE vu32 add_quarters(vu8 v)
+{
+    const vu32 halves = ((vu32)v & 0x00ff00ff) + ((vu32)v >> 8 & 0x00ff00ff);
+    return (halves & 0xffff) + (halves >> 16);
+}
+
+static const vu8 byte_bits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+static const uint64_t every_byte = 0x0101010101010101;
+
+NBL_INLINE uint64_t bits_of_bytes(vs8 set)
+{
+    const vu8 bits = (vu8)set & byte_bits;
+    uint64_t halves[2];
+    memcpy(halves, &bits, sizeof halves);
+    return halves[0] * every_byte >> 56 | halves[1] * every_byte >> 56 << 8;
+}
+
+NBL_INLINE uint64_t bits_of_lanes(const vs32 *set)
+{
+    vu32 bits = {0};
+    NBL_UNROLL
+    for (size_t v = 0; v < 4; v++)
+        bits |= (vu32)set[v] & (vu32){1, 2, 4, 8} << LANES * v;
+    return sum_lanes(bits);
+}
+
+NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
+{
+    typedef uint64_t halves __attribute__((vector_size(VECTOR_BYTES)));
+    const halves repeated = {(bits & 0xff) * every_byte, (bits >> 8 & 0xff) * every_byte};
+    return ((vu8)repeated & byte_bits) == byte_bits;
 }
 
 #endif

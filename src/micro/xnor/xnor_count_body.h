@@ -1,48 +1,32 @@
-/* The XNOR kernel that counts the bits of a ^ b, straight from the stored layout. Needs a
- * vector_<isa>.h, and
+/* The XNOR kernel that counts the bits of a ^ b, straight from the stored layout. Include a
+ * vector_<isa>.h first, and define
  *
- *   MR, STRIPS                    the largest tile
- *   vu32 tally(counts, vu32 bits) counts plus the set bits, kept by the byte or by the lane
- *   vu32 total(counts)            what each lane holds
- *   TALLIES                       how often tally() can be applied before a count overflows
- *   CARRY_SAVE                    true if tally() costs more than a full adder. Four words then go
- *                                 through three adders, and only their carry is tallied.
+ *   MR, STRIPS   the largest tile, in rows and in strips of B
+ *   CARRY_SAVE   true if counting bits costs more than a full adder. Four words then go through
+ *                three adders, and only the last carry is counted.
  */
 #ifndef NBL_XNOR_COUNT_BODY_H
 #define NBL_XNOR_COUNT_BODY_H
 
-#include "micro/xnor/xnor_kernels.h"
+#include "micro/xnor/xnor_strips.h"
 
 enum {
-    STRIP_VECTORS = NBL_XNOR_STRIP / LANES,
-    TILE = MR * STRIPS * STRIP_VECTORS,
+    TILE_VECTORS = STRIPS * STRIP_VECTORS,
+    TILE = MR * TILE_VECTORS,
     STEP = CARRY_SAVE ? 4 : 1, /* words */
-    AHEAD = 2048
+    PREFETCH_BYTES = 2048      /* how far ahead a lone row reads B; set on Zen 3 */
 };
 
-NBL_NOINLINE void put_some_sums(char *c, size_t count, bool accumulate, const uint32_t *sums)
-{
-    for (size_t j = 0; j < count; j++, c += sizeof *sums) {
-        const uint32_t sum = sums[j] + (accumulate ? (uint32_t)nbl_load_s32(c) : 0);
-        memcpy(c, &sum, sizeof sum);
-    }
-}
-
-/* Adds or stores `columns` sums, which `vectors` vectors hold. */
-NBL_INLINE void put_sums(char *c, size_t columns, bool accumulate, const vu32 *sums, size_t vectors)
-{
-    if (columns < vectors * LANES) {
-        uint32_t lanes[4 * LANES];
-        NBL_UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            store_u32(lanes + v * LANES, sums[v]);
-        put_some_sums(c, columns, accumulate, lanes);
-        return;
-    }
-    NBL_UNROLL
-    for (size_t v = 0; v < vectors; v++, c += VECTOR_BYTES)
-        store_u32(c, accumulate ? sums[v] + load_u32(c) : sums[v]);
-}
+/* Running counts of bits. Most ISAs keep one in each byte, where it soon has to be flushed. */
+#ifdef HAS_COUNT_LANE_BITS
+enum { STEPS_PER_FLUSH = INT32_MAX / 32 };
+NBL_INLINE vu32 add_counts(vu32 counts, vu32 bits) { return counts + count_lane_bits(bits); }
+NBL_INLINE vu32 flush_counts(vu32 counts) { return counts; }
+#else
+enum { STEPS_PER_FLUSH = UINT8_MAX / 8 };
+NBL_INLINE vu32 add_counts(vu32 counts, vu32 bits) { return counts + (vu32)count_bits((vu8)bits); }
+NBL_INLINE vu32 flush_counts(vu32 counts) { return add_quarters((vu8)counts); }
+#endif
 
 /* A full adder on every bit: leaves the sum, and returns the carry. */
 NBL_INLINE vu32 add_bits(vu32 *sum, vu32 x, vu32 y)
@@ -51,11 +35,6 @@ NBL_INLINE vu32 add_bits(vu32 *sum, vu32 x, vu32 y)
     *sum ^= odd;
     PIN(*sum);
     return carry;
-}
-
-NBL_INLINE size_t vector_offset(size_t v, size_t b_stride)
-{
-    return v / STRIP_VECTORS * b_stride + v % STRIP_VECTORS * VECTOR_BYTES;
 }
 
 /* The bits in which row i and vector v differ, in one word. */
@@ -73,10 +52,11 @@ typedef struct counters {
 NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, counters *c)
 {
     /* A taller tile finds B in cache, or has the time to wait for it. */
-    const size_t lines = rows == 1 ? vectors / STRIP_VECTORS * STEP : 0;
+    const size_t lines = rows == 1 ? nbl_ceil_div(vectors, STRIP_VECTORS) * STEP : 0;
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
-        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE + AHEAD);
+        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE +
+                 PREFETCH_BYTES);
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = at / vectors, v = at % vectors;
@@ -86,7 +66,7 @@ NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, 
             const vu32 second = add_bits(&c->ones[at], unequal(t, i, v, 2), unequal(t, i, v, 3));
             bits = add_bits(&c->twos[at], first, second);
         }
-        c->counts[at] = tally(c->counts[at], bits);
+        c->counts[at] = add_counts(c->counts[at], bits);
         PIN(c->counts[at]);
     }
 }
@@ -103,7 +83,7 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
         c.totals[at] = c.counts[at] = c.twos[at] = c.ones[at] = (vu32){0};
 
     for (size_t left = words / STEP, steps; left; left -= steps) {
-        steps = nbl_min(left, TALLIES);
+        steps = nbl_min(left, STEPS_PER_FLUSH);
         const char *const end = t.a + 4 * STEP * steps;
         do {
             count_step(&t, rows, vectors, &c);
@@ -112,7 +92,7 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
         } while (t.a < end);
         NBL_UNROLL
         for (size_t at = 0; at < rows * vectors; at++) {
-            c.totals[at] += total(c.counts[at]);
+            c.totals[at] += flush_counts(c.counts[at]);
             c.counts[at] = (vu32){0};
         }
     }
@@ -120,16 +100,18 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
     if (CARRY_SAVE) {
         NBL_UNROLL
         for (size_t at = 0; at < rows * vectors; at++)
-            c.counts[at] = tally(2 * tally(c.counts[at], c.twos[at]), c.ones[at]);
+            c.counts[at] = add_counts(2 * add_counts(c.counts[at], c.twos[at]), c.ones[at]);
         for (size_t word = 0; word < words % STEP; word++) {
             NBL_UNROLL
             for (size_t at = 0; at < rows * vectors; at++)
-                c.counts[at] = tally(c.counts[at], unequal(&t, at / vectors, at % vectors, word));
+                c.counts[at] =
+                    add_counts(c.counts[at], unequal(&t, at / vectors, at % vectors, word));
         }
     }
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
-        const vu32 distance = CARRY_SAVE ? STEP * c.totals[at] + total(c.counts[at]) : c.totals[at];
+        const vu32 distance =
+            CARRY_SAVE ? STEP * c.totals[at] + flush_counts(c.counts[at]) : c.totals[at];
         c.totals[at] = (uint32_t)t.depth - 2 * distance;
     }
     NBL_UNROLL
@@ -137,47 +119,41 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
         put_sums(t.c + i * t.c_stride, t.columns, t.accumulate, &c.totals[i * vectors], vectors);
 }
 
-/* The strips from `first` to `end`, in tiles that are `strips` wide. */
-NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t end, size_t strips)
+/* The vectors of columns from `first` to `end`, in tiles that are `vectors` wide. */
+NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t end, size_t vectors)
 {
-    for (size_t strip = first; strip < end; strip += strips) {
+    for (size_t v = first; v < end; v += vectors) {
         nbl_xnor_task t = *slice;
-        t.columns -= strip * NBL_XNOR_STRIP;
-        t.b += strip * t.b_stride;
-        t.c += strip * NBL_XNOR_STRIP * sizeof(int32_t);
+        t.columns -= v * LANES;
+        t.b += vector_offset(v, t.b_stride);
+        t.c += v * VECTOR_BYTES;
         size_t i = 0;
         for (; i + MR <= t.rows; i += MR)
-            count_tile(t, i, MR, strips * STRIP_VECTORS);
+            count_tile(t, i, MR, vectors);
         NBL_UNROLL
         for (size_t rows = 1; rows < MR; rows++)
             if (t.rows - i == rows)
-                count_tile(t, i, rows, strips * STRIP_VECTORS);
+                count_tile(t, i, rows, vectors);
     }
 }
 
 /* If rows pass over B more than once, it goes in slices that stay in L1 meanwhile. */
-static void count(const nbl_xnor_task *task)
+static void multiply_by_counting(const nbl_xnor_task *task)
 {
-    const size_t words = nbl_xnor_words(task->depth);
-    const size_t slices =
-        task->rows <= MR ? 1 : nbl_ceil_div(words * STRIPS * NBL_LINE, nbl_cache_size(1) / 2);
-    const size_t slice = nbl_round_up(nbl_ceil_div(words, slices), STEP);
-    const size_t wide = nbl_ceil_div(task->columns, NBL_XNOR_STRIP) / STRIPS * STRIPS;
+    const size_t words = nbl_xnor_words(task->depth), vectors = nbl_ceil_div(task->columns, LANES);
+    const size_t slice =
+        task->rows <= MR ? words
+                         : nbl_even_piece(words, nbl_cache_size(1) / 2 / STRIPS / NBL_LINE, STEP);
+    const size_t wide = vectors - vectors % TILE_VECTORS;
     for (size_t word = 0; word < words; word += slice) {
         nbl_xnor_task t = *task;
         t.depth = nbl_min(slice * NBL_XNOR_WORD, t.depth - word * NBL_XNOR_WORD);
         t.a += 4 * word;
         t.b += word * NBL_LINE;
         t.accumulate |= word > 0;
-        count_across(&t, 0, wide, STRIPS);
-        if (STRIPS > 1)
-            count_across(&t, wide, nbl_ceil_div(t.columns, NBL_XNOR_STRIP), 1);
+        count_across(&t, 0, wide, TILE_VECTORS);
+        count_across(&t, wide, vectors, 1);
     }
 }
-
-#define COUNT_KERNEL(name, needs, products_per_ns)                                                 \
-    {                                                                                              \
-        {name, needs, 0}, MR, products_per_ns, 0, 0, count, pack, unpack                           \
-    }
 
 #endif

@@ -14,10 +14,11 @@ enum {
 /* c = (accumulate ? c : 0) + A B. No dimension is zero. */
 typedef struct nbl_xnor_task {
     size_t rows, columns, depth;
-    /* Scratch, which the kernel may overwrite. A row ends with 64 bytes of zeros, and an odd count
+    /* A copy, which the kernel may overwrite. A row ends with 64 bytes of zeros, and an odd count
      * of rows with a row of them. */
     char *a;
     size_t a_stride;
+    bool same_a; /* as in the last call, and neither it nor the scratch has been touched since */
     const char *b;
     size_t b_stride; /* between strips */
     bool accumulate;
@@ -29,8 +30,8 @@ typedef struct nbl_xnor_task {
 /* Rows of values and the rows of bits that stand for them. Strides are in bytes. */
 typedef struct nbl_xnor_conversion {
     size_t rows, columns;
-    nbl_type type; /* NBL_F32 or NBL_S8 */
-    bool negative; /* values have set bits */
+    nbl_type type; /* NBL_F32 or NBL_S8, or for packing also NBL_F16 or NBL_BF16 */
+    bool negative; /* a set bit stands for a negative value */
     const char *from;
     size_t from_stride;
     char *to;

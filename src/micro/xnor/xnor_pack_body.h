@@ -1,9 +1,4 @@
-/* Values to bits and back, 64 at a time. Needs a vector_<isa>.h, and for VECTOR_BYTES bits
- *
- *   uint64_t bits_of_bytes(vs8)          from comparisons of bytes
- *   uint64_t bits_of_lanes(const vs32 *) from four comparisons of lanes
- *   vs8 bytes_of_bits(uint64_t)          -1 for a set bit and 0 for a clear one
- */
+/* Values to bits and back, 64 at a time. Include a vector_<isa>.h first. */
 #ifndef NBL_XNOR_PACK_BODY_H
 #define NBL_XNOR_PACK_BODY_H
 
@@ -11,61 +6,78 @@
 
 enum { RUN = 64 };
 
-NBL_INLINE uint64_t pack_vector(const char *from, nbl_type type, bool negative)
+/* Floats are compared as integers: the positive ones run from 1 to the bits of infinity, and the
+ * negative ones are the same with the sign bit set. */
+typedef struct set_floats {
+    uint32_t first, count;
+} set_floats;
+
+NBL_INLINE set_floats floats_that_set(nbl_type type, bool negative)
 {
-    if (type == NBL_S8)
-        return bits_of_bytes(negative ? (vs8)load_u8(from) < 0 : (vs8)load_u8(from) > 0);
+    const uint32_t infinity = type == NBL_F32 ? 0x7f800000 : type == NBL_F16 ? 0x7c00 : 0x7f80;
+    const uint32_t sign = type == NBL_F32 ? (uint32_t)INT32_MIN : (uint32_t)INT16_MIN;
+    return (set_floats){.first = (negative ? sign : 0) + 1, .count = infinity};
+}
+
+NBL_INLINE uint64_t pack_vector(const char *from, size_t size, bool negative, set_floats floats)
+{
+    if (size == 1) {
+        const int8_t flip = negative ? -1 : 0; /* x < 0 just when ~x > -1 */
+        return bits_of_bytes(((vs8)load_u8(from) ^ flip) > flip);
+    }
     vs32 set[4];
     NBL_UNROLL
     for (size_t v = 0; v < 4; v++) {
-        const vf32 x = load_f32(from + v * VECTOR_BYTES);
-        set[v] = negative ? x < 0.0F : x > 0.0F;
+        const char *const values = from + v * LANES * size;
+        const vu32 x = size == 2 ? (vu32)widen_s16(values) : load_u32(values);
+        /* x - first < count, moved into the signed numbers, which every ISA can compare. */
+        set[v] = (vs32)(x - (floats.first ^ 0x80000000)) < (int32_t)(floats.count ^ 0x80000000);
     }
     return bits_of_lanes(set);
 }
 
-NBL_INLINE uint64_t pack_run(const char *from, nbl_type type, bool negative)
+NBL_INLINE uint64_t pack_run(const char *from, size_t size, bool negative, set_floats floats)
 {
     uint64_t bits = 0;
     NBL_UNROLL
     for (size_t j = 0; j < RUN; j += VECTOR_BYTES)
-        bits |= pack_vector(from + j * nbl_type_size(type), type, negative) << j;
+        bits |= pack_vector(from + j * size, size, negative, floats) << j;
     return bits;
 }
 
-NBL_INLINE void pack_rows(nbl_xnor_conversion c, nbl_type type, bool negative)
+NBL_INLINE void pack_rows(nbl_xnor_conversion c, size_t size)
 {
-    const size_t size = nbl_type_size(type), tail = c.columns % RUN, whole = c.columns - tail;
+    const size_t tail = c.columns % RUN, whole = c.columns - tail;
     const size_t span = (c.rows - 1) * c.from_stride + c.columns * size;
     const bool gapless = c.from_stride == c.columns * size;
+    const set_floats floats = floats_that_set(c.type, c.negative);
     char padded[RUN * sizeof(float)] = {0};
     for (size_t i = 0; i < c.rows; i++) {
         const char *const from = c.from + i * c.from_stride;
         char *const to = c.to + i * c.to_stride;
         for (size_t j = 0; j < whole; j += RUN)
-            nbl_store_bits(to + j / 8, pack_run(from + j * size, type, negative), RUN);
+            nbl_store_bits(to + j / 8, pack_run(from + j * size, size, c.negative, floats), RUN);
         if (!tail)
             continue;
-        /* A ragged end steps back, or runs on into the next rows, or failing both is copied. */
+        /* The last few values must be read as part of a whole run: with those before them, or with
+         * the rows that follow, or failing both from a copy. */
         const char *const last = whole ? from + (c.columns - RUN) * size
                                  : gapless && i * c.from_stride + RUN * size <= span
                                      ? from
                                      : memcpy(padded, from, tail * size);
-        nbl_store_bits(to + whole / 8, pack_run(last, type, negative) >> (whole ? RUN - tail : 0),
-                       tail);
+        const uint64_t bits = pack_run(last, size, c.negative, floats);
+        nbl_store_bits(to + whole / 8, bits >> (whole ? RUN - tail : 0), tail);
     }
 }
 
 static void pack(const nbl_xnor_conversion *c)
 {
-    if (c->type == NBL_S8 && c->negative)
-        pack_rows(*c, NBL_S8, true);
-    else if (c->type == NBL_S8)
-        pack_rows(*c, NBL_S8, false);
-    else if (c->negative)
-        pack_rows(*c, NBL_F32, true);
+    if (c->type == NBL_S8)
+        pack_rows(*c, 1);
+    else if (c->type == NBL_F32)
+        pack_rows(*c, 4);
     else
-        pack_rows(*c, NBL_F32, false);
+        pack_rows(*c, 2);
 }
 
 /* Set bits become -1. */

@@ -1,51 +1,44 @@
-/* The XNOR kernel that looks distances up, for two rows at once. Needs xnor_count_body.h with
- * counts kept by the byte, and
+/* The XNOR kernel that looks distances up, for two rows at once. Include a vector_<isa>.h first,
+ * and define BYTE_SHIFTS as true if a shift of bytes costs no more than one of 16-bit lanes.
  *
- *   vu8 load_table(from)           16 bytes, as lookup() wants them
- *   vu8 lookup(table, vu8 nibbles)
- *   BYTE_SHIFTS                    true if a shift of bytes costs no more than one of 16-bit lanes
+ * A panel of B is spread out so that each byte of a vector holds a nibble (four values of k) of a
+ * different column. A nibble of A chooses a table of its distances to all 16 nibbles, and one
+ * look-up then compares it with all those columns.
  *
- * A panel of B is spread out to a nibble a byte, with a column in each byte of a vector. A nibble
- * of A chooses a table, and one look-up compares it with all those columns.
- *
- * Two nibbles are a distance d of 0 to 4 apart, but d is odd exactly when just one of them has odd
- * parity. So the tables hold
+ * Two nibbles a and b are a distance d of 0 to 4 apart. Whether d is odd follows from their
+ * parities (whether each has an odd count of set bits), so the tables hold only
  *
  *     f = (d + parity(a) - parity(b)) / 2,   which is 0, 1 or 2,
  *
- * and parities are summed separately, once for each row and column. Being so small, the f of two
- * rows share a byte, and six are added before the halves must be parted. That is 14 operations for
- * 48 products in every byte, where counting takes 18 with an instruction for it and 39 without.
+ * and the parities are summed separately, once for each row and column. Six values of f add up to
+ * at most 12, so a byte has room for two such sums: one row's in its low half and another's in its
+ * high half. That makes 14 operations for the 48 products in a byte, where counting takes 18 with
+ * an instruction for it and 39 without.
  *
  * A tile is 2 rows by 128 columns, and three registers for each vector of them. Sums are 4 bits
- * wide for 6 nibbles (at most 12), 8 for a slice (240) and 16 for a call (32768).
+ * wide for a group of 6 nibbles, 8 for a slice (at most 240) and 16 for a call (32768).
  */
 #ifndef NBL_XNOR_TABLE_BODY_H
 #define NBL_XNOR_TABLE_BODY_H
 
 #include "base/shuffle.h"
+#include "micro/xnor/xnor_strips.h"
 
 enum {
-    PANEL_VECTORS = NBL_XNOR_PANEL / VECTOR_BYTES,
     GROUP = 3, /* bytes of A, and so 6 nibbles */
     SLICE = 15 /* words */
 };
 
-/* Sums for the even and the odd bytes of each vector. */
-typedef struct wide_row {
-    vu16 v[PANEL_VECTORS][2];
-} wide_row;
-
 typedef struct row_state {
-    wide_row sums;
-    vu32 start;
+    wide_sums sums[PANEL_VECTORS]; /* of f */
+    vu32 start;                    /* 2 parity(a), summed */
 } row_state;
 
 typedef struct workspace {
-    u8x16 tables[256];
+    u8x16 tables[256]; /* for a nibble of each of two rows */
     vu8 panel[8 * SLICE][PANEL_VECTORS];
-    wide_row column_parities;
-    vu32 starts[4 * PANEL_VECTORS];
+    wide_sums column_parities[PANEL_VECTORS];
+    vu32 starts[4 * PANEL_VECTORS]; /* depth - 2 parity(b), summed */
     row_state rows[];
 } workspace;
 
@@ -62,7 +55,7 @@ NBL_INLINE void build_tables(u8x16 *tables)
     static const u8x16 nibbles = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     u8x16 single[16];
     for (uint8_t a = 0; a < 16; a++) {
-        const vu32 distances = tally((vu32){0}, (vu32)(load_table(&nibbles) ^ a));
+        const vu8 distances = count_bits(load_table(&nibbles) ^ a);
         single[a] = (load_16(&distances) + nibble_parities[a] - nibble_parities) >> 1;
     }
     for (size_t high = 0; high < 16; high++) {
@@ -72,22 +65,14 @@ NBL_INLINE void build_tables(u8x16 *tables)
     }
 }
 
-/* Exchanges the bits of y under `mask` with those `distance` higher in x. */
-NBL_INLINE void swap_fields(vu32 *x, vu32 *y, unsigned distance, uint32_t mask)
-{
-    const vu32 differ = (*x >> distance ^ *y) & mask;
-    *x ^= differ << distance;
-    *y ^= differ;
-}
-
-/* Turns two rows into indices of tables: the first for their low nibbles, the second for their
- * high ones. */
+/* Turns two rows into indices of tables, each made of a nibble of both. The first row receives
+ * those for the low nibbles, and the second those for the high ones. */
 NBL_INLINE void pair_rows(char *a, size_t stride, size_t depth, row_state *rows)
 {
     vu32 parities = {0}; /* one row's in each half of a lane */
     for (size_t p = 0; 8 * p < depth; p += VECTOR_BYTES) {
         vu32 x = load_u32(a + p), y = load_u32(a + stride + p);
-        parities += total((vu32)odd_nibbles((vu8)x)) + (total((vu32)odd_nibbles((vu8)y)) << 16);
+        parities += add_quarters(odd_nibbles((vu8)x)) + (add_quarters(odd_nibbles((vu8)y)) << 16);
         swap_fields(&x, &y, 4, 0x0f0f0f0f);
         store_u32(a + p, x);
         store_u32(a + stride + p, y);
@@ -97,58 +82,40 @@ NBL_INLINE void pair_rows(char *a, size_t stride, size_t depth, row_state *rows)
     rows[1].start = splat_u32(2 * (both >> 16));
 }
 
-NBL_INLINE void widen_into(wide_row *row, size_t v, vu8 bytes, bool first)
+NBL_INLINE void widen_into(wide_sums *sums, vu8 bytes, bool first)
 {
     const vu16 even = (vu16)bytes & 0xff, odd = (vu16)bytes >> 8;
-    row->v[v][0] = first ? even : row->v[v][0] + even;
-    row->v[v][1] = first ? odd : row->v[v][1] + odd;
+    sums->even = first ? even : sums->even + even;
+    sums->odd = first ? odd : sums->odd + odd;
 }
 
-/* The sums for the q-th LANES columns of vector v. */
-NBL_INLINE vu32 lanes_of(const wide_row *row, size_t v, size_t q)
-{
-    const vu32 two = (vu32)row->v[v][q % 2];
-    return q < 2 ? two & 0xffff : two >> 16;
-}
-
-/* Fills the panel from a slice of B, and prefetches what lies `ahead` of it. Byte q of each lane
- * comes from the q-th of four vectors of B; past the last column, the last vector stands in. */
+/* Fills the panel from a slice of B, and prefetches what lies `ahead` of it. */
 static void spread_slice(workspace *w, const char *b, size_t b_stride, size_t columns, size_t words,
                          size_t ahead, bool first)
 {
     for (size_t v = 0; v * VECTOR_BYTES < columns; v++) {
-        const char *from[4];
-        NBL_UNROLL
-        for (size_t q = 0; q < 4; q++)
-            from[q] = b + vector_offset(nbl_min(4 * v + q, (columns - 1) / LANES), b_stride);
+        const quarters from = find_quarters(b, b_stride, columns, v);
         vu8 parities = {0};
         for (size_t word = 0; word < words; word++) {
-            vu32 x[4];
+            vu8 bytes[4];
+            load_bytes_of_word(from, word, ahead, bytes);
             NBL_UNROLL
-            for (size_t q = 0; q < 4; q++) {
-                x[q] = load_u32(from[q] + word * NBL_LINE);
-                if (q % STRIP_VECTORS == 0)
-                    prefetch((uintptr_t)from[q] + word * NBL_LINE + ahead);
-            }
-            swap_fields(&x[0], &x[2], 16, 0x0000ffff);
-            swap_fields(&x[1], &x[3], 16, 0x0000ffff);
-            swap_fields(&x[0], &x[1], 8, 0x00ff00ff);
-            swap_fields(&x[2], &x[3], 8, 0x00ff00ff);
-            NBL_UNROLL
-            for (size_t byte = 0; byte < 4; byte++) {
-                w->panel[8 * word + 2 * byte][v] = (vu8)x[byte] & 15;
-                w->panel[8 * word + 2 * byte + 1][v] = (vu8)x[byte] >> 4;
-                parities += odd_nibbles((vu8)x[byte]);
+            for (size_t i = 0; i < 4; i++) {
+                w->panel[8 * word + 2 * i][v] = bytes[i] & 15;
+                w->panel[8 * word + 2 * i + 1][v] = bytes[i] >> 4;
+                parities += odd_nibbles(bytes[i]);
             }
         }
         for (size_t nibble = 8 * words; nibble % (2 * GROUP); nibble++)
             w->panel[nibble][v] = (vu8){0};
-        widen_into(&w->column_parities, v, parities, first);
+        widen_into(&w->column_parities[v], parities, first);
     }
 }
 
-/* `mixed` gathers low + 16 high, modulo 256, and `high` the same bytes shifted down. A shift of
- * 16-bit lanes drags in the next byte's low half, which is taken out again at the end. */
+/* The two rows' sums are not masked apart after each group. `mixed` adds up the whole bytes, which
+ * gives low + 16 high modulo 256, and `high` adds up their high halves; low follows from the two.
+ * Where a shift works on 16-bit lanes, `high` also gathers the next byte's low half, 16 times over.
+ * That is known from `mixed`, and is taken out at the end. */
 NBL_INLINE void table_tile(const workspace *w, const uint8_t *a, size_t a_stride, size_t bytes,
                            size_t vectors, bool first, row_state *rows)
 {
@@ -180,8 +147,8 @@ NBL_INLINE void table_tile(const workspace *w, const uint8_t *a, size_t a_stride
     for (size_t v = 0; v < vectors; v++) {
         if (!BYTE_SHIFTS)
             high[v] -= (vu8)((vu16)mixed[v] >> 4 & 0xf0);
-        widen_into(&rows[0].sums, v, mixed[v] - (high[v] << 4), first);
-        widen_into(&rows[1].sums, v, high[v], first);
+        widen_into(&rows[0].sums[v], mixed[v] - (high[v] << 4), first);
+        widen_into(&rows[1].sums[v], high[v], first);
     }
 }
 
@@ -193,7 +160,7 @@ NBL_INLINE void put_row(const workspace *w, const row_state *row, char *c, size_
         vu32 sums[4];
         NBL_UNROLL
         for (size_t q = 0; q < 4; q++)
-            sums[q] = w->starts[4 * v + q] + row->start - 4 * lanes_of(&row->sums, v, q);
+            sums[q] = w->starts[4 * v + q] + row->start - 4 * quarter_sums(row->sums[v], q);
         put_sums(c + v * sizeof sums, columns - v * VECTOR_BYTES, accumulate, sums, 4);
     }
 }
@@ -213,15 +180,15 @@ static void table_panel(const nbl_xnor_task *t)
 {
     workspace *const w = (workspace *)t->scratch;
     const size_t words = nbl_xnor_words(t->depth), vectors = nbl_ceil_div(t->columns, VECTOR_BYTES);
-    const size_t slice = nbl_round_up(nbl_ceil_div(words, nbl_ceil_div(words, SLICE)), GROUP);
-    const size_t next_panel = NBL_XNOR_PANEL / NBL_XNOR_STRIP * t->b_stride;
+    const size_t slice = nbl_even_piece(words, SLICE, GROUP);
     for (size_t word = 0; word < words; word += slice) {
         const size_t length = nbl_min(slice, words - word);
         const bool first = word == 0, last = word + length == words;
         spread_slice(w, t->b + word * NBL_LINE, t->b_stride, t->columns, length,
-                     last ? next_panel - word * NBL_LINE : slice * NBL_LINE, first);
+                     next_slice(word, length, words, t->b_stride), first);
         for (size_t at = 0; last && at < 4 * vectors; at++)
-            w->starts[at] = (uint32_t)t->depth - 2 * lanes_of(&w->column_parities, at / 4, at % 4);
+            w->starts[at] =
+                (uint32_t)t->depth - 2 * quarter_sums(w->column_parities[at / 4], at % 4);
         for (size_t i = 0; i < t->rows; i += 2) {
             const uint8_t *const a = (const uint8_t *)t->a + i * t->a_stride + 4 * word;
             NBL_UNROLL
@@ -234,11 +201,12 @@ static void table_panel(const nbl_xnor_task *t)
     }
 }
 
-static void look_up(const nbl_xnor_task *task)
+static void multiply_by_tables(const nbl_xnor_task *task)
 {
     workspace *const w = (workspace *)task->scratch;
-    build_tables(w->tables);
-    for (size_t i = 0; i < task->rows; i += 2)
+    if (!task->same_a)
+        build_tables(w->tables);
+    for (size_t i = 0; !task->same_a && i < task->rows; i += 2)
         pair_rows(task->a + i * task->a_stride, task->a_stride, task->depth, &w->rows[i]);
     for (size_t j = 0; j < task->columns; j += NBL_XNOR_PANEL) {
         nbl_xnor_task t = *task;
@@ -248,11 +216,5 @@ static void look_up(const nbl_xnor_task *task)
         table_panel(&t);
     }
 }
-
-#define TABLE_KERNEL(name, needs, min_m, products_per_ns)                                          \
-    {                                                                                              \
-        {name, needs, min_m}, 2, products_per_ns, sizeof(workspace), sizeof(row_state), look_up,   \
-            pack, unpack                                                                           \
-    }
 
 #endif
