@@ -2,7 +2,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(srcdir)/include -I$(srcdir)/src
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla $(WERROR)
+	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla \
+	$(OLD_GCC_WARNINGS) $(WERROR)
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 # The convenience libraries' objects serve the static libraries too, so libtool's second pass is
@@ -36,7 +37,7 @@ libcore_la_CFLAGS = $(AM_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
 	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
-	src/base/status.c \
+	src/base/optional.h src/base/status.c \
 	src/gemm/check.c src/gemm/check.h \
 	src/gemm/codebook/codebook_block.c src/gemm/codebook/codebook_gemm.c \
 	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
@@ -61,8 +62,6 @@ libcore_la_SOURCES = \
 	src/micro/codebook/codebook_portable.c src/micro/codebook/codebook_q8_body.h \
 	src/micro/codebook/codebook_q8_portable.c src/micro/codebook/codebook_s4_body.h \
 	src/micro/codebook/codebook_slice_body.h \
-	src/micro/codebook/codebook_fit.h src/micro/codebook/codebook_fit_body.h \
-	src/micro/codebook/codebook_fit_portable.c src/micro/codebook/codebook_round_body.h \
 	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
 	src/micro/cpu/runs.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
 	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_portable.h \
@@ -85,7 +84,6 @@ libcore_la_SOURCES = \
 	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
 	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
 	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
-	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
 	src/reorder/header.c src/reorder/header.h \
 	src/reorder/int8_layout.c src/reorder/int8_layout.h \
 	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
@@ -119,7 +117,6 @@ libavx2_la_SOURCES = \
 	src/micro/codebook/codebook_avx2.c src/micro/codebook/codebook_q8_avx2.c \
 	src/micro/epilogue/epilogue_avx2.c \
 	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
-	src/micro/codebook/codebook_fit_avx2.c \
 	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
 	src/micro/sparse/sparse_avx2.c \
 	src/micro/xnor/xnor_avx2.c
@@ -140,7 +137,6 @@ libavx512_la_SOURCES = \
 	src/micro/codebook/codebook_avx512.c src/micro/codebook/codebook_q8_avx512.c \
 	src/micro/epilogue/epilogue_avx512.c \
 	src/micro/int8/int8_avx512.c \
-	src/micro/codebook/codebook_fit_avx512.c \
 	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
 	src/micro/sparse/sparse_avx512.c \
 	src/micro/xnor/xnor_avx512.c
@@ -177,7 +173,6 @@ libneon_la_SOURCES = \
 	src/micro/codebook/codebook_neon.c src/micro/codebook/codebook_q8_neon.c \
 	src/micro/epilogue/epilogue_neon.c \
 	src/micro/int8/int8_neon.c \
-	src/micro/codebook/codebook_fit_neon.c \
 	src/micro/lut/lut_neon.c \
 	src/micro/sparse/sparse_neon.c \
 	src/micro/xnor/xnor_neon.c
@@ -206,6 +201,8 @@ libface_la_SOURCES = \
 	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c
 
 LIBRARY_LINK = $(NODELETE)
+# Gives lib*.so.0.2.0. The soname stays lib*.so.0 for as long as the interfaces only gain.
+LIBRARY_VERSION = -version-info 2:0:2
 lib_LTLIBRARIES = libnarrowblas.la libnarrowblas-aocl.la
 
 noinst_LTLIBRARIES += libsettings.la libstandin.la
@@ -215,12 +212,12 @@ libstandin_la_SOURCES = src/compat/aocl/aocl_standin.c
 libnarrowblas_la_SOURCES =
 libnarrowblas_la_LIBTOOLFLAGS =
 libnarrowblas_la_LIBADD = libsettings.la libcore.la
-libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0
+libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) $(LIBRARY_VERSION)
 
 libnarrowblas_aocl_la_SOURCES =
 libnarrowblas_aocl_la_LIBTOOLFLAGS =
 libnarrowblas_aocl_la_LIBADD = libface.la libcore.la
-libnarrowblas_aocl_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0 -export-symbols-regex '^aocl_'
+libnarrowblas_aocl_la_LDFLAGS = $(LIBRARY_LINK) $(LIBRARY_VERSION) -export-symbols-regex '^aocl_'
 
 # The stand-in for AOCL lies off every search path, so that it never shadows the system's BLIS.
 standinlibdir = $(pkglibdir)/aocl/lib
@@ -230,7 +227,7 @@ standininclude_HEADERS = include/standin/blis.h include/narrowblas-aocl.h
 libblis_la_SOURCES =
 libblis_la_LIBTOOLFLAGS =
 libblis_la_LIBADD = libstandin.la libface.la libcore.la
-libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:0:0 -export-symbols-regex '^(aocl|bli)_'
+libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:1:0 -export-symbols-regex '^(aocl|bli)_'
 
 uninstall-hook:
 	-cd '$(DESTDIR)$(pkglibdir)' && rmdir aocl/lib aocl/include aocl
@@ -272,7 +269,8 @@ endif
 ## Tests
 
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
-dist_check_SCRIPTS = test/bench.sh test/examples.sh test/installed.sh test/wavernn.sh
+dist_check_SCRIPTS = test/allocations.sh test/bench.sh test/docs.sh test/examples.sh \
+	test/installed.sh test/wavernn.sh
 EXTRA_DIST += test/buffers test/common.sh test/outside
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
@@ -284,7 +282,7 @@ test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 
 TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
-TEST_LINK = -no-install -Wl,--wrap=aligned_alloc
+TEST_LINK = -no-install
 
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
 	test/stored test/threads
@@ -305,7 +303,7 @@ test_lut_LDFLAGS = $(TEST_LINK)
 test_lut_LDADD = test/libharness.la
 
 test_codebook_SOURCES = test/codebook_test.c test/codebook_test.h test/codebook_bf16s4_test.c \
-	test/codebook_quantise_test.c test/codebook_weights_test.c
+	test/codebook_weights_test.c
 test_codebook_CFLAGS = $(TEST_CFLAGS)
 test_codebook_LDFLAGS = $(TEST_LINK)
 test_codebook_LDADD = test/libharness.la

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([narrowblas], [0.1.0])
+AC_INIT([narrowblas], [0.2.0])
 AC_CONFIG_SRCDIR([include/narrowblas.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
@@ -26,6 +26,10 @@ PKG_INSTALLDIR
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+dnl Older releases of gcc mistake designated initialisers and compound assignments for faults.
+AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#if !defined __clang__ && __GNUC__ < 12
+#error
+#endif]])], [], [AC_SUBST([OLD_GCC_WARNINGS], ["-Wno-missing-field-initializers -Wno-conversion"])])
 
 dnl Unloading a library from under its worker threads would crash them, so ours stay loaded.
 AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
@@ -55,10 +59,8 @@ NBL_ISA([i8mm], [arm], [$arm -march=armv8.2-a+dotprod+i8mm], [arm_neon.h],
 AC_DEFINE_UNQUOTED([NBL_BUILT_ISAS], ["$nbl_built"], [The instruction sets built, each after a space.])
 
 dnl The library needs none of what follows.
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
-AM_CONDITIONAL([HAVE_CMOCKA], [test $have_cmocka = yes])
-PKG_CHECK_MODULES([ZLIB], [zlib], [have_zlib=yes], [have_zlib=no])
-AM_CONDITIONAL([HAVE_ZLIB], [test $have_zlib = yes])
+NBL_PACKAGE([cmocka], [_cmocka_run_group_tests])
+NBL_PACKAGE([zlib], [gzopen])
 AC_CHECK_LIB([dl], [dlopen], [AC_SUBST([DL_LIBS], [-ldl])])
 AC_ARG_WITH([onednn], [AS_HELP_STRING([--without-onednn], [keep oneDNN out of the benchmark])])
 have_onednn=no

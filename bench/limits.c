@@ -59,7 +59,7 @@ enum { ROUNDS = 1000, CHAINS = 12 };
                              :                                                                     \
                              : REGISTERS);                                                         \
         __asm__ volatile(after : : : REGISTERS);                                                   \
-        return 2.0 * (products)*CHAINS * ROUNDS;                                                   \
+        return 2 * (products)*CHAINS * ROUNDS;                                                     \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

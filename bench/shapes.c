@@ -253,7 +253,9 @@ static const char *read_line(reader *r, const char **line)
             return "two columns have the same one of the names m, n and k";
         r->named = named > 0;
     }
-    if (r->named || empty)
+    const size_t word = strcspn(text, "\",;\t|\r\n");
+    const bool is_total = word == strlen("total") && strncasecmp(text, "total", word) == 0;
+    if (r->named || empty || is_total)
         return NULL;
     size_t sizes[DIMENSIONS];
     const char *const fault = r->layout.delimiter ? read_row(line, &r->layout, sizes)

@@ -40,9 +40,9 @@ static void put_random(void *values, nbl_type type, size_t at)
     if (type == NBL_F32)
         ((float *)values)[at] = random_f32();
     else if (type == NBL_S32)
-        ((int32_t *)values)[at] = (int32_t)(random_f32() * BIAS_RANGE);
+        ((int32_t *)values)[at] = (int32_t)(random_f32() * (float)BIAS_RANGE);
     else if (type == NBL_S16)
-        ((int16_t *)values)[at] = (int16_t)(random_f32() * S16_RANGE);
+        ((int16_t *)values)[at] = (int16_t)(random_f32() * (float)S16_RANGE);
     else
         ((int8_t *)values)[at] = (int8_t)random_u32();
 }

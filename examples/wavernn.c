@@ -179,7 +179,7 @@ static void show_steps(gru *g, const char *arithmetic)
     for (int s = 0; s < TIMED_STEPS; s++)
         step(g);
     printf("  GRU in %s: %.0f steps a second; a step is within %.1e of dense\n", arithmetic,
-           TIMED_STEPS / (seconds_now() - start), difference);
+           (double)TIMED_STEPS / (seconds_now() - start), difference);
     free(before);
     free(g->gates);
     free(g->state);

@@ -33,7 +33,7 @@ reads() { printf '%b' "$2" >"$file" && expect 0 "^$1 \$" shapes_of --shapes "$fi
 refuses() { printf '%b' "$2" >"$file" && expect 2 "$1" bench --shapes "$file"; }
 reads '1x1000x25' 'sep=,\r\nm,n,k\r\n1.0,1E+03,2.5e1\r\n'
 reads '1x1000x25' 'sep=;\n1,0;1,000E+03;25;;\n'
-reads '3x1x2 6x4x5' 'Layers of 2026\n\nname,N,K,note,M\n"a, ""b""\nc",1,2,,3\nlayer #2,4,"5,00",x,6 # one, two\n'
+reads '3x1x2 6x4x5' 'Layers of 2026\n\nname,N,K,note,M\n"a, ""b""\nc",1,2,,3\nlayer #2,4,"5,00",x,6 # one, two\nTotal,5,7,,9\n'
 reads '3x1x2' '#\tn\tk\tm (rows)\n9\t1\t2\t3\n'
 reads '3x2x1' '# k n m\n1.000000e+00 2.000000e+00 3.000000e+00\n'
 refuses 'line 2.*thousands' 'm;n;k\n1;1.000;3\n'

@@ -24,7 +24,7 @@ expect 0 'narrowblas,.*,yes' "$(find "$root" -name narrowblas-bench)" --shape 2x
 
 # Each library exports only its own names, and needs little.
 prefixes() { nm -D --defined-only "$1" | awk '{ sub(/_.*/, "", $3); print $3 }' | sort -u | xargs; }
-needs() { objdump -p "$lib/libnarrowblas.so" | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|g?omp|pthread)|ld-.*)\.so'; }
+needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|pthread|ggml.*)|ld-.*)\.so'; }
 expect 0 '^nbl$' prefixes "$lib/libnarrowblas.so"
 expect 0 '^aocl$' prefixes "$lib/libnarrowblas-aocl.so"
 expect 0 '^aocl bli$' prefixes "$standin/lib/libblis.so"
@@ -46,11 +46,23 @@ for linked in aocl aocl-static; do
 done
 
 "${cc[@]}" "${strict[@]}" "$outside/unload.c" "${native[0]}" -ldl -o "$program"
-expect 0 '^3 rounds' env NBL_NUM_THREADS=2 "$program" "$lib/libnarrowblas-aocl.so"
+for library in "$lib/libnarrowblas-aocl.so" "$standin/lib/libblis.so"; do
+    expect 0 '^3 rounds' env NBL_NUM_THREADS=2 "$program" "$library"
+done
+
+# The version is the same wherever it is written.
+version=$(flags --modversion narrowblas)
+header_version() { awk '/^#define NBL_VERSION_(MAJOR|MINOR|PATCH)/ { print $3 }' "$srcdir/include/narrowblas/core.h" | paste -sd.; }
+expect 0 "^$version$" header_version
+expect 0 "^## $version$" cat "$srcdir/CHANGELOG.md"
+expect 0 'SONAME +libnarrowblas.so.0$' objdump -p "$lib/libnarrowblas.so.$version"
 
 # A client of AOCL: on the stand-in, then beside a stock BLAS with either header first.
 "${cc[@]}" "${strict[@]}" -DFIRST='<blis.h>' -DSECOND='<blis.h>' "$outside/client.c" \
-    -I"$standin/include" -L"$standin/lib" -Wl,-rpath,"$standin/lib" -lblis -o "$program"
+    -I"$standin/include" -L"$standin/lib" -Wl,--disable-new-dtags,-rpath,"$standin/lib" -lblis -o "$program"
+mkdir "$scratch/other"
+"${cc[@]}" -shared -x c - -Wl,-soname,libblis.so.5 -o "$scratch/other/libblis.so.5" <<<'int other_blis;'
+expect 0 '^sum 1024 ' env LD_LIBRARY_PATH="$scratch/other" "$program"
 expect 0 '^sum 1024 on 1 thread' env OMP_NUM_THREADS=2 "$program"
 expect 0 '^sum 1024 on 3 thread' env BLIS_NUM_THREADS=3 "$program"
 expect 0 '^sum 1024 on 3 thread' env BLIS_JC_NT=3 BLIS_NUM_THREADS=2 "$program"

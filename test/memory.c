@@ -61,10 +61,9 @@ void release_memory(void)
 _Atomic size_t allocations;
 _Atomic bool deny_allocation;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
-void *__wrap_aligned_alloc(size_t alignment, size_t size);
-void *__wrap_aligned_alloc(size_t alignment, size_t size)
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* Takes the place of the C library's, which is the only allocator that narrowblas calls
+ * (allocations.sh checks that). It is hidden, so other libraries in the process keep theirs. */
+void *aligned_alloc(size_t alignment, size_t size)
 {
     void *memory;
     allocations++;

@@ -1,4 +1,5 @@
-/* Loads a library, multiplies, unloads it and forks, a few times over. */
+/* Loads a library, multiplies, unloads it and forks, a few times over.
+ * Loading must leave denormal numbers alone, however the library was built. */
 #include <dlfcn.h>
 #include <narrowblas-aocl.h>
 #include <stdio.h>
@@ -15,8 +16,11 @@ int main(int argc, char **argv)
     memset(ones, 1, sizeof ones);
     for (int round = 1; round <= ROUNDS; round++) {
         void *const library = dlopen(argv[argc - 1], RTLD_NOW);
-        if (!library)
+        volatile float denormal = 1e-40F;
+        if (!library || denormal * 2 == 0) {
+            puts(library ? "denormals are now flushed to zero" : dlerror());
             return 1;
+        }
         __typeof__(&aocl_gemm_s8s8s32os32) gemm = dlsym(library, "aocl_gemm_s8s8s32os32");
         gemm('r', 'n', 'n', SIDE, SIDE, SIDE, round, ones, SIDE, 'n', ones, SIDE, 'n', 0, c, SIDE,
              NULL);

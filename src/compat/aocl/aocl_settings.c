@@ -1,4 +1,5 @@
 /* What the AOCL face takes from its surroundings, and how it reports to them. */
+#include "base/optional.h"
 #include "compat/aocl/aocl.h"
 #include "gemm/check.h"
 #include "gemm/threads.h"
@@ -9,10 +10,9 @@
 
 /* From whichever BLIS the program has: the stand-in, a stock one, or none. What nothing has
  * set is -1, or 1 in newer releases. */
-#define IF_PRESENT __attribute__((weak, visibility("default")))
-IF_PRESENT dim_t bli_thread_get_num_threads(void);
-IF_PRESENT dim_t bli_thread_get_jc_nt(void);
-IF_PRESENT dim_t bli_thread_get_ic_nt(void);
+NBL_OPTIONAL dim_t bli_thread_get_num_threads(void);
+NBL_OPTIONAL dim_t bli_thread_get_jc_nt(void);
+NBL_OPTIONAL dim_t bli_thread_get_ic_nt(void);
 
 bool nbl_aocl_refuse(const char *function, const char *reason)
 {
@@ -54,9 +54,12 @@ size_t nbl_aocl_threads(void)
         read = true;
     }
     size_t ways = variable_ways, count = variable_count;
-    if (bli_thread_get_num_threads && bli_thread_get_jc_nt && bli_thread_get_ic_nt) {
-        const size_t set_ways = product(bli_thread_get_jc_nt(), bli_thread_get_ic_nt());
-        const dim_t set_count = bli_thread_get_num_threads();
+    dim_t (*const get_count)(void) = NBL_ADDRESS_OF(bli_thread_get_num_threads);
+    dim_t (*const get_jc)(void) = NBL_ADDRESS_OF(bli_thread_get_jc_nt);
+    dim_t (*const get_ic)(void) = NBL_ADDRESS_OF(bli_thread_get_ic_nt);
+    if (get_count && get_jc && get_ic) {
+        const size_t set_ways = product(get_jc(), get_ic());
+        const dim_t set_count = get_count();
         ways = ways || set_ways > 1 ? set_ways : 0;
         count = set_count > 0 ? clamp(set_count) : count;
     }

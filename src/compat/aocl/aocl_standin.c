@@ -17,16 +17,40 @@ void bli_free_user(void *memory) { free(memory); }
 
 enum { COUNT, JC, PC, IC, JR, IR, SETTINGS, UNSET = -1 };
 
-/* 0 where the thread has set nothing. Initial-exec, so that first use allocates nothing. */
-static _Thread_local dim_t set_here[SETTINGS] __attribute__((tls_model("initial-exec")));
+/* Each thread's settings, 0 where it has set nothing. A _Thread_local array would either allocate
+ * on first reading or keep musl from loading the library with dlopen. */
+static pthread_key_t key;
+static _Atomic bool has_key;
+
+static void make_key(void) { has_key = pthread_key_create(&key, free) == 0; }
+
+static dim_t *own_settings(void) { return has_key ? pthread_getspecific(key) : NULL; }
+
+/* Without memory the setting is lost, which changes no result. */
+static void set(int which, dim_t value)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_key);
+    dim_t *own = own_settings();
+    if (!own && has_key) {
+        own = calloc(SETTINGS, sizeof *own);
+        if (pthread_setspecific(key, own) != 0) {
+            free(own);
+            return;
+        }
+    }
+    if (own)
+        own[which] = bli_max(value, 1);
+}
 
 static dim_t setting(int which)
 {
     static const char *const names[SETTINGS] = {"BLIS_NUM_THREADS", "BLIS_JC_NT", "BLIS_PC_NT",
                                                 "BLIS_IC_NT",       "BLIS_JR_NT", "BLIS_IR_NT"};
     static _Atomic dim_t from_environment[SETTINGS]; /* 0 until read */
-    if (set_here[which])
-        return set_here[which];
+    const dim_t *const own = own_settings();
+    if (own && own[which])
+        return own[which];
     if (!from_environment[which]) {
         const char *const text = getenv(names[which]);
         size_t count;
@@ -36,15 +60,15 @@ static dim_t setting(int which)
     return from_environment[which];
 }
 
-void bli_thread_set_num_threads(dim_t count) { set_here[COUNT] = bli_max(count, 1); }
+void bli_thread_set_num_threads(dim_t count) { set(COUNT, count); }
 
 void bli_thread_set_ways(dim_t jc, dim_t pc, dim_t ic, dim_t jr, dim_t ir)
 {
     const dim_t ways[SETTINGS] = {[JC] = jc, pc, ic, jr, ir};
     for (int i = JC; i < SETTINGS; i++)
-        set_here[i] = bli_max(ways[i], 1);
+        set(i, ways[i]);
     if (jc <= 1 && ic <= 1)
-        set_here[COUNT] = 1;
+        set(COUNT, 1);
 }
 
 dim_t bli_thread_get_num_threads(void) { return setting(COUNT); }

@@ -23,9 +23,11 @@ nbl_cpu nbl_detect_cpu(void)
 /* The cache sizes are in registers that user code cannot read. */
 nbl_cpu nbl_detect_cpu(void)
 {
+    /* Linux's HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not name. */
+    const unsigned long dotprod = 1UL << 20, i8mm = 1UL << 13;
     return (nbl_cpu){.features = NBL_CPU_NEON |
-                                 (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? NBL_CPU_DOTPROD : 0) |
-                                 (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? NBL_CPU_I8MM : 0)};
+                                 (getauxval(AT_HWCAP) & dotprod ? NBL_CPU_DOTPROD : 0) |
+                                 (getauxval(AT_HWCAP2) & i8mm ? NBL_CPU_I8MM : 0)};
 }
 #else
 nbl_cpu nbl_detect_cpu(void) { return (nbl_cpu){.features = NBL_CPU_NEON}; }

@@ -6,7 +6,7 @@
 #ifndef NBL_SETTINGS_H
 #define NBL_SETTINGS_H
 
-#include "base/base.h"
+#include "base/optional.h"
 
 #include <pthread.h>
 
@@ -23,12 +23,13 @@ typedef struct nbl_settings {
 } nbl_settings;
 
 /* Give it the next number when the structure changes. */
-extern NBL_API __attribute__((weak)) nbl_settings nbl_private_settings_2;
+extern NBL_OPTIONAL nbl_settings nbl_private_settings_2;
 extern nbl_settings nbl_own_settings;
 
 NBL_INLINE nbl_settings *nbl_current_settings(void)
 {
-    return &nbl_private_settings_2 ? &nbl_private_settings_2 : &nbl_own_settings;
+    nbl_settings *const shared = NBL_ADDRESS_OF(nbl_private_settings_2);
+    return shared ? shared : &nbl_own_settings;
 }
 
 #endif

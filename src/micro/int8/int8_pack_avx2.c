@@ -53,8 +53,9 @@ static void pack_columns(const char *from, size_t stride, size_t depth, size_t w
                 __m256i v[QUAD];
                 NBL_UNROLL
                 for (size_t i = 0; i < QUAD; i++)
-                    v[i] = _mm256_loadu2_m128i((const void *)(from + (i + QUAD) * stride + p),
-                                               (const void *)(from + i * stride + p));
+                    v[i] = _mm256_set_m128i(
+                        _mm_loadu_si128((const void *)(from + (i + QUAD) * stride + p)),
+                        _mm_loadu_si128((const void *)(from + i * stride + p)));
                 shuffle_twice(v, false);
                 NBL_UNROLL
                 for (size_t q = 0; q < QUAD; q++)
