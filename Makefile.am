@@ -22,13 +22,13 @@ EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
 
 ## The library
 
-include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h
+include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h include/narrowblas-mkl.h
 pkginclude_HEADERS = \
 	include/narrowblas/batch.h \
 	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
 	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
 	include/narrowblas/xnor.h
-pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc
+pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc pkg/narrowblas-mkl.pc
 cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
 
@@ -229,6 +229,20 @@ libblis_la_LIBTOOLFLAGS =
 libblis_la_LIBADD = libstandin.la libface.la libcore.la
 libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:1:0 -export-symbols-regex '^(aocl|bli)_'
 
+noinst_LTLIBRARIES += libhost.la libmkl.la
+libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h
+libhost_la_LIBADD = $(DL_LIBS)
+libmkl_la_SOURCES = \
+	src/compat/mkl/mkl_cblas.c src/compat/mkl/mkl_dnnl.c src/compat/mkl/mkl_packed.c \
+	src/compat/mkl/mkl_packed.h src/compat/mkl/mkl_product.c src/compat/mkl/mkl_product.h \
+	src/compat/mkl/mkl_threads.c src/compat/mkl/mkl_threads.h
+
+lib_LTLIBRARIES += libnarrowblas-mkl.la
+libnarrowblas_mkl_la_SOURCES =
+libnarrowblas_mkl_la_LIBTOOLFLAGS =
+libnarrowblas_mkl_la_LIBADD = libmkl.la libhost.la libcore.la
+libnarrowblas_mkl_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0 -export-symbols-regex '^(cblas|dnnl)_'
+
 uninstall-hook:
 	-cd '$(DESTDIR)$(pkglibdir)' && rmdir aocl/lib aocl/include aocl
 	-rmdir '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
@@ -277,7 +291,7 @@ AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 if HAVE_CMOCKA
 check_LTLIBRARIES = test/libharness.la
 test_libharness_la_SOURCES = test/harness.c test/harness.h test/matrix.c test/matrix.h \
-	test/memory.c test/int8_calls_test.c test/int8_test.h bench/blas.c
+	test/capture.c test/capture.h test/memory.c test/int8_calls_test.c test/int8_test.h bench/blas.c
 test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 
@@ -322,6 +336,12 @@ test_aocl_SOURCES = test/aocl_test.c test/aocl_post_ops_test.c test/aocl_test.h
 test_aocl_CFLAGS = $(TEST_CFLAGS)
 test_aocl_LDFLAGS = $(TEST_LINK)
 test_aocl_LDADD = libstandin.la test/libharness.la
+
+check_PROGRAMS += test/mkl
+test_mkl_SOURCES = test/mkl_test.c
+test_mkl_CFLAGS = $(TEST_CFLAGS)
+test_mkl_LDFLAGS = $(TEST_LINK)
+test_mkl_LDADD = libmkl.la libhost.la test/libharness.la
 
 test_stored_SOURCES = test/stored_test.c
 test_stored_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'

@@ -75,7 +75,7 @@ AM_CONDITIONAL([HAVE_ONEDNN], [test $have_onednn = yes])
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets])])
 AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 
-AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc
+AC_CONFIG_FILES([Makefile pkg/narrowblas.pc pkg/narrowblas-aocl.pc pkg/narrowblas-mkl.pc
   pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake])
 AC_OUTPUT
 

@@ -4,38 +4,9 @@
 #include "compat/aocl/aocl.h"
 #include "gemm/threads.h"
 
-#include <unistd.h>
 
 char order_flag(matrix x) { return (x.order == NBL_ROW_MAJOR ? "rR" : "cC")[random_bool()]; }
 char trans_flag(matrix x) { return (x.trans == NBL_NO_TRANS ? "nN" : "tT")[random_bool()]; }
-
-static int real_stderr, pipe_ends[2];
-
-void capture_stderr(void)
-{
-    real_stderr = dup(STDERR_FILENO);
-    assert_int_equal(pipe(pipe_ends), 0);
-    dup2(pipe_ends[1], STDERR_FILENO);
-    close(pipe_ends[1]);
-}
-
-const char *captured_stderr(void)
-{
-    static char text[1024];
-    dup2(real_stderr, STDERR_FILENO);
-    close(real_stderr);
-    const ssize_t length = read(pipe_ends[0], text, sizeof text - 1);
-    text[length > 0 ? length : 0] = '\0';
-    close(pipe_ends[0]);
-    return text;
-}
-
-void assert_one_line(const char *text, const char *words)
-{
-    if (strncmp(text, "libblis: ", 9) != 0 || !strstr(text, words) ||
-        strcspn(text, "\n") + 1 != strlen(text))
-        fail_msg("expected one line with '%s', but got '%s'", words, text);
-}
 
 TEST(reordered_bytes_are_those_of_aocl)
 {

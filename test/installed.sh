@@ -27,6 +27,7 @@ prefixes() { nm -D --defined-only "$1" | awk '{ sub(/_.*/, "", $3); print $3 }' 
 needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|pthread|ggml.*)|ld-.*)\.so'; }
 expect 0 '^nbl$' prefixes "$lib/libnarrowblas.so"
 expect 0 '^aocl$' prefixes "$lib/libnarrowblas-aocl.so"
+expect 0 '^cblas dnnl$' prefixes "$lib/libnarrowblas-mkl.so"
 expect 0 '^aocl bli$' prefixes "$standin/lib/libblis.so"
 expect 0 'SONAME +libblis.so.5$' objdump -p "$standin/lib/libblis.so"
 expect 1 '^0$' needs
@@ -56,6 +57,17 @@ header_version() { awk '/^#define NBL_VERSION_(MAJOR|MINOR|PATCH)/ { print $3 }'
 expect 0 "^$version$" header_version
 expect 0 "^## $version$" cat "$srcdir/CHANGELOG.md"
 expect 0 'SONAME +libnarrowblas.so.0$' objdump -p "$lib/libnarrowblas.so.$version"
+
+# A client of MKL has our threads or its own OpenMP's, and never both.
+for linked in mkl mkl-static; do
+    expect 0 '^sum 2055 on 1 thread' "$scratch/cmake/client-$linked"
+done
+expect 0 '^sum 2055 on 2 thread' env NBL_NUM_THREADS=2 "$scratch/cmake/client-mkl"
+expect 0 '^narrowblas: ignoring a setting: NBL_ISA' env NBL_ISA=avx3 "$scratch/cmake/client-mkl"
+read -ra mkl < <(flags --cflags --libs narrowblas-mkl)
+"${cc[@]}" "${strict[@]}" -DILP64 -fopenmp "$outside/mkl_client.c" "${mkl[@]}" -o "$program"
+expect 0 '^sum 2055 on 3 thread' env NBL_NUM_THREADS=2 "$program"
+expect 0 "with 3 of the host's OpenMP threads" env NBL_VERBOSE=1 "$program"
 
 # A client of AOCL: on the stand-in, then beside a stock BLAS with either header first.
 "${cc[@]}" "${strict[@]}" -DFIRST='<blis.h>' -DSECOND='<blis.h>' "$outside/client.c" \

@@ -12,3 +12,8 @@ foreach(library aocl aocl-static)
   add_executable(client-${library} client.c)
   target_link_libraries(client-${library} narrowblas::${library})
 endforeach()
+
+foreach(library mkl mkl-static)
+  add_executable(client-${library} mkl_client.c)
+  target_link_libraries(client-${library} narrowblas::${library})
+endforeach()

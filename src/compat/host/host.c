@@ -1,0 +1,54 @@
+#include "compat/host/host.h"
+
+#include "gemm/threads.h"
+#include "micro/cpu/cpu.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+nbl_any_function *nbl_host_function(const void *caller, const char *name)
+{
+    /* This is the dynamic linker's order. The handle stays open, so the address stays valid. */
+    union {
+        void *address;
+        nbl_any_function *function;
+    } found = {dlsym(RTLD_DEFAULT, name)};
+    Dl_info object;
+    if (!found.address && dladdr(caller, &object)) {
+        void *const handle = dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+        found.address = handle ? dlsym(handle, name) : NULL;
+        if (handle && !found.address)
+            dlclose(handle);
+    }
+    return found.function;
+}
+
+void nbl_host_print(const char *subject, const char *message)
+{
+    (void)fprintf(stderr, "narrowblas: %s: %s\n", subject, message);
+}
+
+void nbl_host_mend_settings(void)
+{
+    if (nbl_check_isa() != NBL_OK) {
+        nbl_host_print("ignoring a setting", nbl_status_message(NBL_ERR_ISA));
+        nbl_set_isa(NULL);
+    }
+    if (nbl_check_threads() != NBL_OK) {
+        nbl_host_print("ignoring a setting", nbl_status_message(NBL_ERR_THREADS));
+        nbl_set_num_threads(1);
+    }
+}
+
+void nbl_host_announce(const char *subject, size_t threads, const char *whose)
+{
+    static atomic_bool announced;
+    if (announced || atomic_exchange(&announced, true))
+        return;
+    const char *const verbose = getenv("NBL_VERBOSE");
+    if (verbose && *verbose && strcmp(verbose, "0") != 0)
+        (void)fprintf(stderr, "narrowblas: %s: running on %s, with %zu of %s threads\n", subject,
+                      nbl_get_isa(), threads, whose);
+}

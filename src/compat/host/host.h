@@ -1,0 +1,26 @@
+/* What a plug-in needs from, and tells to, the program that it finds itself in. */
+#ifndef NBL_HOST_H
+#define NBL_HOST_H
+
+#include "base/base.h"
+
+/* In an exported function, an address in the library or program that called it. */
+#define NBL_CALLER __builtin_return_address(0)
+
+typedef void nbl_any_function(void);
+
+/* The function that code at `caller` would reach by this name, or NULL. It may lie in a library
+ * that only the caller can see, as those of Python's packages do. */
+nbl_any_function *nbl_host_function(const void *caller, const char *name);
+
+/* Prints "narrowblas: SUBJECT: MESSAGE" on stderr. */
+void nbl_host_print(const char *subject, const char *message);
+
+/* A host cannot see our errors, so a bad NBL_ISA or NBL_NUM_THREADS must not cost it its results.
+ * This reports such a setting, and goes back to the default. */
+void nbl_host_mend_settings(void);
+
+/* With NBL_VERBOSE set, the first call of this prints what runs the host's products. */
+void nbl_host_announce(const char *subject, size_t threads, const char *whose);
+
+#endif
