@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-double nbl_nanoseconds_per_thread = NBL_NANOSECONDS_PER_THREAD;
+_Atomic double nbl_nanoseconds_per_thread = NBL_NANOSECONDS_PER_THREAD;
 
 static const size_t malformed = SIZE_MAX;
 

@@ -49,6 +49,7 @@ static const openmp *find_openmp(const void *caller)
     if (host->parallel) {
         host->max_threads = (omp_query *)nbl_host_function(caller, "omp_get_max_threads");
         host->in_parallel = (omp_query *)nbl_host_function(caller, "omp_in_parallel");
+        nbl_host_has_threads();
     }
     return host;
 }
