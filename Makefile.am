@@ -27,7 +27,7 @@ pkginclude_HEADERS = \
 	include/narrowblas/batch.h \
 	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
 	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
-	include/narrowblas/xnor.h
+	include/narrowblas/search.h include/narrowblas/xnor.h
 pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc pkg/narrowblas-mkl.pc
 cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
@@ -50,6 +50,9 @@ libcore_la_SOURCES = \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/quantise.c \
+	src/gemm/search/lists.c src/gemm/search/lists.h src/gemm/search/rescore.c \
+	src/gemm/search/scaled_gemm.c src/gemm/search/scaled_gemm.h src/gemm/search/search.c \
+	src/gemm/search/selection.c src/gemm/search/selection.h \
 	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gemm.h \
 	src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
 	src/gemm/cpu_count.c src/gemm/cpu_count.h src/gemm/pool.c src/gemm/pool.h \
@@ -77,6 +80,9 @@ libcore_la_SOURCES = \
 	src/micro/lut/lut_body.h src/micro/lut/lut_chain_body.h src/micro/lut/lut_kernels.c \
 	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_portable.c \
 	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h \
+	src/micro/search/merit_body.h src/micro/search/rescore_body.h src/micro/search/scaled_body.h \
+	src/micro/search/search_kernels.c src/micro/search/search_kernels.h \
+	src/micro/search/search_portable.c \
 	src/micro/sparse/sparse_body.h src/micro/sparse/sparse_gru_body.h \
 	src/micro/sparse/sparse_kernels.c src/micro/sparse/sparse_kernels.h \
 	src/micro/sparse/sparse_narrow_body.h src/micro/sparse/sparse_portable.c \
@@ -118,6 +124,7 @@ libavx2_la_SOURCES = \
 	src/micro/epilogue/epilogue_avx2.c \
 	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
 	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
+	src/micro/search/search_avx2.c \
 	src/micro/sparse/sparse_avx2.c \
 	src/micro/xnor/xnor_avx2.c
 endif
@@ -138,6 +145,7 @@ libavx512_la_SOURCES = \
 	src/micro/epilogue/epilogue_avx512.c \
 	src/micro/int8/int8_avx512.c \
 	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
+	src/micro/search/search_avx512.c \
 	src/micro/sparse/sparse_avx512.c \
 	src/micro/xnor/xnor_avx512.c
 endif
@@ -174,6 +182,7 @@ libneon_la_SOURCES = \
 	src/micro/epilogue/epilogue_neon.c \
 	src/micro/int8/int8_neon.c \
 	src/micro/lut/lut_neon.c \
+	src/micro/search/search_neon.c \
 	src/micro/sparse/sparse_neon.c \
 	src/micro/xnor/xnor_neon.c
 endif
@@ -254,7 +263,7 @@ dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
 	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
-	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c
+	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
@@ -310,6 +319,12 @@ test_xnor_SOURCES = test/xnor_test.c test/xnor_test.h test/xnor_bits_test.c test
 test_xnor_CFLAGS = $(TEST_CFLAGS)
 test_xnor_LDFLAGS = $(TEST_LINK)
 test_xnor_LDADD = test/libharness.la
+
+check_PROGRAMS += test/search
+test_search_SOURCES = test/search_test.c
+test_search_CFLAGS = $(TEST_CFLAGS)
+test_search_LDFLAGS = $(TEST_LINK)
+test_search_LDADD = test/libharness.la
 
 test_lut_SOURCES = test/lut_test.c test/lut_test.h test/lut_chain_test.c test/lut_weights_test.c
 test_lut_CFLAGS = $(TEST_CFLAGS)

@@ -12,6 +12,7 @@
 #include <narrowblas/epilogue.h>
 #include <narrowblas/int8.h>
 #include <narrowblas/lut.h>
+#include <narrowblas/search.h>
 #include <narrowblas/sparse.h>
 #include <narrowblas/xnor.h>
 

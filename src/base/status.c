@@ -33,6 +33,7 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_COLUMNS] = ("a range of columns must start at a multiple of 64, and end at one or "
                              "at the last column"),
         [NBL_ERR_FIELD] = "a field that is reserved, or belongs to another family, is not zero",
+        [NBL_ERR_FIRST_INDEX] = "the first index is negative, or the last would exceed 2^63 - 1",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

@@ -124,7 +124,9 @@ nbl_status nbl_check_rows(nbl_rows rows, size_t count)
 nbl_status nbl_start_job(const nbl_call *call, nbl_type sums, nbl_job *job)
 {
     const nbl_rows rows = call->c_rows;
-    *job = (nbl_job){.m = call->m, .n = call->n};
+    *job = (nbl_job){.m = call->m, .n = call->n, .sink = call->sink};
+    if (call->sink)
+        return NBL_OK;
     NBL_TRY(nbl_check_output(call->order, rows.indices ? rows.height : call->m, call->n, sums,
                              call->alpha, call->beta, call->c, call->ldc, call->epilogue,
                              &job->output));

@@ -23,6 +23,7 @@ typedef struct nbl_call {
     size_t ldc;
     nbl_rows c_rows;
     const nbl_epilogue *epilogue;
+    void (*sink)(const void *problem, const nbl_block *block); /* in place of C and the epilogue */
 
     /* What only one family takes; nbl_product says which. */
     const nbl_quantisation *quantisation;

@@ -48,6 +48,41 @@ static void run_epilogue(const void *problem, const nbl_block *block)
     }
 }
 
+/* The block that starts at this row and column of the piece. `block` is the one before it. */
+static void run_block(const walk *w, size_t row, size_t column, char *sums, nbl_block *block)
+{
+    const nbl_job *const job = w->job;
+    const nbl_rect piece = w->piece;
+    block->same_rows = !block->first && block->at.row == piece.row + row;
+    block->at = (nbl_rect){piece.row + row, piece.column + column, nbl_min(w->mc, piece.rows - row),
+                           nbl_min(w->nc, piece.columns - column)};
+    block->sums = w->in_c ? job->output.c + block->at.row * block->stride +
+                                block->at.column * nbl_type_size(job->output.sums)
+                          : sums;
+    job->sum_block(job, block);
+    if (!w->in_c)
+        (job->sink ? job->sink : run_epilogue)(job, block);
+    block->first = false;
+}
+
+/* The columns are cut into ranges, long enough to prefetch along. The walk starts at the last, and
+ * steps by the golden section of their count, which visits them all and spreads the visits evenly.
+ */
+static void run_scattered(const walk *w, size_t row, char *sums, nbl_block *block)
+{
+    enum { MOST_RANGES = 256, GOLDEN_STEP = 159 };
+    const size_t blocks = nbl_ceil_div(w->piece.columns, w->nc);
+    size_t ranges = 1;
+    while (ranges < nbl_min(blocks, MOST_RANGES))
+        ranges *= 2;
+    const size_t step = GOLDEN_STEP * ranges / MOST_RANGES | 1;
+    for (size_t turn = 0; turn < ranges; turn++) {
+        const size_t range = ranges - 1 - turn * step % ranges;
+        for (size_t at = blocks * range / ranges; at < blocks * (range + 1) / ranges; at++)
+            run_block(w, row, at * w->nc, sums, block);
+    }
+}
+
 static void run_blocks(const walk *w, char *workspace)
 {
     const nbl_job *const job = w->job;
@@ -61,19 +96,14 @@ static void run_blocks(const walk *w, char *workspace)
                        .prepared = job->prepared,
                        .worker = w->worker};
     block.scratch = nbl_carve(&workspace, w->scratch);
+    if (job->scatter_columns) {
+        for (size_t row = 0; row < piece.rows; row += w->mc)
+            run_scattered(w, row, workspace, &block);
+        return;
+    }
     for (size_t column = 0; column < piece.columns; column += w->nc)
-        for (size_t row = 0; row < piece.rows; row += w->mc) {
-            block.at =
-                (nbl_rect){piece.row + row, piece.column + column, nbl_min(w->mc, piece.rows - row),
-                           nbl_min(w->nc, piece.columns - column)};
-            block.sums = w->in_c ? output->c + block.at.row * block.stride +
-                                       block.at.column * nbl_type_size(output->sums)
-                                 : workspace;
-            job->sum_block(job, &block);
-            if (!w->in_c)
-                (job->sink ? job->sink : run_epilogue)(job, &block);
-            block.first = false;
-        }
+        for (size_t row = 0; row < piece.rows; row += w->mc)
+            run_block(w, row, column, workspace, &block);
 }
 
 NBL_NOINLINE void run_on_stack(const walk *w)

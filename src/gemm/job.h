@@ -23,6 +23,7 @@ typedef struct nbl_block {
     char *scratch; /* aligned; it is left unchanged from one block of a piece to the next */
     size_t scratch_size;
     bool first;           /* of its piece, so the scratch holds nothing yet */
+    bool same_rows;       /* as the block before it in its piece */
     bool frugal;          /* it follows the job's frugal blocking instead of its best */
     const char *prepared; /* all of A as the job's `shared_a` prepares it, or NULL */
     size_t worker;        /* the thread's index, below the count that the job was run with */
@@ -61,6 +62,9 @@ typedef struct nbl_job {
     bool can_sum_in_c; /* sum_block honours `in_c`, so plain sums need no second pass */
     /* Takes each block once it is summed. NULL is the epilogue, which stores it in `output`. */
     void (*sink)(const void *problem, const nbl_block *block);
+    /* For a sink that keeps the best columns. Blocks then go row by row, and along each row in a
+     * scattered order, so that good columns come early however the columns are sorted. */
+    bool scatter_columns;
     nbl_output output;
     bool rows_in_order; /* rows of `output` coincide, so one thread must store them all in turn */
 

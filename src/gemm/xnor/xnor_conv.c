@@ -121,6 +121,7 @@ static void sum_block(const void *argument, const nbl_block *given)
     const convolution *const conv = p->conv;
     const budget *const room = given->frugal ? &conv->frugal : &conv->best;
     nbl_block block = *given;
+    block.same_rows &= !conv->zero_border; /* the masks have overwritten them */
     block.at.row += p->first_row;
     nbl_patches patches = conv->patches;
     patches.slots = room->slots;

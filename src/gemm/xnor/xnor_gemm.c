@@ -55,28 +55,42 @@ static void pad_rows(char *a, size_t stride, size_t rows, size_t depth)
         memset(a + rows * stride, 0, stride);
 }
 
+nbl_xnor_task nbl_xnor_start_task(const nbl_weights *b, const nbl_block *block)
+{
+    const nbl_rect at = block->at;
+    for (size_t i = 0; b->k == 0 && i < at.rows; i++)
+        memset(block->sums + i * block->stride, 0, at.columns * sizeof(int32_t));
+    return (nbl_xnor_task){.rows = at.rows,
+                           .columns = at.columns,
+                           .b_stride = nbl_xnor_strip_size(b->k),
+                           .c = block->sums,
+                           .c_stride = block->stride,
+                           .scratch = block->scratch};
+}
+
+void nbl_xnor_slice_task(nbl_xnor_task *task, const nbl_weights *b, const nbl_block *block,
+                         size_t top, size_t depth)
+{
+    const size_t strip = (b->first_column + block->at.column) / NBL_XNOR_STRIP;
+    task->depth = nbl_min(depth, b->k - top);
+    task->same_a = block->same_rows && depth >= b->k;
+    task->b = (const char *)b->data + strip * task->b_stride + nbl_xnor_strip_size(top);
+    task->accumulate = top > 0;
+}
+
 void nbl_xnor_sum(nbl_xnor_slicing slicing, nbl_xnor_fetch *fetch, const void *source,
                   const nbl_weights *b, const nbl_block *block)
 {
     const nbl_rect at = block->at;
-    nbl_xnor_task task = {.rows = at.rows,
-                          .columns = at.columns,
-                          .a_stride = row_stride(slicing.depth),
-                          .b_stride = nbl_xnor_strip_size(b->k),
-                          .c = block->sums,
-                          .c_stride = block->stride,
-                          .scratch = block->scratch};
+    nbl_xnor_task task = nbl_xnor_start_task(b, block);
+    task.a_stride = row_stride(slicing.depth);
     task.a = nbl_carve(&task.scratch, nbl_round_up(at.rows, 2) * task.a_stride);
-    for (size_t i = 0; b->k == 0 && i < at.rows; i++)
-        memset(block->sums + i * block->stride, 0, at.columns * sizeof(int32_t));
     for (size_t top = 0; top < b->k; top += slicing.depth) {
-        task.depth = nbl_min(slicing.depth, b->k - top);
-        task.b = (const char *)b->data +
-                 (b->first_column + at.column) / NBL_XNOR_STRIP * task.b_stride +
-                 nbl_xnor_strip_size(top);
-        task.accumulate = top > 0;
-        fetch(source, (nbl_rect){at.row, top, at.rows, task.depth}, task.a, task.a_stride);
-        pad_rows(task.a, task.a_stride, at.rows, task.depth);
+        nbl_xnor_slice_task(&task, b, block, top, slicing.depth);
+        if (!task.same_a) {
+            fetch(source, (nbl_rect){at.row, top, at.rows, task.depth}, task.a, task.a_stride);
+            pad_rows(task.a, task.a_stride, at.rows, task.depth);
+        }
         slicing.kernel->multiply(&task);
     }
 }

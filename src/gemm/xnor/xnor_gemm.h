@@ -23,6 +23,13 @@ nbl_xnor_slicing nbl_xnor_frugal_slicing(nbl_xnor_slicing best);
 
 size_t nbl_xnor_scratch(nbl_xnor_slicing slicing);
 
+/* The task for a block, but for its A. If k is 0 this also clears the sums. */
+nbl_xnor_task nbl_xnor_start_task(const nbl_weights *b, const nbl_block *block);
+
+/* Points the task at the slice of k that starts at `top`, and is at most `depth` long. */
+void nbl_xnor_slice_task(nbl_xnor_task *task, const nbl_weights *b, const nbl_block *block,
+                         size_t top, size_t depth);
+
 /* Sums a block, no taller than the slicing, at the start of its scratch. */
 void nbl_xnor_sum(nbl_xnor_slicing slicing, nbl_xnor_fetch *fetch, const void *source,
                   const nbl_weights *b, const nbl_block *block);

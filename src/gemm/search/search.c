@@ -1,0 +1,120 @@
+/* A search is a family's own product, with a selection for its sink. */
+#include "gemm/int8/int8_gemm.h"
+#include "gemm/scheduler.h"
+#include "gemm/search/scaled_gemm.h"
+#include "gemm/search/selection.h"
+#include "gemm/threads.h"
+#include "gemm/xnor/xnor_gemm.h"
+
+typedef struct search_problem {
+    union {
+        nbl_job job;
+        nbl_xnor_problem xnor;
+        nbl_int8_problem int8;
+        nbl_scaled_problem scaled;
+    } product;
+    nbl_selection selection;
+    const int32_t *norms;
+    nbl_factors factors;
+} search_problem;
+
+/* Element i of an array of 32-bit values that may be absent, or misaligned. */
+static const char *element_of(const void *values, size_t i)
+{
+    return values ? (const char *)values + i * sizeof(int32_t) : NULL;
+}
+
+static float factor_of(const float *values, size_t i, float absent)
+{
+    float value = absent;
+    if (values)
+        memcpy(&value, element_of(values, i), sizeof value);
+    return value;
+}
+
+static void select_from_block(const void *problem, const nbl_block *block)
+{
+    const search_problem *const p = problem;
+    const nbl_selection *const s = &p->selection;
+    const nbl_rect at = block->at;
+    for (size_t query = at.row; query < at.row + at.rows; query++) {
+        int32_t *const sums = (int32_t *)(block->sums + (query - at.row) * block->stride);
+        if (s->metric == NBL_EUCLIDEAN)
+            s->kernel->euclidean_merits(sums, at.columns, element_of(p->norms, at.column));
+        if (s->metric == NBL_SCALED)
+            s->kernel->scaled_merits(
+                sums, at.columns,
+                &(nbl_row_factors){.scale = factor_of(p->factors.query_scales, query, 1),
+                                   .offset = factor_of(p->factors.query_offsets, query, 0),
+                                   .code_scales = element_of(p->factors.code_scales, at.column),
+                                   .code_offsets = element_of(p->factors.code_offsets, at.column)});
+        nbl_offer_row(s, block->worker, query, at.column, sums, at.columns);
+    }
+}
+
+static nbl_status plan(search_problem *p, const void *a, size_t lda, const nbl_weights *b)
+{
+    nbl_selection *const s = &p->selection;
+    const nbl_call call = {.order = NBL_ROW_MAJOR,
+                           .transa = NBL_NO_TRANS,
+                           .m = s->m,
+                           .n = s->n,
+                           .k = s->k,
+                           .a = a,
+                           .a_type = s->metric == NBL_HAMMING ? NBL_BITS : NBL_S8,
+                           .lda = lda,
+                           .b = b,
+                           .sink = select_from_block};
+    s->a = (nbl_matrix){.data = a, .stride = lda};
+    return s->metric == NBL_HAMMING  ? nbl_xnor_plan(&call, &p->product.xnor)
+           : s->metric == NBL_SCALED ? nbl_scaled_plan(&call, &p->product.scaled)
+                                     : nbl_int8_plan(&call, &p->product.int8);
+}
+
+static nbl_status run(search_problem *p, const void *a, size_t lda, const nbl_weights *b)
+{
+    nbl_selection *const s = &p->selection;
+    nbl_job *const job = &p->product.job;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(plan(p, a, lda, b));
+    NBL_TRY(nbl_check_search(s->search, s->m, s->n));
+    if (s->m == 0)
+        return NBL_OK;
+
+    job->scatter_columns = true;
+    const size_t threads = s->n ? nbl_threads_for(job->nanoseconds, nbl_get_num_threads()) : 1;
+    NBL_TRY(nbl_begin_selection(s, threads));
+    nbl_run_job(job, threads);
+    nbl_end_selection(s);
+    return NBL_OK;
+}
+
+nbl_status nbl_search_xnor(size_t m, size_t n, size_t k, const void *a, size_t lda,
+                           const nbl_weights *b, const nbl_search *search)
+{
+    search_problem p = {
+        .selection = {.search = search, .metric = NBL_HAMMING, .m = m, .n = n, .k = k}};
+    return run(&p, a, lda, b);
+}
+
+nbl_status nbl_search_s8(nbl_metric metric, size_t m, size_t n, size_t k, const int8_t *a,
+                         size_t lda, const nbl_weights *b, const int32_t *norms,
+                         const nbl_search *search)
+{
+    search_problem p = {.selection = {.search = search, .metric = metric, .m = m, .n = n, .k = k},
+                        .norms = norms};
+    NBL_TRY(nbl_check_int8_metric(metric, k));
+    if (metric == NBL_EUCLIDEAN && n && !norms)
+        return NBL_ERR_NULL;
+    return run(&p, a, lda, b);
+}
+
+nbl_status nbl_search_scaled(size_t m, size_t n, size_t k, const int8_t *a, size_t lda,
+                             const nbl_weights *b, const nbl_factors *factors,
+                             const nbl_search *search)
+{
+    search_problem p = {
+        .selection = {.search = search, .metric = NBL_SCALED, .m = m, .n = n, .k = k},
+        .factors = factors ? *factors : (nbl_factors){0}};
+    return run(&p, a, lda, b);
+}

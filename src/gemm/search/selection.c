@@ -1,0 +1,252 @@
+#include "gemm/search/selection.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A bar is a merit that a code must exceed. */
+struct nbl_query_state {
+    int32_t radius_bar;
+    int32_t norm; /* of the query, for NBL_EUCLIDEAN */
+};
+
+/* A merit and a column in one number, which is larger for the better result. A heap has its worst
+ * entry at the root, and is always full: it starts with a vacant entry in every place, which holds
+ * the first bar and a column that wins every tie. */
+typedef int64_t entry;
+enum { VACANT = -1 };
+
+static entry make_entry(int32_t merit, int64_t column)
+{
+    return merit * ((int64_t)1 << 32) + (INT32_MAX - column);
+}
+
+static int32_t merit_of(entry e) { return (int32_t)(e >> 32); }
+static int64_t column_of(entry e) { return INT32_MAX - (e & UINT32_MAX); }
+
+/* Puts e at `place`, or as far below it as it belongs. */
+static void sift_down(entry *heap, size_t size, size_t place, entry e)
+{
+    for (size_t child = 2 * place + 1; child < size; child = 2 * place + 1) {
+        child += heap[nbl_min(child + 1, size - 1)] < heap[child];
+        if (e <= heap[child])
+            break;
+        heap[place] = heap[child];
+        place = child;
+    }
+    heap[place] = e;
+}
+
+typedef struct heap {
+    entry *entries;
+    size_t size;
+} heap;
+
+static void offer(heap h, entry e)
+{
+    if (h.size && e > h.entries[0])
+        sift_down(h.entries, h.size, 0, e);
+}
+
+/* The bar for columns from `column` on. One to the left of the worst entry need only equal it. */
+static int32_t heap_bar(heap h, size_t column)
+{
+    return merit_of(h.entries[0]) - (column_of(h.entries[0]) > (int64_t)column);
+}
+
+/* Drops the vacant entries, and sorts the others best first. Returns how many there are. */
+static size_t sort_heap(heap h)
+{
+    size_t size = 0;
+    for (size_t place = 0; place < h.size; place++)
+        if (column_of(h.entries[place]) != VACANT)
+            h.entries[size++] = h.entries[place];
+    for (size_t place = size / 2; size < h.size && place-- > 0;)
+        sift_down(h.entries, size, place, h.entries[place]);
+    for (size_t last = size; last-- > 1;) {
+        const entry e = h.entries[last];
+        h.entries[last] = h.entries[0];
+        sift_down(h.entries, last, 0, e);
+    }
+    return size;
+}
+
+NBL_INLINE heap heap_of(const nbl_selection *s, size_t worker, size_t query)
+{
+    const size_t start = nbl_list_start(s->search, query);
+    return (heap){(entry *)(s->heaps + worker * s->worker_size) + start,
+                  nbl_list_start(s->search, query + 1) - start};
+}
+
+static int64_t *count_of(const nbl_selection *s, size_t worker, size_t query)
+{
+    return (int64_t *)(s->heaps + worker * s->worker_size) + nbl_list_start(s->search, s->m) +
+           query;
+}
+
+static int32_t score_bits_of(const nbl_selection *s, size_t query, int32_t merit)
+{
+    switch (s->metric) {
+    case NBL_HAMMING:
+        return (int32_t)(((int64_t)s->k - merit) / 2);
+    case NBL_EUCLIDEAN:
+        return (int32_t)((uint32_t)s->queries[query].norm - (uint32_t)merit);
+    case NBL_SCALED:
+        return nbl_float_of_merit(merit);
+    default:
+        return merit;
+    }
+}
+
+/* The bar that a score passes if it is `limit` or better. */
+static int32_t bar_for(const nbl_selection *s, size_t query, double limit)
+{
+    if (s->metric == NBL_SCALED) {
+        float below = (float)limit + 0.0F;
+        if ((double)below > limit)
+            below = nextafterf(below, -INFINITY);
+        return nbl_merit_of_float(nbl_load_s32(&below)) - 1;
+    }
+    const double least = s->metric == NBL_HAMMING     ? (double)s->k - 2 * floor(limit)
+                         : s->metric == NBL_EUCLIDEAN ? s->queries[query].norm - floor(limit)
+                                                      : ceil(limit);
+    return (int32_t)fmax(INT32_MIN, fmin(INT32_MAX, least - 1));
+}
+
+/* A new code must be within the radius, and as good as the last of a list that is already full. */
+static int32_t first_bar(const nbl_selection *s, size_t query)
+{
+    const nbl_list list = nbl_list_of(s->search, query);
+    const int32_t radius_bar = s->queries[query].radius_bar;
+    if (!(s->search->flags & NBL_SEARCH_MERGE) || !nbl_is_filled(list, list.places - 1))
+        return radius_bar;
+    const int32_t bits = nbl_score_bits(list, list.places - 1);
+    const int64_t bar =
+        s->metric == NBL_SCALED ? (int64_t)nbl_merit_of_float(bits) - 1 : bar_for(s, query, bits);
+    return bar > radius_bar ? (int32_t)bar : radius_bar;
+}
+
+static void begin_query(const nbl_selection *s, size_t query)
+{
+    nbl_query_state *const state = &s->queries[query];
+    if (s->metric == NBL_EUCLIDEAN) {
+        const int8_t *const row = s->k ? (const int8_t *)nbl_element(s->a, query, 0, 1) : NULL;
+        state->norm = s->kernel->dot(row, row, s->k);
+    }
+    state->radius_bar =
+        s->search->flags & NBL_SEARCH_WITHIN ? bar_for(s, query, s->search->radius) : INT32_MIN;
+    const entry vacant = make_entry(first_bar(s, query), VACANT);
+    for (size_t worker = 0; worker < s->workers; worker++) {
+        const heap h = heap_of(s, worker, query);
+        for (size_t place = 0; place < h.size; place++)
+            h.entries[place] = vacant;
+        *count_of(s, worker, query) = 0;
+    }
+}
+
+nbl_status nbl_begin_selection(nbl_selection *s, size_t workers)
+{
+    size_t longest = 0;
+    for (size_t query = 0; query < s->m; query++)
+        longest = nbl_max(longest, nbl_list_of(s->search, query).places);
+    const size_t queries = nbl_round_up(s->m * sizeof *s->queries, NBL_LINE);
+    const size_t scores = nbl_round_up(longest * sizeof(int32_t), NBL_LINE);
+    s->kernel = nbl_pick_search();
+    s->workers = workers;
+    s->worker_size =
+        nbl_round_up((nbl_list_start(s->search, s->m) + s->m) * sizeof(entry), NBL_LINE);
+
+    char *memory = aligned_alloc(NBL_LINE, queries + scores + workers * s->worker_size);
+    if (!memory)
+        return NBL_ERR_MEMORY;
+    s->queries = nbl_carve(&memory, queries);
+    s->scores = nbl_carve(&memory, scores);
+    s->heaps = memory;
+    for (size_t query = 0; query < s->m; query++)
+        begin_query(s, query);
+    return NBL_OK;
+}
+
+/* A bit for each allowed column of the run that starts at `column`. */
+static uint64_t allowed_in_run(const nbl_selection *s, size_t column)
+{
+    const char *const allowed = s->search->allowed;
+    return allowed ? nbl_load_bits(allowed + column / 8, nbl_min(NBL_SEARCH_RUN, s->n - column))
+                   : UINT64_MAX;
+}
+
+static int64_t count_above(const nbl_selection *s, size_t column, const int32_t *merits,
+                           size_t count, int32_t bar)
+{
+    int64_t found = 0;
+    uint64_t hits;
+    for (size_t j = 0; (j = s->kernel->find(merits, j, count, bar, &hits)) < count;
+         j += NBL_SEARCH_RUN)
+        found += __builtin_popcountll(hits & allowed_in_run(s, column + j));
+    return found;
+}
+
+void nbl_offer_row(const nbl_selection *s, size_t worker, size_t query, size_t column,
+                   const int32_t *merits, size_t count)
+{
+    if (s->search->counts)
+        *count_of(s, worker, query) +=
+            count_above(s, column, merits, count, s->queries[query].radius_bar);
+    const heap h = heap_of(s, worker, query);
+    uint64_t hits;
+    for (size_t j = 0; h.size && j < count; j += NBL_SEARCH_RUN) {
+        j = s->kernel->find(merits, j, count, heap_bar(h, column + j), &hits);
+        if (j >= count)
+            break;
+        for (hits &= allowed_in_run(s, column + j); hits; hits &= hits - 1) {
+            const size_t at = j + (size_t)__builtin_ctzll(hits);
+            offer(h, make_entry(merits[at], (int64_t)(column + at)));
+        }
+    }
+}
+
+void nbl_offer_score(const nbl_selection *s, size_t worker, size_t query, size_t column,
+                     int32_t score)
+{
+    const int32_t merit = s->metric == NBL_EUCLIDEAN ? s->queries[query].norm - score : score;
+    if (merit > s->queries[query].radius_bar &&
+        allowed_in_run(s, column - column % 8) >> column % 8 & 1) {
+        ++*count_of(s, worker, query);
+        offer(heap_of(s, worker, query), make_entry(merit, (int64_t)column));
+    }
+}
+
+static void end_query(const nbl_selection *s, size_t query)
+{
+    const nbl_search *const search = s->search;
+    const heap best = heap_of(s, 0, query);
+    int64_t count = *count_of(s, 0, query);
+    for (size_t worker = 1; worker < s->workers; worker++) {
+        const heap other = heap_of(s, worker, query);
+        for (size_t place = 0; place < other.size; place++)
+            offer(best, other.entries[place]);
+        count += *count_of(s, worker, query);
+    }
+
+    /* Each index takes the place of its entry. */
+    const nbl_list found = {(char *)best.entries, s->scores, sort_heap(best)};
+    for (size_t place = 0; place < found.places; place++) {
+        const entry e = best.entries[place];
+        nbl_put_result(found, place, search->first_index + column_of(e),
+                       score_bits_of(s, query, merit_of(e)));
+    }
+
+    const bool merge = search->flags & NBL_SEARCH_MERGE;
+    if (!merge)
+        nbl_clear_list(s->metric, nbl_list_of(search, query), 0);
+    nbl_merge_list(s->metric, found, nbl_list_of(search, query));
+    if (search->counts)
+        nbl_store_s64(search->counts, query,
+                      count + (merge ? nbl_load_s64(search->counts, query) : 0));
+}
+
+void nbl_end_selection(const nbl_selection *s)
+{
+    for (size_t query = 0; query < s->m; query++)
+        end_query(s, query);
+    free(s->queries);
+}
