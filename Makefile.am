@@ -239,7 +239,7 @@ libblis_la_LIBADD = libstandin.la libface.la libcore.la
 libblis_la_LDFLAGS = $(LIBRARY_LINK) -version-info 5:1:0 -export-symbols-regex '^(aocl|bli)_'
 
 noinst_LTLIBRARIES += libhost.la libmkl.la
-libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h
+libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c
 libhost_la_LIBADD = $(DL_LIBS)
 libmkl_la_SOURCES = \
 	src/compat/mkl/mkl_cblas.c src/compat/mkl/mkl_dnnl.c src/compat/mkl/mkl_packed.c \

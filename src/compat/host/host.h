@@ -13,6 +13,10 @@ typedef void nbl_any_function(void);
  * that only the caller can see, as those of Python's packages do. */
 nbl_any_function *nbl_host_function(const void *caller, const char *name);
 
+/* If code at `caller` has OpenMP, gives its count and a pool of its threads, for this thread's use.
+ */
+bool nbl_host_threads(const void *caller, nbl_threads *threads);
+
 /* Prints "narrowblas: SUBJECT: MESSAGE" on stderr. */
 void nbl_host_print(const char *subject, const char *message);
 

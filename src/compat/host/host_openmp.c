@@ -1,0 +1,66 @@
+/* Runs our tasks on the OpenMP threads that a host already has. */
+#include "compat/host/host.h"
+
+#include <stdatomic.h>
+
+/* gcc's entry point for a parallel region. LLVM's and Intel's libraries have it too. */
+typedef void gomp_parallel(void (*region)(void *), void *data, unsigned threads, unsigned flags);
+typedef int omp_query(void);
+
+typedef struct openmp {
+    const void *caller;
+    gomp_parallel *parallel;
+    omp_query *max_threads, *in_parallel;
+    nbl_pool pool;
+} openmp;
+
+typedef struct tasks {
+    nbl_task *task;
+    void *argument;
+    size_t count;
+    _Atomic size_t next;
+} tasks;
+
+static void claim_tasks(void *data)
+{
+    tasks *const t = data;
+    for (size_t i = t->next++; i < t->count; i = t->next++)
+        t->task(t->argument, i);
+}
+
+/* The team has its usual size however few the tasks are, or libgomp would end the other threads. */
+static void run_on_team(void *context, nbl_task *task, void *argument, size_t count)
+{
+    const openmp *const host = context;
+    host->parallel(claim_tasks, &(tasks){.task = task, .argument = argument, .count = count}, 0, 0);
+}
+
+/* A search takes far longer than a small product, so each thread remembers its latest callers. */
+static const openmp *find_openmp(const void *caller)
+{
+    static _Thread_local openmp known[32];
+    static _Thread_local size_t searches;
+    for (size_t i = 0; i < nbl_min(searches, NBL_COUNT(known)); i++)
+        if (known[i].caller == caller)
+            return &known[i];
+    openmp *const host = &known[searches++ % NBL_COUNT(known)];
+    *host = (openmp){.caller = caller,
+                     .parallel = (gomp_parallel *)nbl_host_function(caller, "GOMP_parallel"),
+                     .pool = {run_on_team, host}};
+    if (host->parallel) {
+        host->max_threads = (omp_query *)nbl_host_function(caller, "omp_get_max_threads");
+        host->in_parallel = (omp_query *)nbl_host_function(caller, "omp_in_parallel");
+        nbl_host_has_threads();
+    }
+    return host;
+}
+
+bool nbl_host_threads(const void *caller, nbl_threads *threads)
+{
+    const openmp *const host = find_openmp(caller);
+    if (!host->max_threads || !host->in_parallel)
+        return false;
+    const size_t count = host->in_parallel() ? 1 : (size_t)host->max_threads();
+    *threads = (nbl_threads){.count = nbl_min(count, NBL_MAX_THREADS), .pool = &host->pool};
+    return true;
+}
