@@ -263,7 +263,8 @@ dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
 	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
-	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c
+	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
+	bench/moe_bench.c
 narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
@@ -299,7 +300,8 @@ AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
 if HAVE_CMOCKA
 check_LTLIBRARIES = test/libharness.la
-test_libharness_la_SOURCES = test/harness.c test/harness.h test/matrix.c test/matrix.h \
+test_libharness_la_SOURCES = test/any_family.c test/any_family.h \
+	test/harness.c test/harness.h test/matrix.c test/matrix.h \
 	test/capture.c test/capture.h test/memory.c test/int8_calls_test.c test/int8_test.h bench/blas.c
 test_libharness_la_CFLAGS = $(TEST_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
@@ -308,7 +310,7 @@ TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -W
 TEST_LINK = -no-install
 
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
-	test/stored test/threads
+	test/stored test/threads test/batch test/weights
 
 test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
@@ -363,7 +365,17 @@ test_stored_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'
 test_stored_LDFLAGS = $(TEST_LINK)
 test_stored_LDADD = test/libharness.la
 
-test_threads_SOURCES = test/threads_test.c
+test_batch_SOURCES = test/batch_test.c
+test_batch_CFLAGS = $(TEST_CFLAGS)
+test_batch_LDFLAGS = $(TEST_LINK)
+test_batch_LDADD = test/libharness.la
+
+test_weights_SOURCES = test/weights_test.c
+test_weights_CFLAGS = $(TEST_CFLAGS)
+test_weights_LDFLAGS = $(TEST_LINK)
+test_weights_LDADD = test/libharness.la
+
+test_threads_SOURCES = test/threads_test.c test/threads_test.h test/pool_test.c
 test_threads_CFLAGS = $(TEST_CFLAGS)
 test_threads_LDFLAGS = $(TEST_LINK)
 test_threads_LDADD = test/libharness.la

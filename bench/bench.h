@@ -83,7 +83,8 @@ typedef struct op {
 } op;
 
 /* Each list ends with an op that has no name. */
-extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], sparse_ops[], search_ops[];
+extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], sparse_ops[], search_ops[],
+    moe_ops[];
 extern const op *const op_lists[];
 
 /* shapes.c */

@@ -115,6 +115,7 @@ int end_test(void **state)
     deny_allocation = false;
     nbl_nanoseconds_per_thread = NBL_NANOSECONDS_PER_THREAD;
     nbl_set_pool(NULL);
+    nbl_set_local_threads(NULL, NULL);
     nbl_set_num_threads(1);
     return 0;
 }

@@ -51,17 +51,16 @@ typedef struct sample {
     const char *start, *end;
     nbl_family family;
     nbl_type a_type, b_type, c_type;
-    nbl_status (*open)(const void *, size_t, nbl_weights *);
     size_t k, n;
     bool zero_points;
 } sample;
 
 #define BYTES(name) name, name##_end
-#define INT8 NBL_FAMILY_INT8, NBL_S8, NBL_S8, NBL_S32, nbl_open_s8
-#define XNOR NBL_FAMILY_XNOR, NBL_BITS, NBL_BITS, NBL_S32, nbl_open_xnor
-#define LUT(type, sums) NBL_FAMILY_LUT, NBL_BITS, type, sums, nbl_open_lut
-#define CODEBOOK NBL_FAMILY_CODEBOOK, NBL_F32, NBL_U8, NBL_F32, nbl_open_codebook
-#define SPARSE(type, sums) NBL_FAMILY_SPARSE, type, type, sums, nbl_open_sparse
+#define INT8 NBL_FAMILY_INT8, NBL_S8, NBL_S8, NBL_S32
+#define XNOR NBL_FAMILY_XNOR, NBL_BITS, NBL_BITS, NBL_S32
+#define LUT(type, sums) NBL_FAMILY_LUT, NBL_BITS, type, sums
+#define CODEBOOK NBL_FAMILY_CODEBOOK, NBL_F32, NBL_U8, NBL_F32
+#define SPARSE(type, sums) NBL_FAMILY_SPARSE, type, type, sums
 
 static const sample samples[] = {{BYTES(v1_int8), INT8, K, N, false},
                                  {BYTES(v1_int8_column), INT8, K, 1, false},
@@ -162,7 +161,7 @@ TEST(released_buffers_give_the_same_products)
     for (const sample *s = samples; s < samples + NBL_COUNT(samples); s++) {
         const size_t size = (size_t)(s->end - s->start), k = s->k, n = s->n;
         nbl_weights b;
-        assert_ok(s->open(guarded_copy(s->start, size), size, &b));
+        assert_ok(nbl_open(guarded_copy(s->start, size), size, &b));
         assert_true(b.k == k && b.n == n);
         for (size_t m = 1; m < (quick && k > K ? 2 : 20); m += 16) {
             const matrix a = tight_matrix(s->a_type, m, k), c = tight_matrix(s->c_type, m, n);

@@ -1,6 +1,8 @@
 /* Real threads: the library's, a caller's pool, many callers at once, and fork. */
-#include "gemm/threads.h"
+#include "threads_test.h"
 
+#include "gemm/cpu_count.h"
+#include "gemm/threads.h"
 #include "int8_test.h"
 #include "standin/blis.h"
 
@@ -38,9 +40,9 @@ static void spawn_each(void *context, nbl_task *task, void *argument, size_t cou
 }
 
 static _Atomic size_t spawned;
-static const nbl_pool pool = {spawn_each, &spawned};
+const nbl_pool spawning_pool = {spawn_each, &spawned};
 
-static size_t live_threads(void)
+size_t live_threads(void)
 {
     size_t count = 0;
     DIR *const tasks = opendir("/proc/self/task");
@@ -127,7 +129,7 @@ TEST(every_thread_count_gives_the_same_bits)
         l.weights = int8_weights(b, true);
         run_layer(&l, 3);
 
-        nbl_set_pool(i % 2 ? &pool : NULL);
+        nbl_set_pool(i % 2 ? &spawning_pool : NULL);
         nbl_set_num_threads(random_in(2, 7));
         l.weights = int8_weights(b, true);
         spawn_each(&spawned, run_layer, &l, 3);
@@ -137,8 +139,7 @@ TEST(every_thread_count_gives_the_same_bits)
     }
 }
 
-/* Whether ones by ones comes out right. It does not assert, so that a child can call it. */
-static bool multiply_ones(size_t side)
+bool multiply_ones(size_t side)
 {
     int8_t *const ones = memset(malloc(side * side), 1, side * side);
     int32_t *const c = calloc(side * side, sizeof *c);
@@ -156,7 +157,7 @@ static bool multiply_ones(size_t side)
 TEST(only_large_calls_reach_the_pool)
 {
     assert_int_equal(nbl_set_pool(&(nbl_pool){0}), NBL_ERR_NULL);
-    assert_ok(nbl_set_pool(&pool));
+    assert_ok(nbl_set_pool(&spawning_pool));
     assert_ok(nbl_set_num_threads(2));
     spawned = 0;
     assert_true(multiply_ones(64));
@@ -196,7 +197,7 @@ TEST(a_forked_child_works)
     assert_int_equal(pthread_create(&other, NULL, keep_multiplying, &stop), 0);
     int failures = 0;
     for (int i = 0; i < 6; i++) {
-        nbl_set_pool(i % 2 ? &pool : NULL);
+        nbl_set_pool(i % 2 ? &spawning_pool : NULL);
         const pid_t child = fork();
         if (child == 0) {
             alarm(60);
@@ -222,8 +223,43 @@ TEST(an_automatic_count_follows_the_affinity_mask)
     sched_setaffinity(0, sizeof allowed, &allowed);
     assert_int_equal(nbl_get_num_threads(), 1);
     assert_ok(nbl_set_num_threads(0));
-    assert_int_equal(nbl_get_num_threads(), CPU_COUNT(&allowed));
+    assert_int_equal(
+        nbl_get_num_threads(),
+        nbl_min(CPU_COUNT(&allowed), nbl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")));
+    assert_int_equal(nbl_get_num_cpus(), nbl_get_num_threads());
     assert_int_equal(nbl_set_num_threads(NBL_MAX_THREADS + 1), NBL_ERR_THREADS);
+}
+
+static void read_count(void *count, size_t index NBL_UNUSED)
+{
+    *(size_t *)count = nbl_get_num_threads();
+}
+
+TEST(a_thread_can_have_its_own_count_and_pool)
+{
+    nbl_threads previous = {9, &spawning_pool};
+    size_t elsewhere = 0;
+    nbl_nanoseconds_per_thread = 0;
+    assert_ok(nbl_set_num_threads(2));
+    assert_ok(nbl_set_local_threads(&(nbl_threads){3, &spawning_pool}, &previous));
+    assert_true(previous.count == 0 && previous.pool == NULL);
+    assert_int_equal(nbl_get_num_threads(), 3);
+    spawn_each(&spawned, read_count, &elsewhere, 1);
+    assert_int_equal(elsewhere, 2);
+    spawned = 0;
+    assert_true(multiply_ones(100));
+    assert_true(spawned > 0 && spawned % 3 == 0);
+
+    assert_int_equal(nbl_set_local_threads(&(nbl_threads){.count = NBL_MAX_THREADS + 1}, NULL),
+                     NBL_ERR_THREADS);
+    assert_int_equal(nbl_set_local_threads(&(nbl_threads){.pool = &(nbl_pool){0}}, NULL),
+                     NBL_ERR_NULL);
+    assert_ok(nbl_set_local_threads(NULL, &previous));
+    assert_true(previous.count == 3 && previous.pool == &spawning_pool);
+    assert_int_equal(nbl_get_num_threads(), 2);
+    spawned = 0;
+    assert_true(multiply_ones(100));
+    assert_int_equal(spawned, 0);
 }
 
 TEST(the_isa_cap_takes_only_known_names)
@@ -243,9 +279,11 @@ int main(int argc, char **argv)
         CASE(only_large_calls_reach_the_pool),
         CASE(a_forked_child_works),
         CASE(an_automatic_count_follows_the_affinity_mask),
+        CASE(a_thread_can_have_its_own_count_and_pool),
         CASE(the_isa_cap_takes_only_known_names),
     };
     start_tests(argc, argv);
     RUN_ONCE(threads);
+    run_pool_tests();
     return finish_tests();
 }

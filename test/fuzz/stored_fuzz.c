@@ -59,10 +59,8 @@ static void forge_checksum(uint8_t *header)
 
 void fuzz_once(void)
 {
-    static nbl_status (*const opens[])(const void *, size_t, nbl_weights *) = {
-        nbl_open_s8, nbl_open_xnor, nbl_open_lut, nbl_open_codebook, nbl_open_sparse};
     const nbl_family family = NBL_FAMILY_INT8 + choose(4);
-    const size_t k = choose(140), n = choose(70);
+    const size_t k = choose(140), n = choose(140);
     size_t size = 0;
     uint8_t *const buffer = reorder(family, k, n, &size);
     if (!buffer)
@@ -77,9 +75,12 @@ void fuzz_once(void)
     const size_t length = choose(3) ? size : choose(2 * size), shift = choose(1);
     const uint8_t *const stored =
         memcpy((uint8_t *)some_bytes(length + shift) + shift, buffer, nbl_min(size, length));
-    for (size_t i = 0; i < NBL_COUNT(opens); i++) {
-        nbl_weights weights;
-        if (opens[i](stored, length, &weights) == NBL_OK)
-            multiply(&weights);
-    }
+    nbl_weights weights;
+    if (nbl_open(stored, length, &weights) != NBL_OK)
+        return;
+    const size_t first = choose(2) * NBL_COLUMN_STEP;
+    if (first && first <= weights.n &&
+        nbl_view_columns(&weights, first, weights.n - first, &weights) != NBL_OK)
+        abort();
+    multiply(&weights);
 }

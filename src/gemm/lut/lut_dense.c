@@ -77,7 +77,8 @@ static void multiply_strip(const nbl_lut_problem *p, workspace *w, nbl_int8_stri
         return;
     }
     if (nbl_lut_is_thin(p->b)) {
-        nbl_int8_pack_strip((nbl_matrix){p->b->data, p->b->k, true}, part, w->quad);
+        const char *const columns = (const char *)p->b->data + nbl_lut_offset(p->b, 0, 0);
+        nbl_int8_pack_strip((nbl_matrix){columns, p->b->k, true}, part, w->quad);
         s->b = w->quad;
     }
     p->dense->multiply(s);

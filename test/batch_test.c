@@ -1,0 +1,254 @@
+/* The native batch, and the scheduler beneath it. */
+#include "any_family.h"
+#include "gemm/scheduler.h"
+
+enum { MOST_PRODUCTS = 80 };
+
+/* Real threads and forced shares in turn, with and without memory. */
+static void vary_conditions(size_t round)
+{
+    force_shares(random_in(1, 4));
+    if (round % 2)
+        nbl_set_pool(NULL);
+    deny_allocation = round % 5 == 4;
+}
+
+static const int32_t *random_indices(size_t count, size_t height)
+{
+    int32_t *const indices = sparse_memory(count * sizeof *indices + 1);
+    const bool neighbours = count <= height && random_in(0, 4) == 0;
+    for (size_t i = 0; i < count; i++)
+        indices[i] = (int32_t)(neighbours ? height - count + i : random_in(0, height - 1));
+    return indices;
+}
+
+static size_t row_at(nbl_rows rows, size_t i) { return rows.indices ? (size_t)rows.indices[i] : i; }
+
+TEST(products_of_every_family_gather_and_scatter)
+{
+    static any_layer layers[MOST_PRODUCTS];
+    static nbl_product products[MOST_PRODUCTS];
+    static matrix results[MOST_PRODUCTS], expected[MOST_PRODUCTS];
+    for (size_t round = 0; round < repeats(40); round++) {
+        const size_t count = random_in(0, round % 8 == 7 ? MOST_PRODUCTS : 8);
+        for (size_t e = 0; e < count; e++) {
+            const size_t m = random_in(0, e % 4 ? 5 : 24), n = random_in(1, 90);
+            const size_t a_height = random_bool() ? m : random_in(1, 30);
+            const size_t c_height = random_bool() ? m : random_in(1, 30);
+            const any_layer *const l = &layers[e];
+            layers[e] = random_layer(random_in(0, LAYER_KINDS - 1), random_in(1, 70), n);
+            const matrix a = random_input(l, a_height);
+            results[e] = random_matrix(l->c_type, c_height, n, NBL_ROW_MAJOR, NBL_NO_TRANS);
+            expected[e] = copy_matrix(results[e]);
+            nbl_product *const p = &products[e];
+            *p = product_of(l, a, results[e]);
+            p->m = m;
+            if (a_height != m)
+                p->a_rows = (nbl_rows){random_indices(m, a_height), a_height};
+            if (c_height != m)
+                p->c_rows = (nbl_rows){random_indices(m, c_height), c_height};
+            for (size_t i = 0; i < m; i++)
+                for (size_t j = 0; j < n; j++)
+                    put(expected[e], row_at(p->c_rows, i), j,
+                        layer_sum(l, a, row_at(p->a_rows, i), j));
+        }
+        vary_conditions(round);
+        assert_ok(nbl_gemm_batch(products, count, NULL));
+        deny_allocation = false;
+        for (size_t e = 0; e < count; e++)
+            assert_matrix(results[e], expected[e], 0);
+        release_memory();
+    }
+}
+
+/* Tokens are quantised once. Each expert takes some, and adds its weighted output to theirs. */
+TEST(experts_accumulate_into_the_rows_of_their_tokens)
+{
+    enum { EXPERTS = 6, TOKENS = 20, K = 64, GROUP = 32, GROUPS = 2, N = 150 };
+    for (size_t round = 0; round < repeats(20); round++) {
+        any_layer layers[EXPERTS];
+        nbl_product products[EXPERTS];
+        nbl_op ops[EXPERTS][2];
+        nbl_epilogue epilogues[EXPERTS];
+        for (size_t e = 0; e < EXPERTS; e++)
+            layers[e] = random_layer(INT8_LAYER, K, N);
+        const matrix a = random_input(&layers[0], TOKENS), c = tight_matrix(NBL_F32, TOKENS, N);
+        const matrix scales = random_matrix(NBL_F16, TOKENS, GROUPS, random_order(), NBL_NO_TRANS);
+        const matrix zeros = tight_matrix(NBL_S8, TOKENS, GROUPS);
+        const nbl_quantisation q = {
+            .group = GROUP, .a_scale = as_operand(scales), .a_zero = as_operand(zeros)};
+        const matrix expected = copy_matrix(c);
+        for (size_t e = 0; e < EXPERTS; e++) {
+            const size_t m = random_in(0, 12);
+            const nbl_rows tokens = {random_indices(m, TOKENS), TOKENS};
+            const matrix routing = tight_matrix(NBL_F32, TOKENS, 1);
+            ops[e][0] = (nbl_op){.kind = NBL_OP_MUL, .x = nbl_per_row(routing.data, NBL_F32)};
+            ops[e][1] = (nbl_op){.kind = NBL_OP_ADD, .x = as_operand(c)};
+            epilogues[e] = (nbl_epilogue){.type = NBL_F32, .ops = ops[e], .count = 2};
+            products[e] = product_of(&layers[e], a, c);
+            products[e].m = m;
+            products[e].a_rows = products[e].c_rows = tokens;
+            products[e].quantisation = &q;
+            products[e].epilogue = &epilogues[e];
+            for (size_t at = 0; at < m * N; at++) {
+                const size_t i = row_at(tokens, at / N), j = at % N;
+                double sum = 0;
+                for (size_t p = 0; p < K; p++)
+                    sum += (get(a, i, p) - get(zeros, i, p / GROUP)) * get(layers[e].b, p, j) *
+                           get(scales, i, p / GROUP);
+                put(expected, i, j, get(expected, i, j) + sum * get(routing, i, 0));
+            }
+        }
+        vary_conditions(round);
+        assert_ok(nbl_gemm_batch(products, EXPERTS, NULL));
+        deny_allocation = false;
+        assert_matrix(c, expected, 0.05);
+        release_memory();
+    }
+}
+
+static void assert_refused(nbl_product good, nbl_product bad, matrix c, nbl_status status)
+{
+    const nbl_product products[] = {good, bad, good};
+    size_t refused = 0;
+    assert_int_equal(nbl_gemm_batch(products, 3, &refused), status);
+    assert_int_equal(refused, 1);
+    assert_all(c, 77);
+}
+
+TEST(one_bad_product_stops_the_whole_batch)
+{
+    enum { M = 3 };
+    const any_layer l = random_layer(INT8_LAYER, 8, 5), other = random_layer(XNOR_LAYER, 8, 5);
+    const matrix a = random_input(&l, M), c = tight_matrix(NBL_S32, M, 5);
+    fill_matrix(c, 77);
+    const nbl_product good = product_of(&l, a, c);
+    const int32_t past[M] = {0, 1, M}, negative[M] = {0, -1, 2}, fine[M] = {2, 1, 0};
+    nbl_product bad;
+#define REFUSES(change, status) (bad = good, bad.change, assert_refused(good, bad, c, status))
+    REFUSES(b = NULL, NBL_ERR_NULL);
+    REFUSES(b = &(nbl_weights){0}, NBL_ERR_FAMILY);
+    REFUSES(b = &other.weights, NBL_ERR_TYPE);
+    REFUSES(a = NULL, NBL_ERR_NULL);
+    REFUSES(a_type = NBL_F32, NBL_ERR_TYPE);
+    REFUSES(lda = 7, NBL_ERR_STRIDE);
+    REFUSES(ldc = 4, NBL_ERR_STRIDE);
+    REFUSES(m = SIZE_MAX, NBL_ERR_TOO_LARGE);
+    REFUSES(a_rows = ((nbl_rows){past, M}), NBL_ERR_INDEX);
+    REFUSES(c_rows = ((nbl_rows){past, M}), NBL_ERR_INDEX);
+    REFUSES(a_rows = ((nbl_rows){negative, M}), NBL_ERR_INDEX);
+    REFUSES(c_rows = ((nbl_rows){negative, M}), NBL_ERR_INDEX);
+    REFUSES(c_rows = ((nbl_rows){fine, 0}), NBL_ERR_INDEX);
+    REFUSES(a_rows = ((nbl_rows){fine, SIZE_MAX}), NBL_ERR_TOO_LARGE);
+    REFUSES(q8 = true, NBL_ERR_FIELD);
+    REFUSES(bits = 2, NBL_ERR_FIELD);
+    REFUSES(fixed = &(nbl_fixed_point){0}, NBL_ERR_FIELD);
+    REFUSES(reserved[3] = 1, NBL_ERR_FIELD);
+    bad = good;
+    bad.m = SIZE_MAX;
+    bad.c_rows = (nbl_rows){fine, M};
+    assert_refused(good, bad, c, NBL_ERR_TOO_LARGE);
+    assert_int_equal(nbl_gemm_batch(NULL, 1, NULL), NBL_ERR_NULL);
+    assert_ok(nbl_gemm_batch(NULL, 0, NULL));
+}
+
+static void *run_one(void *product) { return nbl_gemm_batch(product, 1, NULL) ? NULL : product; }
+
+TEST(a_batch_fits_a_small_stack_and_one_row_allocates_nothing)
+{
+    for (layer_kind kind = 0; kind < LAYER_KINDS; kind++) {
+        const any_layer l = random_layer(kind, 100, 70);
+        const matrix a = random_input(&l, 9), c = tight_matrix(NBL_F32, 4, 70);
+        const nbl_op relu = {.kind = NBL_OP_RELU};
+        nbl_product p = product_of(&l, a, c);
+        p.m = 1;
+        p.a_rows = (nbl_rows){&(int32_t){7}, 9};
+        p.c_rows = (nbl_rows){&(int32_t){2}, 4};
+        p.epilogue = &(nbl_epilogue){.type = NBL_F32, .ops = &relu, .count = 1};
+        const size_t before = allocations;
+        on_small_stack(run_one, &p);
+        assert_int_equal(allocations, before);
+        for (size_t j = 0; j < 70; j++)
+            assert_true(get(c, 2, j) == apply_ops(p.epilogue, 2, j, layer_sum(&l, a, 7, j)));
+    }
+}
+
+/* A job that only counts how often each row is prepared and each element reaches the sink. */
+enum { SIDE = 100, THREADS = 3 };
+
+typedef struct counting_job {
+    nbl_job job;
+    _Atomic unsigned *prepared_rows, *visits;
+    _Atomic size_t *unshared_blocks;
+} counting_job;
+
+static void count_rows(const void *problem, size_t first, size_t last, char *prepared)
+{
+    for (size_t i = first; i < last; i++) {
+        ((const counting_job *)problem)->prepared_rows[i]++;
+        prepared[i] = (char)i;
+    }
+}
+
+static void sum_nothing(const void *problem NBL_UNUSED, const nbl_block *block NBL_UNUSED) {}
+
+static void count_visits(const void *problem, const nbl_block *block)
+{
+    const counting_job *const c = problem;
+    const nbl_rect at = block->at;
+    *c->unshared_blocks += !block->prepared;
+    for (size_t i = at.row; i < at.row + at.rows; i++)
+        for (size_t j = at.column; j < at.column + at.columns; j++)
+            c->visits[i * SIDE + j] +=
+                block->worker < THREADS && (!block->prepared || block->prepared[i] == (char)i);
+}
+
+TEST(every_element_is_visited_once_and_a_is_prepared_once)
+{
+    enum { JOBS = 3 };
+    for (size_t round = 0; round < repeats(60); round++) {
+        _Atomic unsigned *const rows = sparse_memory(SIDE * sizeof *rows);
+        _Atomic size_t unshared = 0;
+        counting_job jobs[JOBS];
+        const size_t m = random_in(1, SIDE);
+        const nbl_blocking blocking = {16, 24, 0};
+        for (size_t e = 0; e < JOBS; e++)
+            jobs[e] = (counting_job){
+                .job = {.m = m,
+                        .n = random_in(1, SIDE),
+                        .mr = 4,
+                        .nr = 8,
+                        .nanoseconds = (double)random_in(1, 1000),
+                        .best = blocking,
+                        .frugal = blocking,
+                        .sum_block = sum_nothing,
+                        .sink = count_visits,
+                        .shared_a = {.size = SIDE, .step = 4, .prepare = count_rows}},
+                .prepared_rows = rows,
+                .visits = sparse_memory(SIDE * SIDE * sizeof *jobs->visits),
+                .unshared_blocks = &unshared};
+        vary_conditions(round);
+        nbl_run_jobs(&jobs->job, sizeof *jobs, JOBS, random_in(1, THREADS));
+        assert_int_equal(unshared > 0, deny_allocation);
+        for (size_t i = 0; i < SIDE; i++)
+            assert_int_equal(rows[i], i < m && !deny_allocation);
+        for (size_t e = 0; e < JOBS; e++)
+            for (size_t at = 0; at < SIDE * SIDE; at++)
+                assert_int_equal(jobs[e].visits[at], at / SIDE < m && at % SIDE < jobs[e].job.n);
+        release_memory();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest batches[] = {
+        CASE(products_of_every_family_gather_and_scatter),
+        CASE(experts_accumulate_into_the_rows_of_their_tokens),
+        CASE(one_bad_product_stops_the_whole_batch),
+        CASE(a_batch_fits_a_small_stack_and_one_row_allocates_nothing),
+        CASE(every_element_is_visited_once_and_a_is_prepared_once),
+    };
+    start_tests(argc, argv);
+    RUN_ONCE(batches);
+    return finish_tests();
+}

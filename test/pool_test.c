@@ -1,0 +1,274 @@
+/* The library's own workers. Most cases run in a child process, which starts with none. */
+#include "gemm/cpu_count.h"
+#include "gemm/threads.h"
+#include "threads_test.h"
+
+#include <dirent.h>
+#include <fenv.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static void assert_in_child(bool (*holds)(void))
+{
+#ifdef NBL_ADDRESS_SANITIZED
+    skip(); /* its allocator may be locked for good in the child */
+#endif
+    if (quick)
+        skip();
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(300);
+        _exit(!holds());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+}
+
+static void nap(long microseconds) { nanosleep(&(struct timespec){0, 1000 * microseconds}, NULL); }
+
+/* Runs `observe` on each of `count` threads, by having each wait until all have come. */
+typedef struct meeting {
+    size_t count;
+    bool (*observe)(size_t worker);
+    _Atomic size_t arrived, satisfied;
+} meeting;
+
+static void attend(void *argument, size_t worker)
+{
+    meeting *const m = argument;
+    m->satisfied += m->observe(worker);
+    for (m->arrived++; m->arrived < m->count;)
+        nap(100);
+}
+
+static bool holds_on_all_threads(size_t count, bool (*observe)(size_t worker))
+{
+    meeting m = {.count = count, .observe = observe};
+    nbl_parallel(attend, &m, count);
+    return m.satisfied == count;
+}
+
+static bool no_thread_can_start(void)
+{
+    enum { NOBODY = 65534 }; /* the limit does not bind root */
+    if ((getuid() == 0 && setuid(NOBODY) != 0) ||
+        setrlimit(RLIMIT_NPROC, &(struct rlimit){1, 1}) != 0)
+        return false;
+    const size_t before = live_threads();
+    nbl_set_num_threads(8);
+    return multiply_ones(512) && multiply_ones(512) && live_threads() == before;
+}
+
+TEST(a_call_gives_its_result_when_no_thread_can_start) { assert_in_child(no_thread_can_start); }
+
+static _Thread_local bool met_before;
+static _Atomic size_t threads_met;
+
+static bool meet(size_t worker NBL_UNUSED)
+{
+    threads_met += !met_before;
+    return met_before = true;
+}
+
+static bool workers_are_kept(void)
+{
+    const size_t before = live_threads();
+    for (size_t i = 0; i < 60; i++) {
+        holds_on_all_threads(i % 2 ? 3 : 8, meet);
+        nap(i % 3 ? 0 : 2000); /* long enough for them to fall asleep */
+    }
+    return threads_met == 8 && live_threads() >= before + 7;
+}
+
+TEST(workers_are_kept_between_calls_of_any_size) { assert_in_child(workers_are_kept); }
+
+static size_t running_threads(void)
+{
+    size_t count = 0;
+    DIR *const tasks = opendir("/proc/self/task");
+    for (const struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        char text[512];
+        snprintf(text, sizeof text, "/proc/self/task/%s/stat", entry->d_name);
+        FILE *const file = entry->d_name[0] == '.' ? NULL : fopen(text, "r");
+        count += file && fgets(text, sizeof text, file) && strstr(text, ") R ");
+        if (file)
+            fclose(file);
+    }
+    if (tasks)
+        closedir(tasks);
+    return count;
+}
+
+static bool workers_fall_asleep(void)
+{
+    holds_on_all_threads(4, meet);
+    for (int tries = 0; tries < 3000 && running_threads() > 1; tries++)
+        nap(10000);
+    return running_threads() == 1;
+}
+
+TEST(idle_workers_sleep) { assert_in_child(workers_fall_asleep); }
+
+static bool blocks_signals_unless_caller(size_t worker)
+{
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    return sigismember(&mask, SIGINT) == (worker > 0) &&
+           sigismember(&mask, SIGALRM) == (worker > 0) && !sigismember(&mask, SIGSEGV);
+}
+
+TEST(workers_leave_signals_to_the_host)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    assert_true(holds_on_all_threads(3, blocks_signals_unless_caller));
+}
+
+static void flush_to_zero(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#elif defined(__aarch64__)
+    uint64_t control;
+    __asm__ volatile("mrs %0, fpcr\n orr %0, %0, #1 << 24\n msr fpcr, %0" : "=r"(control));
+#endif
+}
+
+/* The bits of a tiny product and of an inexact quotient, which show both parts of the mode. */
+static uint64_t float_mode_now(void)
+{
+    volatile float tiny = 1e-38F, one = 1;
+    const float results[2] = {tiny * 0.25F, one / 3};
+    uint64_t bits;
+    memcpy(&bits, results, sizeof bits);
+    return bits;
+}
+
+static uint64_t callers_mode;
+
+static bool has_callers_mode(size_t worker NBL_UNUSED) { return float_mode_now() == callers_mode; }
+
+TEST(workers_take_the_callers_float_mode)
+{
+    for (int own_pool = 0; own_pool < 2; own_pool++) {
+        fenv_t original;
+        fegetenv(&original);
+        nbl_set_pool(own_pool ? &spawning_pool : NULL);
+        const uint64_t usual = callers_mode = float_mode_now();
+        bool same = holds_on_all_threads(3, has_callers_mode);
+        flush_to_zero();
+        fesetround(FE_DOWNWARD);
+        const uint64_t changed = callers_mode = float_mode_now();
+        same &= holds_on_all_threads(3, has_callers_mode);
+        fesetenv(&original);
+        callers_mode = usual;
+        assert_true(same && holds_on_all_threads(3, has_callers_mode));
+        assert_true(changed != usual);
+    }
+}
+
+static void *multiply_with_many_threads(void *right)
+{
+    *(bool *)right = multiply_ones(400);
+    return NULL;
+}
+
+static bool a_small_stack_is_enough(void)
+{
+    bool right = false;
+    nbl_nanoseconds_per_thread = 0;
+    nbl_set_num_threads(1024);
+    on_small_stack(multiply_with_many_threads, &right);
+    return right;
+}
+
+TEST(the_callers_stack_does_not_grow_with_the_count) { assert_in_child(a_small_stack_is_enough); }
+
+static void keep_calling(void *wrong, size_t caller)
+{
+    nbl_set_local_threads(&(nbl_threads){.count = 2 + caller % 3}, NULL);
+    for (size_t i = 0; i < repeats(100); i++)
+        *(_Atomic size_t *)wrong += !multiply_ones(20 + 30 * ((i + caller) % 4));
+}
+
+TEST(several_callers_share_the_workers)
+{
+    _Atomic size_t wrong = 0;
+    nbl_nanoseconds_per_thread = 0;
+    spawning_pool.parallel_for(spawning_pool.context, keep_calling, &wrong, 6);
+    assert_int_equal(wrong, 0);
+}
+
+static void write_file(const char *folder, const char *name, const char *text)
+{
+    char path[512];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    for (char *slash = path + strlen(folder) + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    FILE *const file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static size_t quota_in(const char *root, const char *membership)
+{
+    char path[512];
+    write_file(root, "groups", membership);
+    snprintf(path, sizeof path, "%s/groups", root);
+    return nbl_cpu_quota(path, root);
+}
+
+TEST(the_tightest_quota_of_either_cgroup_version_counts)
+{
+    if (quick)
+        skip();
+    /* In the order in which they can be removed. */
+    static const char *const files[][2] = {
+        {"pod/app/cpu.max", "max 100000\n"},        {"pod/small/cpu.max", "50000 100000\n"},
+        {"pod/cpu.max", "250000 100000\n"},         {"cpu/free/cpu.cfs_quota_us", "-1\n"},
+        {"cpu/free/cpu.cfs_period_us", "100000\n"}, {"cpu/cpu.cfs_quota_us", "400000\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},      {"groups", ""}};
+    char root[] = "cgroups-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    for (size_t i = 0; i < NBL_COUNT(files); i++)
+        write_file(root, files[i][0], files[i][1]);
+    assert_int_equal(quota_in(root, "0::/pod/app\n"), 3);
+    assert_int_equal(quota_in(root, "0::/pod/small\n"), 1);
+    assert_int_equal(quota_in(root, "0::/\n"), SIZE_MAX);
+    assert_int_equal(quota_in(root, "5:memory:/pod\n4:cpu,cpuacct:/free\n"), 4);
+    assert_int_equal(quota_in(root, "4:cpuacct,cpu:/docker/not-mounted\n0::/pod\n"), 3);
+    assert_int_equal(quota_in(root, "3:cpuset:/a,cpu,b\nnonsense\n"), SIZE_MAX);
+    for (size_t i = 0; i < NBL_COUNT(files); i++) {
+        char path[512];
+        snprintf(path, sizeof path, "%s/%s", root, files[i][0]);
+        while (remove(path) == 0 && strrchr(path, '/'))
+            *strrchr(path, '/') = '\0';
+    }
+    assert_int_equal(nbl_cpu_quota(root, root), SIZE_MAX);
+}
+
+void run_pool_tests(void)
+{
+    const struct CMUnitTest pool[] = {
+        CASE(a_call_gives_its_result_when_no_thread_can_start),
+        CASE(workers_are_kept_between_calls_of_any_size),
+        CASE(idle_workers_sleep),
+        CASE(the_callers_stack_does_not_grow_with_the_count),
+        CASE(workers_leave_signals_to_the_host),
+        CASE(workers_take_the_callers_float_mode),
+        CASE(several_callers_share_the_workers),
+        CASE(the_tightest_quota_of_either_cgroup_version_counts),
+    };
+    RUN_ONCE(pool);
+}
