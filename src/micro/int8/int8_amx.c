@@ -19,23 +19,44 @@ NBL_INLINE void fence_memory(const void *escaping)
     __asm__ volatile("" : : "r"(escaping) : "memory");
 }
 
+typedef struct configuration {
+    _Alignas(NBL_LINE) uint8_t palette; /* 0 if the tiles are released */
+    uint8_t start_row, reserved[14];
+    uint16_t row_bytes[16];
+    uint8_t rows[16];
+} configuration;
+
+/* By xsavec, since Bochs, the only emulator that runs this kernel, cannot decode sttilecfg. It
+ * writes nothing for released tiles. */
+NBL_INLINE configuration current_configuration(void)
+{
+    enum { TILE_CONFIGURATION = 1 << 17, LEGACY_STATE_AND_HEADER = 576 };
+    struct {
+        char unused[LEGACY_STATE_AND_HEADER];
+        configuration tiles;
+    } area = {0};
+    __asm__ volatile("xsavec %0" : "+m"(area) : "a"(TILE_CONFIGURATION), "d"(0));
+    return area.tiles;
+}
+
+NBL_INLINE void load_configuration(const configuration *from)
+{
+    fence_memory(from);
+    _tile_loadconfig(from);
+    fence_memory(from);
+}
+
 /* Tiles have exactly the rows that exist, so none outside A or C is touched. */
 static void configure(size_t rows)
 {
-    _Alignas(NBL_LINE) struct {
-        uint8_t palette, start_row, reserved[14];
-        uint16_t row_bytes[16];
-        uint8_t rows[16];
-    } shape = {.palette = 1};
+    configuration shape = {.palette = 1};
     const uint8_t upper = (uint8_t)nbl_min(rows, SIDE), lower = (uint8_t)(rows - upper);
     const uint8_t heights[] = {upper, upper, lower, lower, upper, lower, SIDE, SIDE};
     for (size_t t = 0; t < NBL_COUNT(heights); t++) {
         shape.rows[t] = heights[t];
         shape.row_bytes[t] = heights[t] ? NBL_LINE : 0;
     }
-    fence_memory(&shape);
-    _tile_loadconfig(&shape);
-    fence_memory(&shape);
+    load_configuration(&shape);
 }
 
 NBL_INLINE void step(const char *a, size_t a_stride, const int8_t *b, size_t b_stride, bool tall,
@@ -101,14 +122,18 @@ static void multiply(const nbl_int8_strip *s)
     }
     fence_memory(tail);
 
+    /* A host such as ggml configures a thread's tiles once, and expects them to stay so. */
+    const configuration found = current_configuration();
     for (size_t row = 0; row < s->rows; row += MR) {
         if (row == 0 || s->rows - row < MR)
             configure(nbl_min(MR, s->rows - row));
         for (size_t column = 0; column < s->width; column += 2 * SIDE)
             sum_square(s, row, column, tail);
     }
-    /* Tiles in use make every context switch save 8 KiB more. */
-    _tile_release();
+    if (found.palette)
+        load_configuration(&found);
+    else
+        _tile_release(); /* or every context switch would save 8 KiB more */
     fence_memory(tail);
 }
 
