@@ -155,14 +155,18 @@ TEST(activations_keep_their_bounds_and_agree_across_isas)
                  c = copy_matrix(v), portable = copy_matrix(v);
     for (size_t j = 0; j < v.columns; j++)
         put(v, 0, j, j % 2 ? 8 * get(v, 0, j) : ldexp(get(v, 0, j), (int)random_in(0, 60) - 30));
-    for (nbl_op_kind kind = NBL_OP_GELU_TANH; kind <= NBL_OP_SIGMOID; kind++) {
+    static const nbl_op_kind kinds[] = {NBL_OP_GELU_TANH, NBL_OP_GELU_ERF, NBL_OP_SWISH,
+                                        NBL_OP_SILU,      NBL_OP_TANH,     NBL_OP_SIGMOID};
+    for (size_t i = 0; i < NBL_COUNT(kinds); i++) {
+        const nbl_op_kind kind = kinds[i];
+        const bool bounded = kind == NBL_OP_TANH || kind == NBL_OP_SIGMOID;
         const nbl_op op = {.kind = kind, .alpha = 1.702F};
         const nbl_epilogue epilogue = {.type = NBL_F32, .ops = &op, .count = 1};
         finish(v, 1, 0, c, &epilogue);
         for (size_t j = 0; j < v.columns; j++) {
             const double x = get(v, 0, j),
                          error = fabs(get(c, 0, j) - apply_ops(&epilogue, 0, j, x));
-            if (!(error <= (kind >= NBL_OP_TANH ? 3e-7 : 5e-7 * fabs(x))))
+            if (!(error <= (bounded ? 3e-7 : 5e-7 * fabs(x))))
                 fail_msg("operation %d is %g off at %g", kind, error, x);
         }
         const nbl_output output = {
@@ -214,7 +218,10 @@ TEST(a_malformed_chain_is_refused_whole)
         nbl_status status;
     } cases[] = {
         {{.kind = 0}, NBL_ERR_EPILOGUE},
-        {{.kind = NBL_OP_SCALE_S32 + 1}, NBL_ERR_EPILOGUE},
+        {{.kind = NBL_OP_SILU + 1}, NBL_ERR_EPILOGUE},
+        {{.kind = NBL_OP_SWISH}, NBL_ERR_SWISH},
+        {{.kind = NBL_OP_SWISH, .alpha = -0.0F}, NBL_ERR_SWISH},
+        {{.kind = NBL_OP_SILU}, NBL_OK},
         {{.kind = NBL_OP_ADD}, NBL_ERR_NULL},
         {{.kind = NBL_OP_MUL, .x = {c, NBL_BITS, 0, 0}}, NBL_ERR_TYPE},
         {{.kind = NBL_OP_MUL, .x = {c, NBL_F32, 0, 0}, .scale = {c, 0, 0, 0}}, NBL_ERR_TYPE},

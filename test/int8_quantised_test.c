@@ -109,6 +109,11 @@ TEST(bad_quantisation_is_refused)
     seal(c.data);
     assert_int_equal(int8_gemm(1, a, &b, 0, c, &(nbl_quantisation){.group = 6}, NULL),
                      NBL_ERR_GROUP);
+    const nbl_operand scale = nbl_per_tensor(&(float){1}, NBL_F32);
+    assert_int_equal(int8_gemm(1, a, &b, 0, c, &(nbl_quantisation){.a_scale = scale}, NULL),
+                     NBL_ERR_C_TYPE);
+    assert_int_equal(int8_gemm(1, a, &b, 0, c, &(nbl_quantisation){.b_scale = scale}, NULL),
+                     NBL_ERR_C_TYPE);
     assert_int_equal(int8_gemm(1, a, &b, 0, c,
                                &(nbl_quantisation){.a_zero = nbl_per_tensor(a.data, NBL_F32)},
                                NULL),

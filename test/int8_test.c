@@ -179,6 +179,24 @@ TEST(strides_past_4_gib)
     }
 }
 
+#ifdef HAVE_AMX
+TEST(tiles_keep_their_configuration)
+{
+    typedef struct configuration {
+        _Alignas(64) uint8_t bytes[64];
+    } configuration;
+    /* The palette, and then the width and height of the first two tiles. */
+    const configuration hosts[] = {{{[0] = 1, [16] = 64, [18] = 12, [48] = 8, [49] = 3}}, {{0}}};
+    for (size_t i = 0; i < NBL_COUNT(hosts); i++) {
+        configuration saved[10] = {0}; /* xsavec puts it after 576 bytes */
+        __asm__ volatile("ldtilecfg %0" : : "m"(hosts[i]));
+        check_plainly(37, 80, 100);
+        __asm__ volatile("xsavec %0" : "+m"(saved) : "a"(1 << 17), "d"(0));
+        assert_memory_equal(&saved[9], &hosts[i], sizeof *hosts);
+    }
+}
+#endif
+
 TEST(bad_arguments_are_named_and_write_nothing)
 {
     const matrix a = tight_matrix(NBL_S8, 3, 5), c = tight_matrix(NBL_S32, 3, 4),
@@ -204,9 +222,8 @@ TEST(bad_arguments_are_named_and_write_nothing)
     REFUSED(NBL_ERR_TOO_LARGE, r, n, 3, 5, a.data, 5, &b, c.data, SIZE_MAX / 4 + 5);
     REFUSED(NBL_OK, r, n, 0, 5, NULL, 0, &b, NULL, 0);
     assert_matrix(c, before, 0);
-    for (nbl_status status = NBL_OK; status <= NBL_ERR_THREADS; status++)
-        assert_string_not_equal(nbl_status_message(status),
-                                nbl_status_message(NBL_ERR_THREADS + 1));
+    for (nbl_status status = NBL_OK; status <= NBL_ERR_SWISH; status++)
+        assert_string_not_equal(nbl_status_message(status), nbl_status_message(1000));
 }
 
 int main(int argc, char **argv)
@@ -228,6 +245,11 @@ int main(int argc, char **argv)
     const struct CMUnitTest int8_arguments[] = {CASE(bad_arguments_are_named_and_write_nothing)};
     start_tests(argc, argv);
     RUN_PER_KERNEL(nbl_int8_kernels, int8_products);
+#ifdef HAVE_AMX
+    const struct CMUnitTest int8_tiles[] = {CASE(tiles_keep_their_configuration)};
+    if (nbl_pick_kernel(nbl_int8_kernels, SIZE_MAX) == &nbl_int8_amx)
+        RUN_ONCE(int8_tiles);
+#endif
     RUN_ONCE(int8_arguments);
     run_weights_tests();
     run_quantised_tests();

@@ -202,6 +202,8 @@ static double apply_op(const nbl_op *op, size_t i, size_t j, double v)
         return v / 2 * erfc(-v / sqrt(2));
     case NBL_OP_SWISH:
         return v / (1 + exp(-op->alpha * v));
+    case NBL_OP_SILU:
+        return v / (1 + exp(-v));
     case NBL_OP_TANH:
         return tanh(v);
     default:

@@ -6,7 +6,7 @@
  *
  * Stores round to nearest, ties to even. Integer types saturate and store NaN as 0; f16 and bf16
  * overflow to infinity. Every operation passes NaN on. Tanh and sigmoid are within 3e-7 of the
- * true value, swish and the GELUs within 5e-7 |v|.
+ * true value, SiLU, swish and the GELUs within 5e-7 |v|.
  */
 #ifndef NARROWBLAS_EPILOGUE_H
 #define NARROWBLAS_EPILOGUE_H
@@ -55,13 +55,15 @@ typedef enum nbl_op_kind {
     NBL_OP_CLIP,       /* min(max(v, alpha), beta) */
     NBL_OP_GELU_TANH,  /* v/2 (1 + tanh(sqrt(2/pi) (v + 0.044715 v^3))) */
     NBL_OP_GELU_ERF,   /* v/2 (1 + erf(v / sqrt(2))) */
-    NBL_OP_SWISH,      /* v / (1 + exp(-alpha v)) */
+    NBL_OP_SWISH,      /* v / (1 + exp(-alpha v)); alpha must not be 0 */
     NBL_OP_TANH,
     NBL_OP_SIGMOID,
     /* These two keep every bit of integer sums, and leave them integers. Either may be the first
      * operation, once, and its x has an integer type and no scale. */
-    NBL_OP_ADD_S32,  /* v + x, in wrapping 32-bit integers */
-    NBL_OP_SCALE_S32 /* alpha v + beta C + x in f64, rounded once, halves away from 0; saturates */
+    NBL_OP_ADD_S32,   /* v + x, in wrapping 32-bit integers */
+    NBL_OP_SCALE_S32, /* alpha v + beta C + x in f64, rounded once, halves away from 0; saturates */
+
+    NBL_OP_SILU /* v / (1 + exp(-v)) */
 } nbl_op_kind;
 
 typedef struct nbl_op {

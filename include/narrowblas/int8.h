@@ -37,10 +37,10 @@ typedef struct nbl_quantisation {
     nbl_operand a_scale, b_scale; /* m x groups and groups x n */
 } nbl_quantisation;
 
-/* C = epilogue(alpha * op(A) B + beta * C). `order` applies to A and C; `quantisation` and
- * `epilogue` may be NULL, and C is then s32. With beta = 0, C is not read. Without scales, alpha
- * and beta apply in wrapping 32-bit integers, and a float C is rounded to an integer first; with
- * them, in f32. */
+/* C = epilogue(alpha * op(A) B + beta * C). `order` applies to A and C; `quantisation` may be
+ * NULL. So may `epilogue` if there are no scales, and C is then s32. With beta = 0, C is not read.
+ * Without scales, alpha and beta apply in wrapping 32-bit integers, and a float C is rounded to an
+ * integer first; with them, in f32. */
 NBL_API nbl_status nbl_gemm_s8s8s32(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
                                     int32_t alpha, const int8_t *a, size_t lda,
                                     const nbl_weights *b, int32_t beta, void *c, size_t ldc,

@@ -34,6 +34,9 @@ const char *nbl_status_message(nbl_status status)
                              "at the last column"),
         [NBL_ERR_FIELD] = "a field that is reserved, or belongs to another family, is not zero",
         [NBL_ERR_FIRST_INDEX] = "the first index is negative, or the last would exceed 2^63 - 1",
+        [NBL_ERR_C_TYPE] = ("with scales, pass an epilogue whose type is that of C, such as "
+                            "&(nbl_epilogue){.type = NBL_F32}"),
+        [NBL_ERR_SWISH] = "NBL_OP_SWISH has an alpha of 0: set alpha, or use NBL_OP_SILU",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

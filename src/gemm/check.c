@@ -76,8 +76,10 @@ static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t 
         return NBL_ERR_NULL;
     for (size_t i = 0; i < epilogue->count; i++) {
         const nbl_op *const op = &epilogue->ops[i];
-        if (op->kind < NBL_OP_ADD || op->kind > NBL_OP_SCALE_S32)
+        if (op->kind < NBL_OP_ADD || op->kind > NBL_OP_SILU)
             return NBL_ERR_EPILOGUE;
+        if (op->kind == NBL_OP_SWISH && op->alpha == 0)
+            return NBL_ERR_SWISH;
         if (nbl_is_integer_op(op))
             NBL_TRY(check_integer_op(epilogue, op, sums));
         else if (op->kind != NBL_OP_ADD && op->kind != NBL_OP_MUL)

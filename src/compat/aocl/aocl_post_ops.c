@@ -83,6 +83,10 @@ static const char *eltwise(const nbl_aocl_call *call, const aocl_eltwise_algo *a
         return "ELTWISE has a null alpha or beta";
     op->alpha = parameter(call, algo->alpha);
     op->beta = clips ? parameter(call, algo->beta) : 0;
+    /* The native API takes this for a mistake, and AOCL computes it. */
+    static const float half = 0.5F;
+    if (op->kind == NBL_OP_SWISH && op->alpha == 0)
+        *op = (nbl_op){.kind = NBL_OP_MUL, .x = nbl_per_tensor(&half, NBL_F32)};
     return NULL;
 }
 

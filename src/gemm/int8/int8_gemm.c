@@ -109,9 +109,9 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_INT8, k, n));
     if (call->quantisation)
         NBL_TRY(check_quantisation(call, problem));
+    if (problem->scales && !call->epilogue)
+        return NBL_ERR_C_TYPE;
     NBL_TRY(nbl_start_job(call, problem->scales ? NBL_F32 : NBL_S32, job));
-    if (!call->epilogue)
-        job->output.epilogue.type = NBL_S32;
     if (m == 0 || n == 0)
         return NBL_OK;
 

@@ -125,11 +125,13 @@ NBL_INLINE void sweep(patch *p, nbl_op_kind kind, float alpha, float beta)
 
 static void apply(patch *p, const nbl_op *op)
 {
+    const bool silu = op->kind == NBL_OP_SILU;
+    const float alpha = silu ? 1 : op->alpha;
 #define SWEEP_CASE(kind)                                                                           \
     case kind:                                                                                     \
-        sweep(p, kind, op->alpha, op->beta);                                                       \
+        sweep(p, kind, alpha, op->beta);                                                           \
         break
-    switch (op->kind) {
+    switch (silu ? NBL_OP_SWISH : op->kind) {
         SWEEP_CASE(NBL_OP_RELU);
         SWEEP_CASE(NBL_OP_LEAKY_RELU);
         SWEEP_CASE(NBL_OP_CLIP);
