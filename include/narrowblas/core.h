@@ -39,59 +39,34 @@ extern "C" {
 
 typedef enum nbl_status {
     NBL_OK = 0,
-    NBL_ERR_NULL,       /* a required pointer is NULL */
-    NBL_ERR_FLAG,       /* an unknown order, transpose or mode */
-    NBL_ERR_TYPE,       /* an element type that this call does not take */
-    NBL_ERR_STRIDE,     /* a leading dimension is shorter than a row or column */
-    NBL_ERR_TOO_LARGE,  /* past NBL_MAX_DIMENSION or NBL_MAX_BYTES */
-    NBL_ERR_SHAPE,      /* n or k is not that of the weights, or layers do not join */
-    NBL_ERR_SHORT,      /* a buffer is too small, or truncated */
-    NBL_ERR_FOREIGN,    /* not a narrowblas buffer */
-    NBL_ERR_VERSION,    /* a buffer from a newer release */
-    NBL_ERR_FAMILY,     /* weights of another family */
-    NBL_ERR_DAMAGED,    /* a buffer that contradicts itself */
-    NBL_ERR_EPILOGUE,   /* an unknown operation, or too many */
-    NBL_ERR_GROUP,      /* a group size that this call does not take */
-    NBL_ERR_VALUE,      /* an infinity or NaN where a finite value is needed */
-    NBL_ERR_WIDTH,      /* a count of bits that this call does not take */
-    NBL_ERR_INDEX,      /* an index out of range */
-    NBL_ERR_OFFSETS,    /* sparse offsets that decrease or do not start at zero */
-    NBL_ERR_SHIFT,      /* a fixed-point shift out of range */
-    NBL_ERR_GEOMETRY,   /* a filter, stride, dilation or padding that does not fit the image */
-    NBL_ERR_OVERFLOW,   /* weights whose sums might not fit the result type */
-    NBL_ERR_MEMORY,     /* a helper could not allocate; no multiply returns this */
-    NBL_ERR_ISA,        /* NBL_ISA, or the name given, is not an instruction set */
-    NBL_ERR_THREADS,    /* NBL_NUM_THREADS, or the count given, is not a thread count */
-    NBL_ERR_COLUMNS,    /* a range of columns that is not cut at multiples of NBL_COLUMN_STEP */
-    NBL_ERR_FIELD,      /* a field that is reserved, or belongs to another family, is not zero */
-    NBL_ERR_FIRST_INDEX /* a first index that is negative, or leaves no room for n */
-    NBL_ERR_NULL,      /* a required pointer is NULL */
-    NBL_ERR_FLAG,      /* an unknown order, transpose or mode */
-    NBL_ERR_TYPE,      /* an element type that this call does not take */
-    NBL_ERR_STRIDE,    /* a leading dimension is shorter than a row or column */
-    NBL_ERR_TOO_LARGE, /* past NBL_MAX_DIMENSION or NBL_MAX_BYTES */
-    NBL_ERR_SHAPE,     /* n or k is not that of the weights, or layers do not join */
-    NBL_ERR_SHORT,     /* a buffer is too small, or truncated */
-    NBL_ERR_FOREIGN,   /* not a narrowblas buffer */
-    NBL_ERR_VERSION,   /* a buffer from a newer release */
-    NBL_ERR_FAMILY,    /* weights of another family */
-    NBL_ERR_DAMAGED,   /* a buffer that contradicts itself */
-    NBL_ERR_EPILOGUE,  /* an unknown operation, or too many */
-    NBL_ERR_GROUP,     /* a group size that this call does not take */
-    NBL_ERR_VALUE,     /* an infinity or NaN where a finite value is needed */
-    NBL_ERR_WIDTH,     /* a count of bits that this call does not take */
-    NBL_ERR_INDEX,     /* an index out of range */
-    NBL_ERR_OFFSETS,   /* sparse offsets that decrease or do not start at zero */
-    NBL_ERR_SHIFT,     /* a fixed-point shift out of range */
-    NBL_ERR_GEOMETRY,  /* a filter, stride, dilation or padding that does not fit the image */
-    NBL_ERR_OVERFLOW,  /* weights whose sums might not fit the result type */
-    NBL_ERR_MEMORY,    /* a helper could not allocate; no multiply returns this */
-    NBL_ERR_ISA,       /* NBL_ISA, or the name given, is not an instruction set */
-    NBL_ERR_THREADS,   /* NBL_NUM_THREADS, or the count given, is not a thread count */
-    NBL_ERR_COLUMNS,   /* a range of columns that is not cut at multiples of NBL_COLUMN_STEP */
-    NBL_ERR_FIELD,     /* a field that is reserved, or belongs to another family, is not zero */
-    NBL_ERR_C_TYPE,    /* int8 with scales needs an epilogue, to give the type of C */
-    NBL_ERR_SWISH,     /* NBL_OP_SWISH with an alpha of 0 */
+    NBL_ERR_NULL,        /* a required pointer is NULL */
+    NBL_ERR_FLAG,        /* an unknown order, transpose or mode */
+    NBL_ERR_TYPE,        /* an element type that this call does not take */
+    NBL_ERR_STRIDE,      /* a leading dimension is shorter than a row or column */
+    NBL_ERR_TOO_LARGE,   /* past NBL_MAX_DIMENSION or NBL_MAX_BYTES */
+    NBL_ERR_SHAPE,       /* n or k is not that of the weights, or layers do not join */
+    NBL_ERR_SHORT,       /* a buffer is too small, or truncated */
+    NBL_ERR_FOREIGN,     /* not a narrowblas buffer */
+    NBL_ERR_VERSION,     /* a buffer from a newer release */
+    NBL_ERR_FAMILY,      /* weights of another family */
+    NBL_ERR_DAMAGED,     /* a buffer that contradicts itself */
+    NBL_ERR_EPILOGUE,    /* an unknown operation, or too many */
+    NBL_ERR_GROUP,       /* a group size that this call does not take */
+    NBL_ERR_VALUE,       /* an infinity or NaN where a finite value is needed */
+    NBL_ERR_WIDTH,       /* a count of bits that this call does not take */
+    NBL_ERR_INDEX,       /* an index out of range */
+    NBL_ERR_OFFSETS,     /* sparse offsets that decrease or do not start at zero */
+    NBL_ERR_SHIFT,       /* a fixed-point shift out of range */
+    NBL_ERR_GEOMETRY,    /* a filter, stride, dilation or padding that does not fit the image */
+    NBL_ERR_OVERFLOW,    /* weights whose sums might not fit the result type */
+    NBL_ERR_MEMORY,      /* a helper could not allocate; no multiply returns this */
+    NBL_ERR_ISA,         /* NBL_ISA, or the name given, is not an instruction set */
+    NBL_ERR_THREADS,     /* NBL_NUM_THREADS, or the count given, is not a thread count */
+    NBL_ERR_COLUMNS,     /* a range of columns that is not cut at multiples of NBL_COLUMN_STEP */
+    NBL_ERR_FIELD,       /* a field that is reserved, or belongs to another family, is not zero */
+    NBL_ERR_FIRST_INDEX, /* a first index that is negative, or leaves no room for n */
+    NBL_ERR_C_TYPE,      /* int8 with scales needs an epilogue, to give the type of C */
+    NBL_ERR_SWISH,       /* NBL_OP_SWISH with an alpha of 0 */
 } nbl_status;
 
 /* One line of English for any status. */
