@@ -65,6 +65,8 @@ libcore_la_SOURCES = \
 	src/micro/codebook/codebook_portable.c src/micro/codebook/codebook_q8_body.h \
 	src/micro/codebook/codebook_q8_portable.c src/micro/codebook/codebook_s4_body.h \
 	src/micro/codebook/codebook_slice_body.h \
+	src/micro/codebook/codebook_fit.h src/micro/codebook/codebook_fit_body.h \
+	src/micro/codebook/codebook_fit_portable.c src/micro/codebook/codebook_round_body.h \
 	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
 	src/micro/cpu/runs.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
 	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_portable.h \
@@ -90,6 +92,7 @@ libcore_la_SOURCES = \
 	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
 	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
 	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
+	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
 	src/reorder/header.c src/reorder/header.h \
 	src/reorder/int8_layout.c src/reorder/int8_layout.h \
 	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
@@ -123,6 +126,7 @@ libavx2_la_SOURCES = \
 	src/micro/codebook/codebook_avx2.c src/micro/codebook/codebook_q8_avx2.c \
 	src/micro/epilogue/epilogue_avx2.c \
 	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
+	src/micro/codebook/codebook_fit_avx2.c \
 	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
 	src/micro/search/search_avx2.c \
 	src/micro/sparse/sparse_avx2.c \
@@ -144,6 +148,7 @@ libavx512_la_SOURCES = \
 	src/micro/codebook/codebook_avx512.c src/micro/codebook/codebook_q8_avx512.c \
 	src/micro/epilogue/epilogue_avx512.c \
 	src/micro/int8/int8_avx512.c \
+	src/micro/codebook/codebook_fit_avx512.c \
 	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
 	src/micro/search/search_avx512.c \
 	src/micro/sparse/sparse_avx512.c \
@@ -181,6 +186,7 @@ libneon_la_SOURCES = \
 	src/micro/codebook/codebook_neon.c src/micro/codebook/codebook_q8_neon.c \
 	src/micro/epilogue/epilogue_neon.c \
 	src/micro/int8/int8_neon.c \
+	src/micro/codebook/codebook_fit_neon.c \
 	src/micro/lut/lut_neon.c \
 	src/micro/search/search_neon.c \
 	src/micro/sparse/sparse_neon.c \
@@ -334,7 +340,7 @@ test_lut_LDFLAGS = $(TEST_LINK)
 test_lut_LDADD = test/libharness.la
 
 test_codebook_SOURCES = test/codebook_test.c test/codebook_test.h test/codebook_bf16s4_test.c \
-	test/codebook_weights_test.c
+	test/codebook_quantise_test.c test/codebook_weights_test.c
 test_codebook_CFLAGS = $(TEST_CFLAGS)
 test_codebook_LDFLAGS = $(TEST_LINK)
 test_codebook_LDADD = test/libharness.la

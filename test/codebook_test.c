@@ -365,6 +365,7 @@ int main(int argc, char **argv)
     run_per_kernel("codebook_q8_products", nbl_codebook_q8_kernels, codebook_products,
                    NBL_COUNT(codebook_products));
     run_weights_tests();
+    run_quantiser_tests();
     run_bf16s4_tests();
     return finish_tests();
 }

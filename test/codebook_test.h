@@ -28,6 +28,7 @@ weight weight_at(const layer *l, size_t p, size_t j);
 nbl_type random_float_type(void);
 
 void run_weights_tests(void);
+void run_quantiser_tests(void);
 void run_bf16s4_tests(void);
 
 #endif

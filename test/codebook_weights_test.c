@@ -1,4 +1,4 @@
-/* Codebook weights in and out: the layout, streams, stored buffers and the quantiser. */
+/* Codebook weights in and out: the layout, streams and stored buffers. */
 #include "codebook_test.h"
 #include "reorder/header.h"
 
@@ -215,83 +215,6 @@ TEST(stored_buffers_are_checked)
     assert_true(opened && refused);
 }
 
-/* Quantises b into l, and returns the squared error as a share of the squared weights. */
-static double quantise(matrix b, layer *l, bool zero_points)
-{
-    const size_t k = b.rows, n = b.columns, group = l->codebook.group;
-    const size_t groups = group ? nbl_ceil_div(k, group) : 1;
-    const matrix scales = tight_matrix(NBL_F32, groups, n), zeros = copy_matrix(scales);
-    l->indices = random_matrix(NBL_U8, k, n, b.order, b.trans);
-    const matrix around = copy_matrix(l->indices);
-    assert_ok(nbl_quantise_codebook(b.order, b.trans, k, n, b.data, b.type, b.ld, &l->codebook,
-                                    l->indices.data, l->indices.ld, scales.data,
-                                    zero_points ? zeros.data : NULL));
-    assert_matrix(l->indices, around, INFINITY);
-    l->codebook.scale = as_operand(scales);
-    l->codebook.zero = zero_points ? as_operand(zeros) : (nbl_operand){0};
-    reorder_layer(l);
-    double miss = 0, size = 0;
-    for (size_t at = 0; at < k * n; at++) {
-        const weight w = weight_at(l, at / n, at % n);
-        const double x = get(b, at / n, at % n), error = fabs((w.level - w.zero) * w.scale - x);
-        for (size_t i = 0; i < l->codebook.count; i++)
-            assert_true(error <= fabs((l->codebook.levels[i] - w.zero) * w.scale - x) +
-                                     1e-12 * (fabs(x) + fabs(w.zero * w.scale)));
-        miss += error * error;
-        size += x * x;
-    }
-    return size > 0 ? miss / size : miss;
-}
-
-TEST(quantising_picks_nearest_levels_for_any_codebook)
-{
-    for (size_t i = 0; i < repeats(60); i++) {
-        const size_t k = random_in(1, quick ? 40 : 600), n = random_in(1, 6);
-        layer l = random_layer(k, n, 1 + i % 8, 4);
-        force_shares(random_in(1, 3));
-        const matrix b = random_matrix(random_float_type(), k, n, random_order(), random_trans());
-        assert_true(quantise(b, &l, random_bool()) <= 1 + 1e-6);
-        release_memory();
-    }
-}
-
-/* The bounds are 10% above the least error that each set of levels can have on a Gaussian. */
-TEST(quantising_is_near_the_optimum)
-{
-    const struct {
-        nbl_codebook codebook;
-        double error;
-    } cases[] = {{nbl_codebook_sign(), 0.3634},
-                 {nbl_codebook_ternary(), 0.1902},
-                 {nbl_codebook_uniform(4), 0.0120},
-                 {nbl_codebook_nf4(), 0.0105}};
-    const matrix b = tight_matrix(NBL_F32, 1024, quick ? 2 : 8);
-    for (size_t at = 0; at < b.rows * b.columns; at++)
-        put(b, at / b.columns, at % b.columns,
-            sqrt(-2 * log((1.0 - random_f32()) / 2)) * cos(acos(-1) * random_f32()));
-    for (size_t i = 0; i < 2 * NBL_COUNT(cases); i++)
-        assert_true(quantise(b, &(layer){.codebook = cases[i / 2].codebook}, i % 2) <
-                    1.1 * cases[i / 2].error);
-}
-
-TEST(quantising_keeps_constants_and_refuses_non_finite_weights)
-{
-    static const double constants[] = {0, 0.3, -1e30, 1e-30};
-    const matrix b = tight_matrix(NBL_F32, 20, 2), q = tight_matrix(NBL_U8, 20, 2),
-                 before = copy_matrix(q);
-    layer l = {.codebook = nbl_codebook_nf4()};
-    for (size_t i = 0; i < 2 * NBL_COUNT(constants); i++) {
-        fill_matrix(b, constants[i / 2]);
-        assert_true(quantise(b, &l, i % 2) < 1e-12);
-    }
-    float scales[2];
-    put(b, 19, 1, NAN);
-    assert_int_equal(nbl_quantise_codebook(b.order, b.trans, 20, 2, b.data, b.type, 2, &l.codebook,
-                                           q.data, 2, scales, NULL),
-                     NBL_ERR_VALUE);
-    assert_matrix(q, before, 0);
-}
-
 void run_weights_tests(void)
 {
     const struct CMUnitTest codebook_decoding[] = {CASE(dequantising_gives_each_weight_exactly)};
@@ -300,9 +223,6 @@ void run_weights_tests(void)
         CASE(a_stream_gives_the_same_buffer_as_bytes),
         CASE(a_bad_reorder_is_named_and_writes_nothing),
         CASE(stored_buffers_are_checked),
-        CASE(quantising_picks_nearest_levels_for_any_codebook),
-        CASE(quantising_is_near_the_optimum),
-        CASE(quantising_keeps_constants_and_refuses_non_finite_weights),
     };
     RUN_PER_KERNEL(nbl_codebook_kernels, codebook_decoding);
     RUN_ONCE(codebook_weights);

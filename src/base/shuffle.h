@@ -58,6 +58,10 @@ NBL_INLINE void transpose_vectors(u8x16 *v, size_t count, size_t size)
     }
 }
 
+/* Copies rows of `bytes`. Short ones go faster than by a memcpy each. */
+void nbl_copy_rows(size_t rows, size_t bytes, const void *from, size_t from_stride, void *to,
+                   size_t to_stride);
+
 /* Writes the transpose of a rows x columns matrix of `size`-byte elements (1, 2 or 4). */
 void nbl_transpose(size_t size, size_t rows, size_t columns, const void *from, size_t from_stride,
                    void *to, size_t to_stride);

@@ -1,12 +1,8 @@
-/* The built-in codebooks, and a quantiser for any codebook.
- *
- * A group's weights are fitted as scale * level + offset. From the best of a few guesses the fit
- * alternates between choosing the nearest levels and solving for the line by least squares, neither
- * of which can raise the error.
- */
+/* The built-in codebooks, and the checks and tables of the quantiser. */
 #include "gemm/check.h"
 #include "gemm/codebook/codebook_gemm.h"
 #include "gemm/threads.h"
+#include "micro/codebook/codebook_fit.h"
 
 #include <math.h>
 
@@ -42,152 +38,47 @@ nbl_codebook nbl_codebook_nf4(void)
     return (nbl_codebook){.bits = 4, .levels = levels, .count = NBL_COUNT(levels)};
 }
 
-enum { RUN = 256, ROUNDS = 6, NANOSECONDS_PER_WEIGHT = 40 };
+enum { NANOSECONDS_PER_WEIGHT = 2 }; /* on Zen 5 */
 
-typedef struct job {
-    nbl_codebook_layout layout;
-    nbl_operand from; /* n x k */
-    uint8_t *q;
-    size_t q_down, q_across;
-    float *scales, *zeros;
-    /* The levels in ascending order, each with its index and the least value that rounds to it. */
-    double levels[NBL_CODEBOOK_MAX_LEVELS], floors[NBL_CODEBOOK_MAX_LEVELS];
-    uint8_t indices[NBL_CODEBOOK_MAX_LEVELS];
-} job;
-
-typedef struct group {
-    size_t column, top, count;
-    float run[RUN]; /* a short group is read once */
-    size_t loaded;
-} group;
-
-typedef struct line {
-    float scale, zero;
-} line;
-
-typedef struct fit {
-    line line, better;
-    double error;
-} fit;
-
-static void sort_levels(job *j, const float *levels)
+/* The boundary at `place` in its tier of the search tree lies halfway between two levels. */
+static float boundary(const nbl_fit_job *job, unsigned tier, size_t place)
 {
-    for (size_t i = 0; i < j->layout.count; i++) {
-        float level;
-        memcpy(&level, (const char *)levels + i * sizeof level, sizeof level);
-        size_t at = i;
-        for (; at > 0 && j->levels[at - 1] > (double)level; at--) {
-            j->levels[at] = j->levels[at - 1];
-            j->indices[at] = j->indices[at - 1];
-        }
-        j->levels[at] = (double)level;
-        j->indices[at] = (uint8_t)i;
-    }
-    for (size_t i = 1; i < NBL_CODEBOOK_MAX_LEVELS; i++)
-        j->floors[i] = i < j->layout.count ? (j->levels[i - 1] + j->levels[i]) / 2 : HUGE_VAL;
+    const size_t above = (2 * place + 1) << (job->tiers - 1 - tier);
+    return above < job->grids.levels.count ? (job->levels[above - 1] + job->levels[above]) / 2
+                                           : INFINITY;
 }
 
-NBL_INLINE size_t nearest(const job *j, double x)
+static void tabulate_levels(const nbl_codebook *codebook, nbl_type type, nbl_fit_job *job)
 {
-    size_t at = 0;
-    for (size_t step = (size_t)1 << (j->layout.bits - 1); step; step /= 2)
-        at += step * (x > j->floors[at + step]);
-    return at;
+    float given[NBL_CODEBOOK_MAX_LEVELS];
+    memcpy(given, codebook->levels, codebook->count * sizeof *given);
+    nbl_describe_grids(given, codebook->count, job->zeros != NULL, type, &job->grids);
+    const nbl_value_set *const sorted = &job->grids.levels;
+    const size_t last = sorted->count - 1;
+
+    int exponent;
+    (void)frexpf(fmaxf(-sorted->values[0], sorted->values[last]), &exponent);
+    job->level_unit = ldexpf(1, exponent < -126 ? 126 : exponent > 126 ? -126 : -exponent);
+    job->symmetric = true;
+    for (size_t i = 0; i <= last; i++) {
+        job->levels[i] = sorted->values[i] * job->level_unit;
+        job->symmetric &= sorted->values[i] == -sorted->values[last - i];
+    }
+    for (size_t i = 0; i < codebook->count; i++) {
+        const size_t place = nbl_nearest_value(sorted, (double)given[i]);
+        job->indices[place] = (uint8_t)i;
+        job->shuffled |= place != i;
+    }
+    job->tiers = codebook->bits > 4 ? codebook->bits : codebook->bits > 2 ? 4 : 2;
+    for (unsigned tier = 0; tier < job->tiers; tier++)
+        for (size_t place = 0; place < (size_t)1 << tier; place++)
+            job->boundaries[((size_t)1 << tier) + place] = boundary(job, tier, place);
 }
 
-NBL_INLINE double weight(const job *j, group *g, size_t i)
+static void quantise_share(void *job, size_t first, size_t last)
 {
-    if (i - i % RUN != g->loaded) {
-        g->loaded = i - i % RUN;
-        nbl_pick_epilogue()->gather(&j->from, g->column, g->top + g->loaded,
-                                    nbl_min(RUN, g->count - g->loaded), g->run, NBL_F32);
-    }
-    return (double)g->run[i % RUN];
-}
-
-/* The line through (level, x) with this slope, if floats can hold it. Zero points cannot express a
- * flat line, so that one gets the slope that puts x one unit from its zero point. */
-static line line_through(const job *j, double slope, double level, double x)
-{
-    const float scale = (float)(j->zeros && slope == 0 ? x : slope);
-    const line l = {scale, j->zeros && scale != 0 ? (float)(level - x / (double)scale) : 0};
-    return isfinite(l.scale) && isfinite(l.zero) ? l : (line){0, 0};
-}
-
-/* Rounds the group by a line, and stores its indices if asked. */
-static fit try_line(const job *j, group *g, line l, bool store)
-{
-    const double scale = (double)l.scale, zero = (double)l.zero, count = (double)g->count;
-    const double inverse = scale != 0 ? 1 / scale : 0;
-    double error = 0, sum_l = 0, sum_x = 0, sum_ll = 0, sum_lx = 0;
-    for (size_t i = 0; i < g->count; i++) {
-        const double x = weight(j, g, i);
-        const size_t at = nearest(j, x * inverse + zero);
-        const double level = j->levels[at], miss = (level - zero) * scale - x;
-        error += miss * miss;
-        sum_l += level;
-        sum_x += x;
-        sum_ll += level * level;
-        sum_lx += level * x;
-        if (store)
-            j->q[(g->top + i) * j->q_down + g->column * j->q_across] = j->indices[at];
-    }
-    if (j->zeros) {
-        sum_ll -= sum_l * sum_l / count;
-        sum_lx -= sum_l * sum_x / count;
-    }
-    const double slope = sum_ll > 0 ? sum_lx / sum_ll : 0;
-    return (fit){l, line_through(j, slope, sum_l / count, sum_x / count), error};
-}
-
-static line fit_group(const job *j, group *g)
-{
-    double low = HUGE_VAL, high = -HUGE_VAL, mean = 0, square = 0;
-    for (size_t i = 0; i < g->count; i++) {
-        const double x = weight(j, g, i);
-        low = x < low ? x : low;
-        high = x > high ? x : high;
-        mean += x / (double)g->count;
-        square += x * x / (double)g->count;
-    }
-    /* The guesses: span the weights, either way up; and span about two deviations, which suits the
-     * few levels that cannot afford to reach an outlier. */
-    const double first = j->levels[0], last = j->levels[j->layout.count - 1];
-    const double reach = j->zeros ? (last - first) / 2 : fmax(-first, last);
-    const double spread = j->zeros ? (high - low) / 2 : fmax(-low, high);
-    const double deviation = sqrt(fmax(square - (j->zeros ? mean * mean : 0), 0));
-    const double slope = reach > 0 ? spread / reach : 0, middle = (first + last) / 2;
-    const double tight = reach > 0 ? deviation * (0.2 + 0.6 * j->layout.bits) / reach : 0;
-    const line guesses[] = {line_through(j, slope, middle, (low + high) / 2),
-                            line_through(j, -slope, middle, (low + high) / 2),
-                            line_through(j, tight, middle, mean)};
-    fit best = try_line(j, g, guesses[0], false);
-    for (size_t i = 1; i < NBL_COUNT(guesses) + ROUNDS; i++) {
-        const bool guessing = i < NBL_COUNT(guesses);
-        const fit next = try_line(j, g, guessing ? guesses[i] : best.better, false);
-        if (next.error < best.error)
-            best = next;
-        else if (!guessing)
-            break;
-    }
-    return try_line(j, g, best.line, true).line;
-}
-
-static void quantise_share(void *argument, size_t first, size_t last)
-{
-    const job *const j = argument;
-    const size_t k = j->layout.k, n = j->layout.n, size = j->layout.group;
-    group g;
-    for (g.column = first; g.column < last; g.column++)
-        for (g.top = 0; g.top < k; g.top += size) {
-            g.count = nbl_min(size, k - g.top);
-            g.loaded = SIZE_MAX;
-            const line l = fit_group(j, &g);
-            const size_t at = (g.top / size * n + g.column) * sizeof(float);
-            memcpy((char *)j->scales + at, &l.scale, sizeof l.scale);
-            if (j->zeros)
-                memcpy((char *)j->zeros + at, &l.zero, sizeof l.zero);
-        }
+    const nbl_fit_kernel *const kernel = nbl_pick_kernel(nbl_fit_kernels, 0);
+    kernel->quantise(job, first, last);
 }
 
 nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, size_t n,
@@ -195,7 +86,7 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
                                  const nbl_codebook *codebook, uint8_t *q, size_t ldq,
                                  float *scales, float *zeros)
 {
-    job j;
+    nbl_codebook_layout layout;
     nbl_matrix from;
     size_t payload;
     NBL_TRY(nbl_check_settings());
@@ -205,7 +96,7 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
         return NBL_ERR_TYPE;
     nbl_codebook bare = *codebook;
     bare.scale.data = bare.zero.data = NULL;
-    NBL_TRY(nbl_check_codebook(k, n, &bare, &j.layout, &payload));
+    NBL_TRY(nbl_check_codebook(k, n, &bare, &layout, &payload));
     NBL_TRY(nbl_check_matrix(order, trans, k, n, q, NBL_U8, ldq, &from));
     NBL_TRY(nbl_check_matrix(order, trans, k, n, b, type, ldb, &from));
     if (!nbl_codebook_finite(bare.levels, NBL_F32, bare.count))
@@ -218,15 +109,19 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
         if (!nbl_codebook_finite(from.data + i * from.stride, type, from.transposed ? k : n))
             return NBL_ERR_VALUE;
 
-    j.from = nbl_strided(b, type, from.transposed ? ldb : 1, from.transposed ? 1 : ldb);
-    j.q = q;
-    j.q_down = from.transposed ? 1 : ldq;
-    j.q_across = from.transposed ? ldq : 1;
-    j.scales = scales;
-    j.zeros = zeros;
-    sort_levels(&j, bare.levels);
+    nbl_fit_job job = {.k = k,
+                       .n = n,
+                       .group = layout.group,
+                       .bits = layout.bits,
+                       .b = from,
+                       .type = type,
+                       .q = q,
+                       .ldq = ldq,
+                       .scales = (char *)scales,
+                       .zeros = (char *)zeros};
+    tabulate_levels(&bare, type, &job);
     nbl_parallel_ranges(
-        quantise_share, &j, n, 1,
+        quantise_share, &job, n, NBL_CODEBOOK_STRIP,
         nbl_threads_for((double)(k * n) * NANOSECONDS_PER_WEIGHT, nbl_get_num_threads()));
     return NBL_OK;
 }

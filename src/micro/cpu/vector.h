@@ -6,10 +6,13 @@
  *   fma_f32(a, b, c)              a * b + c, fused wherever the ISA can
  *   add_product(sum, a, b)        fma_f32(a, b, sum), left in the register of `sum`
  *   max_f32(a, b), min_f32(a, b)  a > b ? a : b and a < b ? a : b, so b if either is NaN
+ *   sqrt_f32(v)                   correctly rounded
  *   round_f32(v)                  to the nearest s32, ties to even, for values in range
  *   widen_s8, _u8, _s16, _f16     LANES elements from memory
  *   narrow_s8, _u8, _s16          LANES s32 to memory, saturating
  *   narrow_f16                    LANES f32 to memory, ties to even
+ *   pick_f32(table, count, i)     table[i] in each lane, for i below count; it may read 16 entries,
+ *                                 or up to the next power of two
  *   sign_bits(v)                  the top bit of each 32-bit lane, lane 0 lowest
  *   sum_lanes(v)                  the wrapping sum of the 32-bit lanes
  *   add_halves(v)                 the sum of the two signed 16-bit halves of each lane
@@ -73,6 +76,15 @@ NBL_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vs32)v & INT32_MAX); }
 NBL_INLINE vf32 select_f32(vs32 mask, vf32 yes, vf32 no)
 {
     return (vf32)((mask & (vs32)yes) | (~mask & (vs32)no));
+}
+
+NBL_INLINE vf32 pick_by_lanes(const float *table, vs32 index)
+{
+    vf32 picked = {0};
+    NBL_UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        picked[i] = table[index[i]];
+    return picked;
 }
 
 /* The address is a number because it may lie outside any buffer: a prefetch reads nothing. */

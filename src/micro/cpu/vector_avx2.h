@@ -13,6 +13,7 @@
 NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
 NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return _mm256_min_ps(a, b); }
+NBL_INLINE vf32 sqrt_f32(vf32 v) { return _mm256_sqrt_ps(v); }
 NBL_INLINE vs32 round_f32(vf32 v) { return (vs32)_mm256_cvtps_epi32(v); }
 
 NBL_INLINE vs32 widen_s8(const void *from)
@@ -47,6 +48,25 @@ NBL_INLINE void narrow_s16(void *to, vs32 v) { _mm_storeu_si128(to, pack_s16(v))
 NBL_INLINE void narrow_f16(void *to, vf32 v)
 {
     _mm_storeu_si128(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+NBL_INLINE vf32 pick_of_16(const float *table, vs32 index)
+{
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load_f32(table), (__m256i)index),
+                            _mm256_permutevar8x32_ps(load_f32(table + 8), (__m256i)index),
+                            (vf32)((vu32)index << 28));
+}
+
+NBL_INLINE vf32 pick_f32(const float *table, size_t count, vs32 index)
+{
+    if (count <= 8)
+        return _mm256_permutevar8x32_ps(load_f32(table), (__m256i)index);
+    if (count <= 16)
+        return pick_of_16(table, index);
+    if (count <= 32)
+        return _mm256_blendv_ps(pick_of_16(table, index), pick_of_16(table + 16, index),
+                                (vf32)((vu32)index << 27));
+    return pick_by_lanes(table, index);
 }
 
 NBL_INLINE uint32_t sum_lanes(vu32 v)

@@ -13,6 +13,7 @@
 NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return _mm512_min_ps(a, b); }
+NBL_INLINE vf32 sqrt_f32(vf32 v) { return _mm512_sqrt_ps(v); }
 NBL_INLINE vs32 round_f32(vf32 v) { return (vs32)_mm512_cvtps_epi32(v); }
 
 NBL_INLINE vs32 widen_s8(const void *from)
@@ -44,6 +45,19 @@ NBL_INLINE void narrow_s16(void *to, vs32 v)
 NBL_INLINE void narrow_f16(void *to, vf32 v)
 {
     _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+NBL_INLINE vf32 pick_f32(const float *table, size_t count, vs32 index)
+{
+    if (count <= 16)
+        return _mm512_permutexvar_ps((__m512i)index, load_f32(table));
+    vf32 picked = {0};
+    for (size_t first = 0; first < count; first += 32)
+        picked = select_f32(index >= (int32_t)first,
+                            _mm512_permutex2var_ps(load_f32(table + first), (__m512i)index,
+                                                   load_f32(table + first + 16)),
+                            picked);
+    return picked;
 }
 
 NBL_INLINE uint32_t sum_lanes(vu32 v)

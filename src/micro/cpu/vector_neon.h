@@ -13,6 +13,7 @@
 NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+NBL_INLINE vf32 sqrt_f32(vf32 v) { return vsqrtq_f32(v); }
 NBL_INLINE vs32 round_f32(vf32 v) { return vcvtnq_s32_f32(v); }
 
 NBL_INLINE vs32 widen_s8(const void *from)
@@ -42,6 +43,14 @@ NBL_INLINE void narrow_u8(void *to, vs32 v)
 
 NBL_INLINE void narrow_s16(void *to, vs32 v) { vst1_u8(to, (uint8x8_t)vqmovn_s32(v)); }
 NBL_INLINE void narrow_f16(void *to, vf32 v) { vst1_u8(to, (uint8x8_t)vcvt_f16_f32(v)); }
+
+NBL_INLINE vf32 pick_f32(const float *table, size_t count, vs32 index)
+{
+    const vu8 bytes = (vu8)((vu32)index * 0x04040404 + 0x03020100);
+    return count <= 4    ? (vf32)vqtbl1q_u8(load_u8(table), bytes)
+           : count <= 16 ? (vf32)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), bytes)
+                         : pick_by_lanes(table, index);
+}
 
 NBL_INLINE uint32_t sum_lanes(vu32 v) { return vaddvq_u32(v); }
 

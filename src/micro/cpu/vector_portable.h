@@ -12,6 +12,13 @@ NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
 NBL_INLINE vf32 max_f32(vf32 a, vf32 b) { return select_f32(a > b, a, b); }
 NBL_INLINE vf32 min_f32(vf32 a, vf32 b) { return select_f32(a < b, a, b); }
 
+NBL_INLINE vf32 sqrt_f32(vf32 v)
+{
+    for (size_t i = 0; i < LANES; i++)
+        v[i] = __builtin_sqrtf(v[i]);
+    return v;
+}
+
 /* From 2^23 up a float has no fraction, so adding that much rounds one away. */
 NBL_INLINE vs32 round_f32(vf32 v)
 {
@@ -63,6 +70,11 @@ NBL_INLINE void narrow_f16(void *to, vf32 v)
     const vs32 tiny = x < 0x1p-14F;
     const vs32 subnormal = round_f32((vf32)(tiny & (vs32)x) * 0x1p24F);
     narrow_s16(to, subnormal | (normal & ~tiny) | (nan & 0x200) | ((vs32)v >> 31 & ~0x7fff));
+}
+
+NBL_INLINE vf32 pick_f32(const float *table, size_t count NBL_UNUSED, vs32 index)
+{
+    return pick_by_lanes(table, index);
 }
 
 NBL_INLINE uint32_t sum_lanes(vu32 v) { return v[0] + v[1] + v[2] + v[3]; }
