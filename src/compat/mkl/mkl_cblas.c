@@ -49,11 +49,10 @@ static bool refuses(const char *function, const rule *rules, size_t count)
     return false;
 }
 
-static bool succeeded(const char *function, nbl_status status)
+static void report(const char *function, nbl_status status)
 {
     if (status != NBL_OK)
         nbl_host_print(function, nbl_status_message(status));
-    return status == NBL_OK;
 }
 
 static rule layout_rule(int layout)
@@ -145,7 +144,7 @@ static void gemm(const char *function, const void *caller, bool may_be_packed, c
     if (!take_operand(function, 9, &a, &product) || !take_operand(function, 12, &b, &product))
         return;
     const nbl_threads previous = nbl_mkl_enter(function, caller);
-    succeeded(function, nbl_mkl_multiply(&product));
+    report(function, nbl_mkl_multiply(&product));
     nbl_mkl_leave(previous);
 }
 
@@ -156,12 +155,12 @@ static size_t packed_size(const char *function, int identifier, int64_t m, int64
     const int64_t count = identifier == NBL_MKL_A_MATRIX ? m : n;
     size_t size = 0;
     if (!refuses(function, rules, NBL_COUNT(rules)))
-        succeeded(function, nbl_mkl_packed_size((size_t)count, (size_t)k, &size));
+        report(function, nbl_mkl_packed_size((size_t)count, (size_t)k, &size));
     return size;
 }
 
-static void pack(const char *function, const void *caller, int layout, int identifier, int trans,
-                 int64_t m, int64_t n, int64_t k, const void *src, int64_t ld, void *dest)
+static void pack(const char *function, int layout, int identifier, int trans, int64_t m, int64_t n,
+                 int64_t k, const void *src, int64_t ld, void *dest)
 {
     const int64_t count = identifier == NBL_MKL_A_MATRIX ? m : n;
     const nbl_mkl_operand x = {layout, identifier, trans, count, k, src, ld};
@@ -178,8 +177,12 @@ static void pack(const char *function, const void *caller, int layout, int ident
     };
     if (refuses(function, rules, NBL_COUNT(rules)))
         return;
-    const nbl_threads previous = nbl_mkl_enter(function, caller);
-    succeeded(function, nbl_mkl_pack(&x, dest));
+    /* Hosts pack on a thread that only loads. Were it given an OpenMP team too, libgomp would count
+     * more threads than cores, and have all of them sleep between regions. */
+    nbl_threads previous = {0};
+    nbl_host_mend_settings();
+    nbl_set_local_threads(&(nbl_threads){.count = 1}, &previous);
+    report(function, nbl_mkl_pack(&x, dest));
     nbl_mkl_leave(previous);
 }
 
@@ -231,11 +234,11 @@ size_t cblas_gemm_s8u8s32_pack_get_size_64(int identifier, int64_t m, int64_t n,
 void cblas_gemm_s8u8s32_pack(int layout, int identifier, int trans, int m, int n, int k,
                              const void *src, int ld, void *dest)
 {
-    pack(__func__, NBL_CALLER, layout, identifier, trans, m, n, k, src, ld, dest);
+    pack(__func__, layout, identifier, trans, m, n, k, src, ld, dest);
 }
 
 void cblas_gemm_s8u8s32_pack_64(int layout, int identifier, int trans, int64_t m, int64_t n,
                                 int64_t k, const void *src, int64_t ld, void *dest)
 {
-    pack(__func__, NBL_CALLER, layout, identifier, trans, m, n, k, src, ld, dest);
+    pack(__func__, layout, identifier, trans, m, n, k, src, ld, dest);
 }
