@@ -25,6 +25,7 @@ EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
 include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h include/narrowblas-mkl.h
 pkginclude_HEADERS = \
 	include/narrowblas/batch.h \
+	include/narrowblas/blocks.h \
 	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
 	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
 	include/narrowblas/search.h include/narrowblas/xnor.h
@@ -38,6 +39,18 @@ libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
 	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
 	src/base/optional.h src/base/status.c \
+	src/gemm/blocks/blocks_activations.c src/gemm/blocks/blocks_activations.h \
+	src/gemm/blocks/blocks_floats.c src/gemm/blocks/blocks_gemm.c src/gemm/blocks/blocks_gemm.h \
+	src/gemm/blocks/blocks_operand.c src/gemm/blocks/blocks_operand.h \
+	src/gemm/blocks/blocks_weights.c src/gemm/blocks/blocks_weights.h \
+	src/gemm/codebook/codebook_dequantise.c \
+	src/micro/blocks/blocks_body.h src/micro/blocks/blocks_decode_body.h \
+	src/micro/blocks/blocks_expand_body.h src/micro/blocks/blocks_kernels.c \
+	src/micro/blocks/blocks_kernels.h src/micro/blocks/blocks_panel.h \
+	src/micro/blocks/blocks_quantise_body.h src/micro/blocks/blocks_runs_body.h \
+	src/micro/blocks/blocks_tile_body.h src/micro/epilogue/quantise_body.h \
+	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/gguf.c src/reorder/gguf.h \
+	src/reorder/packed.c src/reorder/packed.h \
 	src/gemm/check.c src/gemm/check.h \
 	src/gemm/codebook/codebook_block.c src/gemm/codebook/codebook_gemm.c \
 	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
@@ -62,14 +75,14 @@ libcore_la_SOURCES = \
 	src/gemm/xnor/xnor_patches.c src/gemm/xnor/xnor_weights.c \
 	src/micro/codebook/codebook_body.h src/micro/codebook/codebook_kernels.c \
 	src/micro/codebook/codebook_kernels.h src/micro/codebook/codebook_panel_body.h \
-	src/micro/codebook/codebook_portable.c src/micro/codebook/codebook_q8_body.h \
-	src/micro/codebook/codebook_q8_portable.c src/micro/codebook/codebook_s4_body.h \
+	src/micro/codebook/codebook_portable.c \
+	src/micro/blocks/blocks_portable.c src/micro/codebook/codebook_s4_body.h \
 	src/micro/codebook/codebook_slice_body.h \
 	src/micro/codebook/codebook_fit.h src/micro/codebook/codebook_fit_body.h \
 	src/micro/codebook/codebook_fit_portable.c src/micro/codebook/codebook_round_body.h \
 	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
 	src/micro/cpu/runs.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
-	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_portable.h \
+	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_i8mm.h src/micro/cpu/vector_portable.h \
 	src/micro/epilogue/activation_body.h src/micro/epilogue/convert_body.h \
 	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
 	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \
@@ -103,7 +116,7 @@ libcore_la_SOURCES = \
 
 if ON_X86
 libcore_la_SOURCES += \
-	src/micro/codebook/codebook_avx512.h src/micro/codebook/codebook_q8_maddubs.h \
+	src/micro/codebook/codebook_avx512.h \
 	src/micro/cpu/detect_x86.c src/micro/cpu/vector_avx2.h src/micro/cpu/vector_avx512.h \
 	src/micro/int8/int8_avx512vnni.h src/micro/int8/int8_sign_body.h \
 	src/micro/lut/lut_dense_body.h \
@@ -123,7 +136,7 @@ noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = \
-	src/micro/codebook/codebook_avx2.c src/micro/codebook/codebook_q8_avx2.c \
+	src/micro/codebook/codebook_avx2.c src/micro/blocks/blocks_avx2.c \
 	src/micro/epilogue/epilogue_avx2.c \
 	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
 	src/micro/codebook/codebook_fit_avx2.c \
@@ -137,7 +150,7 @@ if HAVE_AVXVNNI
 noinst_LTLIBRARIES += libavxvnni.la
 libcore_la_LIBADD += libavxvnni.la
 libavxvnni_la_CFLAGS = $(AM_CFLAGS) $(AVXVNNI_CFLAGS)
-libavxvnni_la_SOURCES = src/micro/codebook/codebook_q8_avxvnni.c src/micro/int8/int8_avxvnni.c
+libavxvnni_la_SOURCES = src/micro/blocks/blocks_avxvnni.c src/micro/int8/int8_avxvnni.c
 endif
 
 if HAVE_AVX512
@@ -145,7 +158,7 @@ noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
 libavx512_la_SOURCES = \
-	src/micro/codebook/codebook_avx512.c src/micro/codebook/codebook_q8_avx512.c \
+	src/micro/codebook/codebook_avx512.c src/micro/blocks/blocks_avx512.c \
 	src/micro/epilogue/epilogue_avx512.c \
 	src/micro/int8/int8_avx512.c \
 	src/micro/codebook/codebook_fit_avx512.c \
@@ -160,7 +173,7 @@ noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
 libavx512vnni_la_SOURCES = \
-	src/micro/codebook/codebook_q8_avx512vnni.c \
+	src/micro/blocks/blocks_avx512vnni.c \
 	src/micro/int8/int8_avx512vnni.c src/micro/int8/int8_flipping_avx512vnni.c
 endif
 
@@ -183,7 +196,7 @@ noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
 libneon_la_SOURCES = \
-	src/micro/codebook/codebook_neon.c src/micro/codebook/codebook_q8_neon.c \
+	src/micro/codebook/codebook_neon.c src/micro/blocks/blocks_neon.c \
 	src/micro/epilogue/epilogue_neon.c \
 	src/micro/int8/int8_neon.c \
 	src/micro/codebook/codebook_fit_neon.c \
@@ -197,14 +210,14 @@ if HAVE_DOTPROD
 noinst_LTLIBRARIES += libdotprod.la
 libcore_la_LIBADD += libdotprod.la
 libdotprod_la_CFLAGS = $(AM_CFLAGS) $(DOTPROD_CFLAGS)
-libdotprod_la_SOURCES = src/micro/codebook/codebook_q8_dotprod.c src/micro/int8/int8_dotprod.c
+libdotprod_la_SOURCES = src/micro/blocks/blocks_dotprod.c src/micro/int8/int8_dotprod.c
 endif
 
 if HAVE_I8MM
 noinst_LTLIBRARIES += libi8mm.la
 libcore_la_LIBADD += libi8mm.la
 libi8mm_la_CFLAGS = $(AM_CFLAGS) $(I8MM_CFLAGS)
-libi8mm_la_SOURCES = src/micro/int8/int8_i8mm.c
+libi8mm_la_SOURCES = src/micro/blocks/blocks_i8mm.c src/micro/int8/int8_i8mm.c
 endif
 
 ## What is installed. Each library is complete in itself.
@@ -315,7 +328,7 @@ test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
 TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -Wno-double-promotion
 TEST_LINK = -no-install
 
-check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/sparse test/epilogue test/aocl \
+check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/blocks test/sparse test/epilogue test/aocl \
 	test/stored test/threads test/batch test/weights
 
 test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c
@@ -344,6 +357,12 @@ test_codebook_SOURCES = test/codebook_test.c test/codebook_test.h test/codebook_
 test_codebook_CFLAGS = $(TEST_CFLAGS)
 test_codebook_LDFLAGS = $(TEST_LINK)
 test_codebook_LDADD = test/libharness.la
+
+test_blocks_SOURCES = test/blocks_test.c test/blocks_test.h test/blocks_gguf_test.c \
+	test/blocks_packed_test.c test/blocks_weights_test.c
+test_blocks_CFLAGS = $(TEST_CFLAGS)
+test_blocks_LDFLAGS = $(TEST_LINK)
+test_blocks_LDADD = test/libharness.la
 
 test_sparse_SOURCES = test/sparse_test.c test/sparse_test.h test/sparse_gru_test.c test/sparse_weights_test.c
 test_sparse_CFLAGS = $(TEST_CFLAGS)

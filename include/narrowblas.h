@@ -7,6 +7,7 @@
 #define NARROWBLAS_H
 
 #include <narrowblas/batch.h>
+#include <narrowblas/blocks.h>
 #include <narrowblas/codebook.h>
 #include <narrowblas/core.h>
 #include <narrowblas/epilogue.h>

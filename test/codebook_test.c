@@ -2,16 +2,17 @@
 #include "codebook_test.h"
 
 #include "blas.h"
+#include "micro/blocks/blocks_kernels.h"
 
 #include <math.h>
 
 static bool q8; /* the mode under test */
 
-static unsigned widest(void) { return q8 ? 4 : 8; }
+enum { WIDEST = 8 };
 
 static layer any_layer(size_t k, size_t n, unsigned bits)
 {
-    return random_layer(k, n, bits ? bits : random_in(1, widest()), q8 ? 32 : 4);
+    return random_layer(k, n, bits ? bits : random_in(1, WIDEST), q8 ? 16 : 4);
 }
 
 static nbl_status gemm(float alpha, matrix a, const nbl_weights *b, float beta, matrix c,
@@ -40,8 +41,6 @@ static const double *read_activations(matrix a)
             const size_t count = nbl_min(32, a.columns - top);
             for (size_t p = 0; p < count; p++)
                 peak = fmax(peak, fabs(block[2 * p] = get(a, i, top + p)));
-            for (size_t p = 1; p < count; p += 2)
-                peak = fmax(peak, fabs(block[2 * p - 2] + block[2 * p]));
             for (size_t p = 0; p < count; p++)
                 block[2 * p + 1] = q8 ? peak / 253.99 : 0;
         }
@@ -77,7 +76,7 @@ static void assert_product(matrix a, const layer *l, matrix c, bool on_grid)
 }
 
 /* Data that int8 holds exactly, so that the mode's own error cannot hide a fault: in each block of
- * A and in uneven levels, multiples of a step of which the largest, or largest pair, is 127. */
+ * A and in uneven levels, multiples of a step of which the largest is 127. */
 static void snap_to_grid(matrix a, layer *l)
 {
     for (size_t i = 0; i < a.rows; i++)
@@ -86,9 +85,6 @@ static void snap_to_grid(matrix a, layer *l)
             const double step = (random_bool() ? 1.0 : -1.0) / (32 << random_in(0, 3));
             for (size_t p = 0; p < count; p++)
                 put(a, i, top + p, step * (p == peak ? 127 : rintf(127 * random_f32())));
-            for (size_t p = top + 1; p < top + count; p += 2)
-                if (fabs(get(a, i, p - 1) + get(a, i, p)) > 127 * fabs(step))
-                    put(a, i, p, -get(a, i, p));
         }
     if (random_bool()) {
         l->codebook.levels = nbl_codebook_uniform(l->codebook.bits).levels;
@@ -127,10 +123,10 @@ static void check(size_t m, size_t n, size_t k, unsigned bits)
 TEST(every_width_and_tile_height)
 {
     for (size_t round = 0; round < (quick ? 1 : 6); round++)
-        for (unsigned bits = 1; bits <= widest(); bits++) {
+        for (unsigned bits = 1; bits <= WIDEST; bits++) {
             for (size_t m = 1; m <= 6; m++)
                 check(m, random_in(13, 20), random_in(33, quick ? 70 : 200), bits);
-            for (size_t m = 6 + bits; m <= 26; m += quick ? widest() : 1)
+            for (size_t m = 6 + bits; m <= 26; m += quick ? WIDEST : 1)
                 check(m, random_in(10, 50), random_in(1, quick ? 40 : 100), bits);
         }
 }
@@ -138,7 +134,7 @@ TEST(every_width_and_tile_height)
 TEST(one_row_of_every_kind_of_codebook)
 {
     for (size_t i = 0; i < repeats(500); i++)
-        check(1, 16, random_in(32, 130), 1 + i % widest());
+        check(1, 16, random_in(32, 130), 1 + i % WIDEST);
 }
 
 TEST(every_tail)
@@ -255,13 +251,35 @@ TEST(extremes_do_not_saturate)
                    tight_matrix(NBL_U8, k, 16)};
         const matrix a = tight_matrix(NBL_F32, m, k);
         fill_matrix(a, x);
-        for (size_t at = 0; at < m * k && !(i & 4); at++) /* the largest pairs on the grid */
-            put(a, at / k, at % k, x * (63 + at % 2));
         fill_matrix(l.indices, i & 8 ? l.codebook.count - 1 : 0);
         const nbl_weights weights = reorder_layer(&l);
         const matrix c = tight_matrix(NBL_F32, m, 16);
         assert_ok(gemm(1, a, &weights, 0, c, NULL));
         assert_product(a, &l, c, true);
+    }
+}
+
+/* Whole numbers, and any levels that are few enough steps apart, are not rounded. */
+TEST(levels_that_bytes_can_hold_are_kept)
+{
+    static const float units[] = {1, 0.5F, 3, 1000};
+    static const int spans[] = {4, 24, 60, 130, 255};
+    for (size_t i = 0; i < repeats(200); i++) {
+        const size_t k = random_in(16, 100);
+        const matrix a = any_activations(random_in(1, 3), k),
+                     c = random_matrix(NBL_F32, a.rows, 5, a.order, NBL_NO_TRANS);
+        layer l = any_layer(k, c.columns, 0);
+        snap_to_grid(a, &l);
+        float *const levels = guarded(l.codebook.count * sizeof *levels);
+        const int span = spans[i % NBL_COUNT(spans)],
+                  lowest = (int)random_in(0, 2 * span) - 3 * span / 2;
+        for (size_t at = 0; at < l.codebook.count; at++)
+            levels[at] = units[i % NBL_COUNT(units)] * (lowest + (int)random_in(0, span));
+        l.codebook.levels = levels;
+        const nbl_weights weights = reorder_layer(&l);
+        assert_ok(gemm(1, a, &weights, 0, c, NULL));
+        assert_product(a, &l, c, true);
+        release_memory();
     }
 }
 
@@ -288,7 +306,7 @@ TEST(odd_activations_stay_in_their_row)
 TEST(agrees_with_openblas_and_blis)
 {
     const size_t m = 21, n = 70, k = 330;
-    for (size_t i = 0; i < BLAS_PEERS * widest() && !quick; i++) {
+    for (size_t i = 0; i < BLAS_PEERS * WIDEST && !quick; i++) {
         layer l = any_layer(k, n, 1 + i / BLAS_PEERS);
         const matrix a = tight_matrix(NBL_F32, m, k), b = tight_matrix(NBL_F32, k, n),
                      c = tight_matrix(NBL_F32, m, n);
@@ -331,15 +349,12 @@ TEST(bad_arguments_are_named_and_write_nothing)
     assert_int_equal(gemm(1, a, NULL, 0, c, NULL), NBL_ERR_NULL);
     assert_int_equal(gemm(1, a, &unopened, 0, c, NULL), NBL_ERR_FAMILY);
     if (q8) {
-        l.codebook.group = 16;
+        l.codebook.group = 8;
         const nbl_weights short_groups = reorder_layer(&l);
         assert_int_equal(gemm(1, a, &short_groups, 0, c, NULL), NBL_ERR_GROUP);
-        l.codebook = nbl_codebook_uniform(5);
-        const nbl_weights wide = reorder_layer(&l);
-        assert_int_equal(gemm(1, a, &wide, 0, c, NULL), NBL_ERR_WIDTH);
     }
     assert_matrix(c, before, 0);
-    assert_string_equal((q8 ? nbl_kernel_codebook_q8 : nbl_kernel_codebook)(3),
+    assert_string_equal((q8 ? nbl_kernel_codebook_q8 : nbl_kernel_codebook)(8),
                         kernel_under_test->name);
 }
 
@@ -355,6 +370,7 @@ int main(int argc, char **argv)
         CASE(fits_a_small_stack_without_the_heap),
         CASE(alpha_beta_and_the_epilogue_follow_the_sums),
         CASE(extremes_do_not_saturate),
+        CASE(levels_that_bytes_can_hold_are_kept),
         CASE(odd_activations_stay_in_their_row),
         CASE(agrees_with_openblas_and_blis),
         CASE(bad_arguments_are_named_and_write_nothing),
@@ -362,7 +378,7 @@ int main(int argc, char **argv)
     start_tests(argc, argv);
     RUN_PER_KERNEL(nbl_codebook_kernels, codebook_products);
     q8 = true;
-    run_per_kernel("codebook_q8_products", nbl_codebook_q8_kernels, codebook_products,
+    run_per_kernel("codebook_q8_products", nbl_blocks_kernels, codebook_products,
                    NBL_COUNT(codebook_products));
     run_weights_tests();
     run_quantiser_tests();

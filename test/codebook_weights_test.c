@@ -205,7 +205,7 @@ TEST(stored_buffers_are_checked)
         if (status == NBL_OK) {
             const size_t m = random_in(1, 8);
             const matrix a = tight_matrix(NBL_F32, m, w.k), c = tight_matrix(NBL_F32, m, w.n);
-            const bool q8 = random_bool() && w.detail[0] == w.k && l.codebook.bits <= 4;
+            const bool q8 = random_bool() && w.detail[0] == w.k;
             assert_ok((q8 ? nbl_gemm_codebook_q8 : nbl_gemm_codebook)(
                 a.order, a.trans, m, w.n, w.k, 1, a.data, a.type, a.ld, &w, 0, c.data, c.ld, NULL));
             opened++;

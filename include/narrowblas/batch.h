@@ -39,7 +39,7 @@ typedef struct nbl_product {
     nbl_lut_mode mode;                    /* LUT-dot weights, as are the next two */
     unsigned bits;
     size_t plane_stride;
-    bool q8; /* codebook weights: approximate, as nbl_gemm_codebook_q8 is */
+    bool q8; /* codebook weights: approximate, as nbl_linear_q8 is; blocks weights always are */
 
     uint64_t reserved[4]; /* must be zero */
 } nbl_product;

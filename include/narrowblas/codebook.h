@@ -49,7 +49,9 @@ NBL_API nbl_status nbl_reorder_codebook_stream(nbl_order order, nbl_trans trans,
 /* Checks a stored buffer. After this no multiply can read outside it. */
 NBL_API nbl_status nbl_open_codebook(const void *buffer, size_t size, nbl_weights *weights);
 
-/* C = epilogue(alpha * op(A) B + beta * C), in f32 arithmetic. `type` is that of A: NBL_F32,
+/* This call, the next and nbl_dequantise_codebook also take the weights of narrowblas/blocks.h.
+ *
+ * C = epilogue(alpha * op(A) B + beta * C), in f32 arithmetic. `type` is that of A: NBL_F32,
  * NBL_F16 or NBL_BF16. `order` applies to A and C; `epilogue` may be NULL, and C is then f32. With
  * beta = 0, C is not read. Barring overflow and underflow, each sum is within (k + 8) 2^-24 of the
  * sum over p of |A(i,p)| (|level| + |zero|) |scale|. */
@@ -58,9 +60,10 @@ NBL_API nbl_status nbl_gemm_codebook(nbl_order order, nbl_trans transa, size_t m
                                      size_t lda, const nbl_weights *b, float beta, void *c,
                                      size_t ldc, const nbl_epilogue *epilogue);
 
-/* The same, faster and approximate, for up to 4 bits and groups that are multiples of 32. Each
- * activation moves by up to 1/127 of the largest in its block of 32, and each level by up to 1/254
- * of the largest level. A row of A with an infinity or NaN gives NaN. */
+/* The same, faster and approximate, for groups that are multiples of 16: nbl_linear_q8 with the
+ * arguments of a GEMM. Each activation moves by up to 1/254 of the largest in its block of 32.
+ * Levels that are whole numbers at most 255 apart, or evenly spaced, are kept; others move by up to
+ * 1/254 of the largest level. A row of A with an infinity or NaN gives NaN. */
 NBL_API nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n,
                                         size_t k, float alpha, const void *a, nbl_type type,
                                         size_t lda, const nbl_weights *b, float beta, void *c,

@@ -67,6 +67,8 @@ typedef enum nbl_status {
     NBL_ERR_FIRST_INDEX, /* a first index that is negative, or leaves no room for n */
     NBL_ERR_C_TYPE,      /* int8 with scales needs an epilogue, to give the type of C */
     NBL_ERR_SWISH,       /* NBL_OP_SWISH with an alpha of 0 */
+    NBL_ERR_FORMAT,      /* a GGUF type or a packing that this release does not import */
+    NBL_ERR_BLOCK,       /* a k or n that is not a whole number of the format's blocks or words */
 } nbl_status;
 
 /* One line of English for any status. */
@@ -95,7 +97,8 @@ typedef enum nbl_family {
     NBL_FAMILY_XNOR,
     NBL_FAMILY_LUT,
     NBL_FAMILY_CODEBOOK,
-    NBL_FAMILY_SPARSE
+    NBL_FAMILY_SPARSE,
+    NBL_FAMILY_BLOCKS
 } nbl_family;
 
 /* A checked view of weights, filled by a reorder, open or wrap call. It owns nothing: copy it

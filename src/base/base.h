@@ -36,6 +36,13 @@ _Static_assert(sizeof(size_t) == 8, "products of two dimensions must fit a size_
 #endif
 #endif
 
+/* For a short loop whose body is too large to be worth copying. */
+#ifdef __clang__
+#define NBL_NO_UNROLL _Pragma("clang loop unroll(disable)")
+#else
+#define NBL_NO_UNROLL _Pragma("GCC unroll 1")
+#endif
+
 /* Returns from the caller if a check fails. */
 #define NBL_TRY(check)                                                                             \
     do {                                                                                           \

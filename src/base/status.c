@@ -37,6 +37,8 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_C_TYPE] = ("with scales, pass an epilogue whose type is that of C, such as "
                             "&(nbl_epilogue){.type = NBL_F32}"),
         [NBL_ERR_SWISH] = "NBL_OP_SWISH has an alpha of 0: set alpha, or use NBL_OP_SILU",
+        [NBL_ERR_FORMAT] = "a GGUF type or a packing that this release does not import",
+        [NBL_ERR_BLOCK] = "k or n is not a whole number of the format's blocks or words",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

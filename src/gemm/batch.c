@@ -1,4 +1,5 @@
 /* The native batch: every product is checked, and then all are planned into one queue. */
+#include "gemm/blocks/blocks_gemm.h"
 #include "gemm/codebook/codebook_gemm.h"
 #include "gemm/gather.h"
 #include "gemm/int8/int8_gemm.h"
@@ -16,6 +17,7 @@ typedef union any_problem {
     nbl_lut_problem lut;
     nbl_codebook_problem codebook;
     nbl_sparse_job sparse;
+    nbl_blocks_problem blocks;
 } any_problem;
 
 _Static_assert(sizeof(any_problem) <= NBL_QUEUE_BYTES, "a queue holds at least one problem");
@@ -30,7 +32,10 @@ static nbl_status plan(const nbl_call *call, any_problem *problem)
     case NBL_FAMILY_LUT:
         return nbl_lut_plan(call, &problem->lut);
     case NBL_FAMILY_CODEBOOK:
-        return nbl_codebook_plan(call, &problem->codebook);
+        return call->q8 ? nbl_blocks_plan(call, &problem->blocks)
+                        : nbl_codebook_plan(call, &problem->codebook);
+    case NBL_FAMILY_BLOCKS:
+        return nbl_blocks_plan(call, &problem->blocks);
     case NBL_FAMILY_SPARSE:
         return nbl_sparse_plan(call, &problem->sparse);
     }
@@ -69,7 +74,7 @@ static bool has_foreign_fields(const nbl_product *p)
     return (p->quantisation && family != NBL_FAMILY_INT8) ||
            (p->fixed && (family != NBL_FAMILY_SPARSE || p->b->type == NBL_F32)) ||
            ((p->mode || p->bits || p->plane_stride) && family != NBL_FAMILY_LUT) ||
-           (p->q8 && family != NBL_FAMILY_CODEBOOK) ||
+           (p->q8 && family != NBL_FAMILY_CODEBOOK && family != NBL_FAMILY_BLOCKS) ||
            memcmp(p->reserved, zeros, sizeof zeros) != 0;
 }
 

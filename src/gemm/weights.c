@@ -1,5 +1,6 @@
 /* What can be done with the weights of any family: open, describe, and view some columns. */
 #include "gemm/int8/int8_gemm.h"
+#include "reorder/blocks_layout.h"
 #include "reorder/codebook_layout.h"
 #include "reorder/header.h"
 
@@ -10,7 +11,7 @@ nbl_status nbl_open(const void *buffer, size_t size, nbl_weights *weights)
     static nbl_status (*const openers[])(const void *, size_t, nbl_weights *) = {
         [NBL_FAMILY_INT8] = nbl_open_s8,       [NBL_FAMILY_XNOR] = nbl_open_xnor,
         [NBL_FAMILY_LUT] = nbl_open_lut,       [NBL_FAMILY_CODEBOOK] = nbl_open_codebook,
-        [NBL_FAMILY_SPARSE] = nbl_open_sparse,
+        [NBL_FAMILY_SPARSE] = nbl_open_sparse, [NBL_FAMILY_BLOCKS] = nbl_open_blocks,
     };
     nbl_family family;
     NBL_TRY(nbl_read_family(buffer, size, &family));
@@ -32,6 +33,10 @@ nbl_status nbl_describe(const nbl_weights *weights, nbl_description *description
         const nbl_codebook_layout layout = nbl_codebook_layout_of(weights);
         d.bits = layout.bits;
         d.group = nbl_min(layout.group, layout.k);
+    } else if (weights->family == NBL_FAMILY_BLOCKS) {
+        const nbl_blocks_format format = nbl_blocks_format_of(weights);
+        d.bits = format.bits;
+        d.group = nbl_min(format.sub_group ? format.sub_group : format.group, weights->k);
     }
     *description = d;
     return NBL_OK;

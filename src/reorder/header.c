@@ -3,7 +3,7 @@
 /* Each family has its own, so a new layout of one does not lock older readers out of the rest. */
 static const uint16_t format_versions[] = {
     [NBL_FAMILY_INT8] = 1,     [NBL_FAMILY_XNOR] = 1,   [NBL_FAMILY_LUT] = 1,
-    [NBL_FAMILY_CODEBOOK] = 1, [NBL_FAMILY_SPARSE] = 1,
+    [NBL_FAMILY_CODEBOOK] = 1, [NBL_FAMILY_SPARSE] = 1, [NBL_FAMILY_BLOCKS] = 1,
 };
 
 /* The high byte and the line ends show up a transfer in text mode. */

@@ -3,27 +3,17 @@
 #include "base/shuffle.h"
 #include "gemm/codebook/codebook_gemm.h"
 
-enum {
-    STRIP = NBL_CODEBOOK_STRIP,
-    QUAD = NBL_CODEBOOK_QUAD,
-    BLOCK = NBL_CODEBOOK_BLOCK,
-    STAGED_ROWS = 16,
-    STAGED_DEPTH = 128
-};
+enum { STRIP = NBL_CODEBOOK_STRIP, QUAD = NBL_CODEBOOK_QUAD };
 
 static size_t prepared_stride(const nbl_codebook_problem *problem)
 {
-    return problem->path == NBL_Q8
-               ? nbl_max(problem->depth / BLOCK * sizeof(nbl_q8_block), NBL_Q8_PANEL_STRIDE)
-           : problem->path == NBL_PANELS ? NBL_CODEBOOK_PANEL_STRIDE
-                                         : problem->depth * sizeof(float) + NBL_LINE;
+    return problem->path == NBL_PANELS ? NBL_CODEBOOK_PANEL_STRIDE
+                                       : problem->depth * sizeof(float) + NBL_LINE;
 }
 
 /* Room for a panel, or for the sums of A that zero points need. */
 static size_t spare_size(const nbl_codebook_problem *problem, size_t rows)
 {
-    if (problem->path == NBL_Q8)
-        return rows > problem->q8_kernel->fused_rows ? problem->depth * STRIP : 0;
     if (problem->path == NBL_PANELS)
         return problem->depth * problem->kernel->nr * sizeof(float);
     return problem->layout.zero_points
@@ -37,50 +27,13 @@ size_t nbl_codebook_scratch(const nbl_codebook_problem *problem, size_t rows)
            nbl_round_up(spare_size(problem, rows), NBL_LINE);
 }
 
-/* Prepares `count` contiguous elements of a row, which start at element `at` of the slice. */
-static void prepare_run(const nbl_codebook_problem *problem, const char *from, size_t count,
-                        char *row, size_t at)
-{
-    const size_t size = nbl_type_size(problem->a_type);
-    if (problem->path != NBL_Q8) {
-        float *const to = (float *)row + at;
-        problem->elementwise->convert(from, problem->a_type, to, NBL_F32, count);
-        memset(to + count, 0, -count % QUAD * sizeof *to);
-        return;
-    }
-    nbl_q8_block *const to = (nbl_q8_block *)row + at / BLOCK;
-    size_t p = problem->a_type == NBL_F32 ? count - count % BLOCK : 0;
-    problem->q8_kernel->quantise(from, p / BLOCK, &problem->table, to);
-    for (; p < count; p += STAGED_DEPTH) {
-        float staged[STAGED_DEPTH];
-        const size_t run = nbl_min(STAGED_DEPTH, count - p);
-        problem->elementwise->convert(from + p * size, problem->a_type, staged, NBL_F32, run);
-        memset(staged + run, 0, -run % BLOCK * sizeof *staged);
-        problem->q8_kernel->quantise((const char *)staged, nbl_ceil_div(run, BLOCK),
-                                     &problem->table, to + p / BLOCK);
-    }
-}
-
+/* Rows of f32, padded with zeros to a whole quad. */
 static void prepare(const nbl_codebook_problem *problem, nbl_rect part, char *to, size_t stride)
 {
-    const nbl_matrix a = problem->a;
-    const size_t size = nbl_type_size(problem->a_type);
-    if (!a.transposed) {
-        for (size_t i = 0; i < part.rows; i++)
-            prepare_run(problem, nbl_element(a, part.row + i, part.column, size), part.columns,
-                        to + i * stride, 0);
-        return;
-    }
-    char staged[STAGED_ROWS][STAGED_DEPTH * sizeof(float)];
-    for (size_t p = 0; p < part.columns; p += STAGED_DEPTH)
-        for (size_t top = 0; top < part.rows; top += STAGED_ROWS) {
-            const size_t rows = nbl_min(STAGED_ROWS, part.rows - top);
-            const size_t run = nbl_min(STAGED_DEPTH, part.columns - p);
-            nbl_transpose(size, run, rows, nbl_element(a, part.row + top, part.column + p, size),
-                          a.stride, staged, sizeof *staged);
-            for (size_t i = 0; i < rows; i++)
-                prepare_run(problem, staged[i], run, to + (top + i) * stride, p);
-        }
+    nbl_read_activations(&problem->a, part, to, stride);
+    for (size_t i = 0; i < part.rows; i++)
+        memset(to + i * stride + part.columns * sizeof(float), 0,
+               -part.columns % QUAD * sizeof(float));
 }
 
 static void sum_groups(const nbl_codebook_slice *b, const nbl_codebook_rows *rows, float *sums)
@@ -123,13 +76,16 @@ static void take_slice(const nbl_codebook_problem *problem, size_t p, size_t col
             problem->kernel->multiply_s4(&b, rows);
         return;
     }
+    if (problem->expander) {
+        problem->expander->expand(&problem->blocks, p,
+                                  nbl_min(problem->depth, problem->layout.k - p), column, spare);
+        return;
+    }
     nbl_codebook_slice b = nbl_codebook_slice_at(problem, p, column);
     if (column + STRIP >= at.column + at.columns && p + b.depth < problem->layout.k)
         b.next = (uintptr_t)nbl_codebook_slice_at(problem, p + b.depth, at.column).codes -
                  (uintptr_t)b.codes;
-    if (problem->path == NBL_Q8) {
-        problem->q8_kernel->multiply(&b, rows, spare);
-    } else if (problem->path == NBL_PANELS) {
+    if (problem->path == NBL_PANELS) {
         problem->kernel->decode(&b, spare);
     } else {
         if (b.zeros && column == at.column)

@@ -1,6 +1,7 @@
 /* Codebook GEMM: the checks, and the plan handed to the driver. */
 #include "gemm/codebook/codebook_gemm.h"
 
+#include "gemm/blocks/blocks_operand.h"
 #include "gemm/scheduler.h"
 
 enum {
@@ -20,12 +21,8 @@ static size_t choose_depth(const nbl_codebook_problem *problem, size_t m)
     if (problem->path == NBL_PANELS)
         deepest = nbl_min(NBL_CODEBOOK_PANEL_DEPTH, nbl_min(nbl_cache_size(1) / 2, PANEL_BYTES) /
                                                         (problem->kernel->nr * sizeof(float)));
-    else if (problem->path == NBL_FUSED)
-        deepest = FEW_ROWS_BYTES / (m * sizeof(float));
     else
-        deepest = m <= problem->q8_kernel->fused_rows
-                      ? FEW_ROWS_BYTES / m / sizeof(nbl_q8_block) * BLOCK
-                      : NBL_Q8_PANEL_DEPTH;
+        deepest = FEW_ROWS_BYTES / (m * sizeof(float));
     const size_t blocks = nbl_ceil_div(nbl_max(problem->layout.k, 1), BLOCK);
     return nbl_ceil_div(blocks, nbl_ceil_div(blocks, nbl_max(deepest / BLOCK, 1))) * BLOCK;
 }
@@ -53,16 +50,14 @@ static void plan_blocks(nbl_codebook_problem *problem)
 static void plan_job(nbl_codebook_problem *problem)
 {
     nbl_job *const job = &problem->job;
-    const bool q8 = problem->path == NBL_Q8;
-    const double rate = q8 ? problem->q8_kernel->products_per_ns : problem->kernel->products_per_ns;
     if (job->m == 0 || job->n == 0)
         return;
     problem->elementwise = nbl_pick_epilogue();
     problem->depth = choose_depth(problem, job->m);
-    job->mr = q8 ? problem->q8_kernel->mr : problem->kernel->mr;
+    job->mr = problem->kernel->mr;
     job->nr = problem->path == NBL_PANELS ? problem->kernel->nr : STRIP;
-    job->nanoseconds = (double)(job->m + (q8 ? 0 : DECODING_ROWS)) * (double)job->n *
-                       (double)problem->layout.k / rate;
+    job->nanoseconds = (double)(job->m + DECODING_ROWS) * (double)job->n *
+                       (double)problem->layout.k / problem->kernel->products_per_ns;
     job->sum_block = nbl_codebook_sum_block;
     plan_blocks(problem);
 }
@@ -71,28 +66,19 @@ static nbl_status check_call(const nbl_call *call, nbl_codebook_problem *problem
 {
     if (!nbl_is_float(call->a_type))
         return NBL_ERR_TYPE;
-    problem->a_type = call->a_type;
+    problem->a = (nbl_activations){.type = call->a_type, .k = call->k};
     NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, call->a_type,
-                             call->lda, &problem->a));
+                             call->lda, &problem->a.matrix));
     return nbl_start_job(call, NBL_F32, &problem->job);
 }
 
 nbl_status nbl_codebook_plan(const nbl_call *call, nbl_codebook_problem *problem)
 {
     NBL_TRY(check_call(call, problem));
-    NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_CODEBOOK, call->k, call->n));
-    const nbl_codebook_layout layout = nbl_codebook_layout_of(call->b);
-    if (call->q8) {
-        if (layout.bits > NBL_Q8_MAX_BITS)
-            return NBL_ERR_WIDTH;
-        if (layout.group < layout.k && layout.group % BLOCK)
-            return NBL_ERR_GROUP;
-        problem->q8_kernel = nbl_pick_kernel(nbl_codebook_q8_kernels, call->m);
-        problem->path = NBL_Q8;
-    } else {
-        problem->kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m);
-        problem->path = call->m <= NBL_CODEBOOK_FUSED_ROWS ? NBL_FUSED : NBL_PANELS;
-    }
+    NBL_TRY(nbl_check_decodable(call->b, call->k, call->n));
+    problem->kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m);
+    const bool fused = call->m <= NBL_CODEBOOK_FUSED_ROWS && call->b->family == NBL_FAMILY_CODEBOOK;
+    problem->path = fused ? NBL_FUSED : NBL_PANELS;
     nbl_codebook_describe(call->b, problem);
     plan_job(problem);
     return NBL_OK;
@@ -139,34 +125,7 @@ nbl_status nbl_gemm_codebook(nbl_order order, nbl_trans transa, size_t m, size_t
                             .epilogue = epilogue});
 }
 
-nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                                float alpha, const void *a, nbl_type type, size_t lda,
-                                const nbl_weights *b, float beta, void *c, size_t ldc,
-                                const nbl_epilogue *epilogue)
-{
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = (double)alpha,
-                            .beta = (double)beta,
-                            .a = a,
-                            .a_type = type,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue,
-                            .q8 = true});
-}
-
 const char *nbl_kernel_codebook(size_t m)
 {
     return ((const nbl_kernel *)nbl_pick_kernel(nbl_codebook_kernels, m))->name;
-}
-
-const char *nbl_kernel_codebook_q8(size_t m)
-{
-    return ((const nbl_kernel *)nbl_pick_kernel(nbl_codebook_q8_kernels, m))->name;
 }

@@ -2,6 +2,7 @@
 #ifndef NBL_GEMM_CODEBOOK_H
 #define NBL_GEMM_CODEBOOK_H
 
+#include "gemm/blocks/blocks_activations.h"
 #include "gemm/check.h"
 #include "micro/codebook/codebook_kernels.h"
 
@@ -10,17 +11,18 @@
 typedef struct nbl_codebook_problem {
     nbl_job job;
     nbl_codebook_table table;
-    enum { NBL_FUSED, NBL_PANELS, NBL_Q8 } path;
+    enum { NBL_FUSED, NBL_PANELS } path;
     const nbl_codebook_kernel *kernel;
-    const nbl_codebook_q8_kernel *q8_kernel;
     const nbl_epilogue_kernel *elementwise;
-    nbl_matrix a;
-    nbl_type a_type;
+    nbl_activations a;
     nbl_codebook_layout layout;
     nbl_codebook_offsets offsets;
     const char *payload;
     nbl_s4_slice s4; /* instead of the payload, if it has pairs */
-    size_t depth;    /* of a slice: whole blocks. It decides the order of the sums. */
+    /* Weights of the blocks family have a kernel of their own to decode them. */
+    const nbl_blocks_kernel *expander;
+    nbl_blocks_operand blocks;
+    size_t depth; /* of a slice: whole blocks. It decides the order of the sums. */
 } nbl_codebook_problem;
 
 nbl_status nbl_codebook_plan(const nbl_call *call, nbl_codebook_problem *problem);

@@ -1,7 +1,7 @@
 /* From stored weights to what the kernels read: the table of levels, and slices. */
 #include "gemm/codebook/codebook_gemm.h"
 
-#include <math.h>
+#include "gemm/blocks/blocks_operand.h"
 
 /* Linear only if base + step * i is level i exactly, whether or not it is fused. */
 static void find_exact_line(const float *levels, size_t count, nbl_codebook_table *table)
@@ -16,43 +16,26 @@ static void find_exact_line(const float *levels, size_t count, nbl_codebook_tabl
     }
 }
 
-/* Levels that lie much closer to a line than int8 would hold them are taken as that line. */
-static void round_levels(const float *levels, unsigned bits, size_t count,
-                         nbl_codebook_table *table)
-{
-    const double slope =
-        ((double)levels[count - 1] - (double)levels[0]) / (double)nbl_max(count - 1, 1);
-    double peak = 0, miss = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double level = (double)levels[i];
-        const double off = fabs((double)levels[0] + slope * (double)i - level);
-        peak = fabs(level) > peak ? fabs(level) : peak;
-        miss = off > miss ? off : miss;
-    }
-    table->linear = bits == 1 || miss <= peak * 0x1p-20;
-    table->base = table->linear ? levels[0] : 0;
-    table->step = (float)(table->linear ? slope : peak / 127);
-    memset(table->bytes, 0, 1 << NBL_Q8_MAX_BITS);
-    for (size_t i = 0; i < count && !table->linear; i++)
-        table->bytes[i] = (uint8_t)lrint((double)levels[i] * (127 / peak));
-}
-
 void nbl_codebook_describe(const nbl_weights *b, nbl_codebook_problem *problem)
 {
+    problem->s4.pairs = NULL;
+    problem->expander = NULL;
+    if (b->family == NBL_FAMILY_BLOCKS) {
+        problem->layout = (nbl_codebook_layout){.k = b->k, .n = b->n};
+        problem->expander = nbl_pick_kernel(nbl_blocks_kernels, 0);
+        nbl_blocks_plain_operand(b, &problem->blocks);
+        problem->a.order = nbl_blocks_order(b, &problem->blocks);
+        return;
+    }
     const nbl_codebook_layout layout = problem->layout = nbl_codebook_layout_of(b);
     problem->offsets = nbl_codebook_locate(&layout);
     problem->payload =
         (const char *)b->data + b->first_column / NBL_CODEBOOK_STRIP * problem->offsets.stride;
-    problem->s4.pairs = NULL;
 
     float levels[NBL_CODEBOOK_MAX_LEVELS];
     memcpy(levels, b->data, sizeof *levels << layout.bits);
-    if (problem->path == NBL_Q8) {
-        round_levels(levels, layout.bits, layout.count, &problem->table);
-    } else {
-        find_exact_line(levels, layout.count, &problem->table);
-        problem->kernel->tabulate(levels, layout.bits, &problem->table);
-    }
+    find_exact_line(levels, layout.count, &problem->table);
+    problem->kernel->tabulate(levels, layout.bits, &problem->table);
 }
 
 nbl_codebook_slice nbl_codebook_slice_at(const nbl_codebook_problem *problem, size_t p,

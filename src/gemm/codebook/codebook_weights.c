@@ -184,35 +184,3 @@ nbl_status nbl_open_codebook(const void *buffer, size_t size, nbl_weights *weigh
     *weights = stored;
     return NBL_OK;
 }
-
-nbl_status nbl_dequantise_codebook(nbl_order order, nbl_trans trans, size_t k, size_t n,
-                                   const nbl_weights *weights, void *b, nbl_type type, size_t ldb)
-{
-    nbl_matrix matrix;
-    NBL_TRY(nbl_check_settings());
-    if (!nbl_is_float(type))
-        return NBL_ERR_TYPE;
-    NBL_TRY(nbl_check_matrix(order, trans, k, n, b, type, ldb, &matrix));
-    NBL_TRY(nbl_check_weights(weights, NBL_FAMILY_CODEBOOK, k, n));
-
-    _Alignas(NBL_LINE) float panel[NBL_CODEBOOK_PANEL_DEPTH][STRIP];
-    nbl_codebook_problem problem = {.path = NBL_PANELS,
-                                    .kernel = nbl_pick_kernel(nbl_codebook_kernels, k),
-                                    .depth = NBL_COUNT(panel)};
-    nbl_codebook_describe(weights, &problem);
-    const nbl_output output = {.c = b,
-                               .stride = matrix.stride,
-                               .transposed = matrix.transposed,
-                               .sums = NBL_F32,
-                               .alpha = 1,
-                               .epilogue.type = type};
-    for (size_t p = 0; n && p < k; p += problem.depth)
-        for (size_t j = 0; j < n; j += STRIP) {
-            const nbl_codebook_slice slice = nbl_codebook_slice_at(&problem, p, j);
-            problem.kernel->decode(&slice, *panel);
-            nbl_pick_epilogue()->finish(&output,
-                                        (nbl_rect){p, j, slice.depth, nbl_min(STRIP, n - j)}, panel,
-                                        sizeof *panel);
-        }
-    return NBL_OK;
-}

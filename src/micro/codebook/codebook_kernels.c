@@ -30,25 +30,3 @@ const nbl_kernel *const nbl_codebook_kernels[] = {
 #endif
     &nbl_codebook_portable.kernel,   NULL,
 };
-
-const nbl_kernel *const nbl_codebook_q8_kernels[] = {
-#ifdef HAVE_AVX512VNNI
-    &nbl_codebook_q8_avx512vnni.kernel,
-#endif
-#ifdef HAVE_AVX512
-    &nbl_codebook_q8_avx512.kernel,
-#endif
-#ifdef HAVE_AVXVNNI
-    &nbl_codebook_q8_avxvnni.kernel,
-#endif
-#ifdef HAVE_AVX2
-    &nbl_codebook_q8_avx2.kernel,
-#endif
-#ifdef HAVE_DOTPROD
-    &nbl_codebook_q8_dotprod.kernel,
-#endif
-#ifdef HAVE_NEON
-    &nbl_codebook_q8_neon.kernel,
-#endif
-    &nbl_codebook_q8_portable.kernel,   NULL,
-};

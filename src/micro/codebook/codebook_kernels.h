@@ -40,7 +40,7 @@ typedef struct nbl_s4_slice {
 
 typedef struct nbl_codebook_rows {
     size_t count;
-    const char *a; /* f32 padded with zeros to a whole block, or nbl_q8_blocks */
+    const char *a; /* f32 padded with zeros to a whole block */
     size_t a_stride;
     char *c;
     size_t c_stride;
@@ -74,37 +74,8 @@ typedef struct nbl_codebook_kernel {
                            const nbl_codebook_rows *rows);
 } nbl_codebook_kernel;
 
-/* A block of a row of A in int8. Unless the levels are linear, values 2i and 2i + 1 sum to at most
- * 128 either way, so that their products with any two bytes fit 16 bits. */
-typedef struct nbl_q8_block {
-    int8_t values[NBL_CODEBOOK_BLOCK];
-    int32_t start; /* of its integer sums, to undo an offset added to the levels */
-    float scale;   /* of those sums: its own step times that of the levels */
-    float sum;     /* of the values that it stands for */
-} nbl_q8_block;
-
-enum {
-    NBL_Q8_MAX_BITS = 4,
-    NBL_Q8_PANEL_DEPTH = 512,
-    NBL_Q8_PANEL_STRIDE = NBL_Q8_PANEL_DEPTH / NBL_CODEBOOK_BLOCK * sizeof(nbl_q8_block)
-};
-
-/* The table's first 16 bytes are the levels in -127..127, unless it is linear. */
-typedef struct nbl_codebook_q8_kernel {
-    nbl_kernel kernel;
-    size_t mr, fused_rows;
-    double products_per_ns;
-    void (*quantise)(const char *a, size_t blocks, const nbl_codebook_table *table,
-                     nbl_q8_block *to);
-    /* `panel` has room for the slice at a byte to a weight, for more than the fused rows. */
-    void (*multiply)(const nbl_codebook_slice *b, const nbl_codebook_rows *rows, uint8_t *panel);
-} nbl_codebook_q8_kernel;
-
 extern const nbl_codebook_kernel nbl_codebook_portable, nbl_codebook_avx2, nbl_codebook_avx512,
     nbl_codebook_avx512vbmi, nbl_codebook_neon;
-extern const nbl_codebook_q8_kernel nbl_codebook_q8_portable, nbl_codebook_q8_avx2,
-    nbl_codebook_q8_avxvnni, nbl_codebook_q8_avx512, nbl_codebook_q8_avx512vnni,
-    nbl_codebook_q8_neon, nbl_codebook_q8_dotprod;
-extern const nbl_kernel *const nbl_codebook_kernels[], *const nbl_codebook_q8_kernels[];
+extern const nbl_kernel *const nbl_codebook_kernels[];
 
 #endif

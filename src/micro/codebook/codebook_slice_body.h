@@ -1,4 +1,4 @@
-/* How both modes read a slice: its indices, and its groups. Needs a vector_<isa>.h. */
+/* How the kernels read a slice: its indices, and its groups. Needs a vector_<isa>.h. */
 #ifndef NBL_CODEBOOK_SLICE_BODY_H
 #define NBL_CODEBOOK_SLICE_BODY_H
 

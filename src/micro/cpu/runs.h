@@ -24,6 +24,7 @@
  *   add_to_run(run, quad, b)
  *   run_halves(run)     its halves; only if SHORT_RUNS
  *   widen_run(run)      its sum, in 32 bits
+ *   scale_run(run, x)   its sum times x, which is in both halves of a lane if SHORT_RUNS
  */
 #ifdef NBL_VECTOR_NEON_H
 enum { B_OFFSET = 0 };
@@ -88,6 +89,15 @@ NBL_INLINE run_sum add_to_run(run_sum run, run_quad a, vu8 b)
     return run;
 }
 #endif
+
+NBL_INLINE vu32 scale_run(run_sum run, vu32 x)
+{
+#ifdef HAS_DOT_QUADS
+    return run * x;
+#else
+    return dot_halves(run_halves(run), (vs16)x);
+#endif
+}
 
 /* A tile's runs are rows x vectors of them, row by row. This adds to each the products of its
  * row's quad at `a` with its vector of `b`. The counts, here and below, should be constants. */

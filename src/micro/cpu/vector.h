@@ -18,9 +18,13 @@
  *   add_halves(v)                 the sum of the two signed 16-bit halves of each lane
  *   dot_halves(a, b)              the sum of the products of those halves
  *   abs_s8(v)                     the magnitude of each signed byte, as an unsigned one
+ *   max_s32(a, b)                 the larger in each lane
+ *   take_even(a, b), take_odd     every other 32-bit lane of a, and then of b
+ *   pack_s8(v)                    four vectors of s32, each within -128..127, as one of bytes
+ *   dot_signed_bytes(a, b)        the products of signed bytes, neighbours added in 16 bits;
+ *                                 exact unless a is -128
  *   load_table(from)              16 bytes from memory, repeated across a vector
  *   lookup(table, nibbles)        the table's byte for each byte of `nibbles`, which is below 16
- *   max_s32(a, b)                 the larger in each lane
  *   count_bits(v)                 how many bits of each byte are set
  *   add_quarters(v)               the sum of the four unsigned bytes of each lane
  *   bits_of_bytes(set)            a bit for each byte of a comparison, byte 0 lowest

@@ -97,6 +97,29 @@ NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
 NBL_INLINE vu32 add_halves(vs16 v) { return dot_halves(v, (vs16){0} + 1); }
 NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)_mm256_abs_epi8((__m256i)v); }
 
+NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
+{
+    return dot_bytes(abs_s8(b), (vu8)_mm256_sign_epi8((__m256i)a, (__m256i)b));
+}
+
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+
+NBL_INLINE vu32 take_even(vu32 a, vu32 b)
+{
+    return (vu32)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps((vf32)a, (vf32)b, 0x88), 0xd8);
+}
+NBL_INLINE vu32 take_odd(vu32 a, vu32 b)
+{
+    return (vu32)_mm256_permute4x64_epi64((__m256i)_mm256_shuffle_ps((vf32)a, (vf32)b, 0xdd), 0xd8);
+}
+
+NBL_INLINE vu8 pack_s8(const vs32 v[4])
+{
+    const __m256i mixed = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]),
+                                             _mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]));
+    return (vu8)_mm256_permutevar8x32_epi32(mixed, (__m256i)(vs32){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 NBL_INLINE vu8 load_table(const void *from)
 {
     return (vu8)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
@@ -105,8 +128,6 @@ NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
 {
     return (vu8)_mm256_shuffle_epi8((__m256i)table, (__m256i)nibbles);
 }
-
-NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 
 NBL_INLINE vu8 count_bits(vu8 v)
 {

@@ -88,6 +88,34 @@ NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
 NBL_INLINE vu32 add_halves(vs16 v) { return dot_halves(v, (vs16){0} + 1); }
 NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)_mm512_abs_epi8((__m512i)v); }
 
+NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
+{
+    const __mmask64 negative = _mm512_movepi8_mask((__m512i)b);
+    return dot_bytes(abs_s8(b),
+                     (vu8)_mm512_mask_sub_epi8((__m512i)a, negative, (__m512i){0}, (__m512i)a));
+}
+
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+
+NBL_INLINE vu32 take_even(vu32 a, vu32 b)
+{
+    const vs32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (vu32)_mm512_permutex2var_epi32((__m512i)a, (__m512i)even, (__m512i)b);
+}
+NBL_INLINE vu32 take_odd(vu32 a, vu32 b)
+{
+    const vs32 odd = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return (vu32)_mm512_permutex2var_epi32((__m512i)a, (__m512i)odd, (__m512i)b);
+}
+
+NBL_INLINE vu8 pack_s8(const vs32 v[4])
+{
+    const vs32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const __m512i mixed = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)v[0], (__m512i)v[1]),
+                                             _mm512_packs_epi32((__m512i)v[2], (__m512i)v[3]));
+    return (vu8)_mm512_permutexvar_epi32((__m512i)order, mixed);
+}
+
 NBL_INLINE vu8 load_table(const void *from)
 {
     return (vu8)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
@@ -96,8 +124,6 @@ NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles)
 {
     return (vu8)_mm512_shuffle_epi8((__m512i)table, (__m512i)nibbles);
 }
-
-NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 
 NBL_INLINE vu8 count_bits(vu8 v)
 {

@@ -70,6 +70,22 @@ NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
 }
 NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)vabsq_s8((vs8)v); }
 
+NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
+{
+    return vpaddq_s16(vmull_s8(vget_low_s8((vs8)a), vget_low_s8((vs8)b)),
+                      vmull_high_s8((vs8)a, (vs8)b));
+}
+
+NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return vmaxq_s32(a, b); }
+NBL_INLINE vu32 take_even(vu32 a, vu32 b) { return vuzp1q_u32(a, b); }
+NBL_INLINE vu32 take_odd(vu32 a, vu32 b) { return vuzp2q_u32(a, b); }
+
+NBL_INLINE vu8 pack_s8(const vs32 v[4])
+{
+    return vuzp1q_u8((vu8)vuzp1q_s16((vs16)v[0], (vs16)v[1]),
+                     (vu8)vuzp1q_s16((vs16)v[2], (vs16)v[3]));
+}
+
 NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }
 NBL_INLINE vu8 lookup(vu8 table, vu8 nibbles) { return vqtbl1q_u8(table, nibbles); }
 
@@ -87,7 +103,6 @@ NBL_INLINE byte_products add_byte_products(byte_products sum, vu8 a, vu8 b)
 /* Adds neighbours, in 16 bits. */
 NBL_INLINE vs16 pair_products(byte_products sum) { return vpaddq_s16(sum.low, sum.high); }
 
-NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return vmaxq_s32(a, b); }
 NBL_INLINE vu8 count_bits(vu8 v) { return vcntq_u8(v); }
 NBL_INLINE vu32 add_quarters(vu8 v) { return vpaddlq_u16(vpaddlq_u8(v)); }
 

@@ -108,6 +108,22 @@ NBL_INLINE vu8 abs_s8(vu8 v)
     return (v ^ negative) - negative;
 }
 
+NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
+{
+    return (vs16)((vu16)(even_bytes(a) * even_bytes(b)) + (vu16)(odd_bytes(a) * odd_bytes(b)));
+}
+
+NBL_INLINE vu32 take_even(vu32 a, vu32 b) { return (vu32){a[0], a[2], b[0], b[2]}; }
+NBL_INLINE vu32 take_odd(vu32 a, vu32 b) { return (vu32){a[1], a[3], b[1], b[3]}; }
+
+NBL_INLINE vu8 pack_s8(const vs32 v[4])
+{
+    typedef int32_t all_four __attribute__((vector_size(4 * VECTOR_BYTES)));
+    all_four wide;
+    memcpy(&wide, v, sizeof wide);
+    return __builtin_convertvector(wide, vu8);
+}
+
 NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }
 
 /* Bytes are joined in whole words: inserting each into a vector would go through memory. */

@@ -1,6 +1,7 @@
 /* smmla multiplies 2 rows by 2 columns over 8 of k, wrapping: twice the work of an sdot. Zipping
  * two quads of B gives it those columns. A tile is 6 rows by 16 columns: 24 accumulators, 3 pairs
  * of rows and B on its way through. An odd row, and an odd quad, go by sdot. */
+#include "micro/cpu/vector_i8mm.h"
 #include "micro/int8/int8_sdot.h"
 
 enum { MR = 6, ACCUMULATORS = 24 };
@@ -8,13 +9,6 @@ enum { MR = 6, ACCUMULATORS = 24 };
 #include "micro/int8/int8_native_body.h"
 
 #include "micro/int8/int8_body.h"
-
-NBL_INLINE vu32 dot_square(vu32 sum, int8x16_t rows, uint32x4_t columns)
-{
-    sum = (vu32)vmmlaq_s32((int32x4_t)sum, rows, (int8x16_t)columns);
-    PIN(sum);
-    return sum;
-}
 
 /* Until they are untangled, the two accumulators of a pair of rows hold 2 x 2 squares. */
 NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char *a, size_t a_stride,
@@ -32,8 +26,8 @@ NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char 
         NBL_UNROLL
         for (size_t i = 0; i < rows / 2; i++) {
             accumulator *const left = &sums[2 * i * vectors + v], *const right = left + vectors;
-            *left = dot_square(*left, pairs[i], vzip1q_u32(upper, lower));
-            *right = dot_square(*right, pairs[i], vzip2q_u32(upper, lower));
+            *left = dot_squares(*left, (vu8)pairs[i], (vu8)vzip1q_u32(upper, lower));
+            *right = dot_squares(*right, (vu8)pairs[i], (vu8)vzip2q_u32(upper, lower));
         }
         if (rows % 2) {
             const char *const last = a + (rows - 1) * a_stride;

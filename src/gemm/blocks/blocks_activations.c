@@ -1,0 +1,91 @@
+#include "gemm/blocks/blocks_activations.h"
+
+#include "base/shuffle.h"
+#include "micro/epilogue/epilogue_kernels.h"
+
+#include <math.h>
+
+enum { CHUNK = NBL_BLOCKS_CHUNK, STAGED_ROWS = 8 };
+
+NBL_INLINE void pick_in_order(const nbl_activations *a, size_t row, nbl_rect part, size_t size,
+                              char *to)
+{
+    const char *const from = nbl_element(a->matrix, row, 0, size), *const order =
+                                                                       a->order + 4 * part.column;
+    const size_t step = a->matrix.transposed ? a->matrix.stride : size;
+    for (size_t p = 0; p < part.columns; p++)
+        memcpy(to + p * size, from + (size_t)nbl_load_s32(order + 4 * p) * step, size);
+}
+
+static void widen_in_place(char *row, nbl_type type, size_t count)
+{
+    while (count) {
+        uint16_t halves[CHUNK];
+        const size_t run = nbl_min(CHUNK, count);
+        count -= run;
+        memcpy(halves, row + 2 * count, 2 * run);
+        nbl_pick_epilogue()->convert(halves, type, row + 4 * count, NBL_F32, run);
+    }
+}
+
+void nbl_read_activations(const nbl_activations *a, nbl_rect part, char *to, size_t stride)
+{
+    const size_t size = nbl_type_size(a->type);
+    const bool scattered = a->order || a->matrix.transposed;
+    if (scattered && !a->order)
+        nbl_transpose(size, part.columns, part.rows,
+                      nbl_element(a->matrix, part.row, part.column, size), a->matrix.stride, to,
+                      stride);
+    for (size_t row = part.row; row < part.row + part.rows; row++, to += stride) {
+        if (a->order && size == 2)
+            pick_in_order(a, row, part, 2, to);
+        else if (a->order)
+            pick_in_order(a, row, part, 4, to);
+        if (!scattered)
+            nbl_pick_epilogue()->convert(nbl_element(a->matrix, row, part.column, size), a->type,
+                                         to, NBL_F32, part.columns);
+        else if (size == 2)
+            widen_in_place(to, a->type, part.columns);
+    }
+}
+
+float nbl_row_peak(const nbl_activations *a, size_t row)
+{
+    const nbl_epilogue_kernel *const kernel = nbl_pick_epilogue();
+    float low = 0, high = 0, staged[CHUNK];
+    bool finite = true;
+    if (!a->matrix.transposed)
+        finite = kernel->range(a->matrix.data + row * a->matrix.stride, a->type, a->k, &low, &high);
+    for (size_t p = 0; a->matrix.transposed && p < a->k; p += CHUNK) {
+        const size_t count = nbl_min(CHUNK, a->k - p);
+        nbl_read_activations(a, (nbl_rect){row, p, 1, count}, (char *)staged, sizeof staged);
+        finite &= kernel->range(staged, NBL_F32, count, &low, &high);
+    }
+    return !finite ? NAN : high > -low ? high : fabsf(low);
+}
+
+void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *recipe,
+                         const nbl_activations *a, nbl_rect part, const float *peaks,
+                         nbl_q8_chunk *to, size_t step)
+{
+    const bool by_row = recipe->rounding == NBL_BY_ROW;
+    const bool in_place = a->type == NBL_F32 && !a->matrix.transposed && !a->order;
+    const size_t whole = in_place ? part.columns / CHUNK : 0;
+    for (size_t top = 0; top < part.rows; top += STAGED_ROWS) {
+        const size_t rows = nbl_min(STAGED_ROWS, part.rows - top);
+        for (size_t i = top; whole && i < top + rows; i++)
+            kernel->quantise(nbl_element(a->matrix, part.row + i, part.column, sizeof(float)),
+                             whole, recipe, by_row ? peaks[i] : 0, to + i, step);
+        for (size_t p = whole * CHUNK; p < part.columns; p += CHUNK) {
+            _Alignas(NBL_LINE) float staged[STAGED_ROWS][CHUNK];
+            const size_t count = nbl_min(CHUNK, part.columns - p);
+            nbl_read_activations(a, (nbl_rect){part.row + top, part.column + p, rows, count},
+                                 (char *)staged, sizeof *staged);
+            for (size_t i = 0; i < rows; i++) {
+                memset(staged[i] + count, 0, (CHUNK - count) * sizeof(float));
+                kernel->quantise((const char *)staged[i], 1, recipe, by_row ? peaks[top + i] : 0,
+                                 to + p / CHUNK * step + top + i, step);
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+/* The int8 engine's plan, its walk over a block of C, and the calls that run on it.
+ *
+ * A block is summed in passes over k. A pass is as deep as lets its rows of quantised A stay in L2,
+ * while every strip of B streams past them. */
+#include "gemm/blocks/blocks_gemm.h"
+
+#include "gemm/blocks/blocks_operand.h"
+#include "gemm/scheduler.h"
+
+#include <narrowblas/blocks.h>
+#include <narrowblas/codebook.h>
+
+enum {
+    CHUNK = NBL_BLOCKS_CHUNK,
+    FEW_ROWS = 16,             /* these never allocate */
+    FEW_ROWS_BYTES = 40 << 10, /* of their quantised A */
+    /* Set on Zen 5. Decoding B costs about as much as this many rows, so a block is worth making
+     * tall even at the price of more passes. */
+    DECODING_ROWS = 2,
+    SHORTEST_BLOCK = 48,
+    TALLEST_BLOCK = 192,
+    STAGED_COLUMNS = 512, /* in a block whose sums go through the epilogue */
+    MOST_SHARED_BYTES = 16 << 20,
+    QUANTISED_PER_NS = 8
+};
+
+static void quantise(const nbl_blocks_problem *problem, nbl_rect part, float *peaks,
+                     nbl_q8_chunk *to, size_t step)
+{
+    const nbl_q8_recipe *const recipe = &problem->b.recipe;
+    for (size_t i = 0; recipe->rounding == NBL_BY_ROW && part.column == 0 && i < part.rows; i++)
+        peaks[i] = nbl_row_peak(&problem->a, part.row + i);
+    nbl_quantise_chunks(problem->kernel, recipe, &problem->a, part, peaks, to, step);
+}
+
+static void quantise_shared(const void *argument, size_t first, size_t last, char *prepared)
+{
+    const nbl_blocks_problem *const problem = argument;
+    float peaks[FEW_ROWS];
+    for (size_t row = first; row < last; row += FEW_ROWS)
+        quantise(problem, (nbl_rect){row, 0, nbl_min(FEW_ROWS, last - row), problem->a.k}, peaks,
+                 (nbl_q8_chunk *)prepared + row, problem->job.m);
+}
+
+static size_t scratch_size(const nbl_blocks_problem *problem, size_t rows, size_t depth)
+{
+    return rows * problem->kernel->nr * sizeof(float) +
+           nbl_round_up(rows * sizeof(float), NBL_LINE) +
+           nbl_round_up(rows * depth * sizeof(nbl_q8_chunk), NBL_LINE);
+}
+
+static void sum_block(const void *argument, const nbl_block *block)
+{
+    const nbl_blocks_problem *const problem = argument;
+    const nbl_rect at = block->at;
+    const size_t k = problem->a.k, m = problem->job.m;
+    const size_t depth = CHUNK * (block->frugal ? problem->frugal_depth : problem->best_depth);
+    char *scratch = block->scratch;
+    nbl_blocks_pass pass = {.rows = at.rows,
+                            .column = at.column,
+                            .columns = at.columns,
+                            .c = block->sums,
+                            .c_stride = block->stride};
+    pass.totals = nbl_carve(&scratch, at.rows * problem->kernel->nr * sizeof(float));
+    float *const peaks = nbl_carve(&scratch, at.rows * sizeof(float));
+    const bool still_there = !block->first && at.rows == m && depth >= k;
+    do {
+        pass.bottom = nbl_min(pass.top + depth, k);
+        if (block->prepared) {
+            pass.a = (const nbl_q8_chunk *)block->prepared + pass.top / CHUNK * m + at.row;
+            pass.a_step = m;
+        } else {
+            pass.a = (const nbl_q8_chunk *)scratch;
+            pass.a_step = at.rows;
+            if (!still_there)
+                quantise(problem, (nbl_rect){at.row, pass.top, at.rows, pass.bottom - pass.top},
+                         peaks, (nbl_q8_chunk *)scratch, at.rows);
+        }
+        problem->kernel->multiply(&problem->b, &pass);
+        pass.top = pass.bottom;
+    } while (pass.top < k);
+}
+
+/* The chunks in a pass, if those of `rows` rows are to fit in `bytes`. */
+static size_t depth_within(size_t chunks, size_t rows, size_t bytes)
+{
+    return nbl_even_piece(chunks, nbl_max(bytes / sizeof(nbl_q8_chunk) / rows, 1), 1);
+}
+
+static void plan_blocks(nbl_blocks_problem *problem)
+{
+    nbl_job *const job = &problem->job;
+    const size_t m = job->m, chunks = nbl_ceil_div(problem->a.k, CHUNK);
+    const size_t all_columns = nbl_is_plain(&job->output) ? nbl_round_up(job->n, job->nr) : 0;
+
+    const size_t few = nbl_round_up(FEW_ROWS, job->mr), rows = nbl_min(m, few);
+    problem->best_depth = problem->frugal_depth = depth_within(chunks, rows, FEW_ROWS_BYTES);
+    const size_t scratch = scratch_size(problem, rows, problem->frugal_depth);
+    const size_t fitting = (NBL_STACK_SCRATCH - scratch) / (rows * sizeof(float));
+    job->best = job->frugal =
+        (nbl_blocking){few, nbl_max(fitting - fitting % job->nr, all_columns), scratch};
+    if (m <= FEW_ROWS)
+        return;
+
+    const size_t bytes = nbl_cache_size(2) / 2, row_size = chunks * sizeof(nbl_q8_chunk);
+    const size_t tall =
+        nbl_min(nbl_max(bytes / nbl_max(row_size, 1), SHORTEST_BLOCK), TALLEST_BLOCK);
+    const size_t mc = tall - tall % job->mr;
+    problem->best_depth = depth_within(chunks, nbl_min(m, mc), bytes);
+    job->best = (nbl_blocking){mc, nbl_max(STAGED_COLUMNS, all_columns),
+                               scratch_size(problem, nbl_min(m, mc), problem->best_depth)};
+
+    /* An order is the weights' own, so only weights without one share with their neighbours. */
+    const nbl_q8_recipe *const recipe = &problem->b.recipe;
+    const uint64_t form = problem->a.k | (uint64_t)problem->a.type << 32 |
+                          (uint64_t)recipe->rounding << 36 | (uint64_t)recipe->scheme << 40 |
+                          (uint64_t)recipe->bias << 44 | (uint64_t)recipe->summed << 52;
+    job->shared_a =
+        (nbl_shared_a){.size = row_size <= MOST_SHARED_BYTES / m ? m * row_size : 0,
+                       .step = 2, /* rows, which fill whole cache lines */
+                       .nanoseconds = (double)(m * problem->a.k) / QUANTISED_PER_NS,
+                       .prepare = quantise_shared,
+                       .source = problem->a.matrix,
+                       .form = problem->a.order ? (uintptr_t)problem | (uint64_t)1 << 63 : form};
+}
+
+nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
+{
+    nbl_job *const job = &problem->job;
+    if (!nbl_is_float(call->a_type))
+        return NBL_ERR_TYPE;
+    problem->a = (nbl_activations){.type = call->a_type, .k = call->k};
+    NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, call->a_type,
+                             call->lda, &problem->a.matrix));
+    NBL_TRY(nbl_start_job(call, NBL_F32, job));
+    NBL_TRY(nbl_check_decodable(call->b, call->k, call->n));
+    problem->kernel = nbl_pick_kernel(nbl_blocks_kernels, call->m);
+    NBL_TRY(nbl_blocks_operand_for(problem->kernel, call->b, &problem->b));
+    problem->a.order = nbl_blocks_order(call->b, &problem->b);
+    if (job->m == 0 || job->n == 0)
+        return NBL_OK;
+
+    job->mr = problem->kernel->mr;
+    job->nr = problem->kernel->nr;
+    job->setup_rows = DECODING_ROWS;
+    job->nanoseconds = (double)(job->m + DECODING_ROWS) * (double)job->n * (double)call->k /
+                       problem->kernel->products_per_ns;
+    job->sum_block = sum_block;
+    job->can_sum_in_c = true;
+    plan_blocks(problem);
+    return NBL_OK;
+}
+
+static nbl_status run(const nbl_call *call)
+{
+    nbl_blocks_problem problem;
+    NBL_TRY(nbl_check_settings());
+    NBL_TRY(nbl_blocks_plan(call, &problem));
+    nbl_run_job(&problem.job, nbl_get_num_threads());
+    return NBL_OK;
+}
+
+nbl_status nbl_linear_q8(size_t m, const void *x, nbl_type type, size_t ldx, const nbl_weights *w,
+                         void *y, size_t ldy, const nbl_epilogue *epilogue)
+{
+    if (!w)
+        return NBL_ERR_NULL;
+    return nbl_gemm_codebook_q8(NBL_ROW_MAJOR, NBL_NO_TRANS, m, w->n, w->k, 1, x, type, ldx, w, 0,
+                                y, ldy, epilogue);
+}
+
+nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
+                                float alpha, const void *a, nbl_type type, size_t lda,
+                                const nbl_weights *b, float beta, void *c, size_t ldc,
+                                const nbl_epilogue *epilogue)
+{
+    return run(&(nbl_call){.order = order,
+                           .transa = transa,
+                           .m = m,
+                           .n = n,
+                           .k = k,
+                           .alpha = (double)alpha,
+                           .beta = (double)beta,
+                           .a = a,
+                           .a_type = type,
+                           .lda = lda,
+                           .b = b,
+                           .c = c,
+                           .ldc = ldc,
+                           .epilogue = epilogue});
+}
+
+const char *nbl_kernel_linear_q8(size_t m)
+{
+    return ((const nbl_kernel *)nbl_pick_kernel(nbl_blocks_kernels, m))->name;
+}
+
+const char *nbl_kernel_codebook_q8(size_t m) { return nbl_kernel_linear_q8(m); }

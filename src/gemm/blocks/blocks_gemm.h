@@ -1,0 +1,18 @@
+/* The product of int8-quantised activations by blocks or codebook weights. */
+#ifndef NBL_GEMM_BLOCKS_H
+#define NBL_GEMM_BLOCKS_H
+
+#include "gemm/blocks/blocks_activations.h"
+#include "gemm/check.h"
+
+typedef struct nbl_blocks_problem {
+    nbl_job job;
+    const nbl_blocks_kernel *kernel;
+    nbl_activations a;
+    size_t best_depth, frugal_depth; /* chunks in a pass */
+    nbl_blocks_operand b;
+} nbl_blocks_problem;
+
+nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem);
+
+#endif

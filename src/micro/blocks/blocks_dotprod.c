@@ -1,0 +1,11 @@
+/* A tile is 4 x 16, in 16 runs. */
+#include "micro/cpu/vector_dotprod.h"
+
+enum { MR = 4, WIDE_MR = 4, PANEL_STRIPS = 1, SHUFFLES = true };
+
+#include "micro/blocks/blocks_body.h"
+
+const nbl_blocks_kernel nbl_blocks_dotprod = {
+    .kernel = {.name = "dotprod", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD},
+    .products_per_ns = 70,
+    BLOCKS_MEMBERS};

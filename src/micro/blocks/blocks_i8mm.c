@@ -1,0 +1,71 @@
+/* smmla multiplies 2 rows by 2 columns over two quads: twice the work of an sdot. A tile is 4 x 16,
+ * in 16 runs. Each two quads of a panel are zipped once, to give smmla its columns. */
+#include "micro/cpu/vector_i8mm.h"
+
+enum { MR = 4, WIDE_MR = 4, PANEL_STRIPS = 1, SHUFFLES = true };
+
+#include "micro/blocks/blocks_panel.h"
+
+NBL_INLINE void zip_panel(panel *b, size_t blocks)
+{
+    for (size_t q = 0; q < blocks * QUADS; q += 2) {
+        NBL_UNROLL
+        for (size_t v = 0; v < VECTORS; v++) {
+            const vu32 upper = (vu32)b->quads[q][v], lower = (vu32)b->quads[q + 1][v];
+            b->quads[q][v] = (vu8)vzip1q_u32(upper, lower);
+            b->quads[q + 1][v] = (vu8)vzip2q_u32(upper, lower);
+        }
+    }
+}
+
+/* Exchanges between two rows of four columns and two squares of 2 x 2. It is its own inverse. */
+NBL_INLINE void exchange(vu32 *x, vu32 *y)
+{
+    const uint64x2_t first = (uint64x2_t)*x, second = (uint64x2_t)*y;
+    *x = (vu32)vzip1q_u64(first, second);
+    *y = (vu32)vzip2q_u64(first, second);
+}
+
+/* Adds a multiple of four quads to a tile's runs. A single row is paired with itself. */
+NBL_INLINE void add_zipped_quads(vu32 *runs, size_t rows, size_t count, const char *a,
+                                 const vu8 *quads)
+{
+    const size_t pairs = (rows + 1) / 2, down = rows > 1 ? sizeof(nbl_q8_chunk) : 0;
+    vu32 *const left = runs, *const right = runs + VECTORS;
+    NBL_UNROLL
+    for (size_t at = 0; at < pairs * VECTORS; at++) {
+        const size_t i = at + at / VECTORS * VECTORS;
+        right[i] = rows > 1 ? right[i] : left[i];
+        exchange(&left[i], &right[i]);
+    }
+    NBL_UNROLL
+    for (size_t q = 0; q < count; q += 4) {
+        vu32 x[MR / 2][2];
+        NBL_UNROLL
+        for (size_t i = 0; i < pairs; i++) {
+            x[i][0] = load_u32(a + 2 * i * down + QUAD * q);
+            x[i][1] = load_u32(a + (2 * i + 1) * down + QUAD * q);
+            exchange(&x[i][0], &x[i][1]);
+        }
+        NBL_UNROLL
+        for (size_t at = 0; at < 4 * VECTORS * pairs; at++) {
+            const size_t i = at % pairs, b = at / pairs;
+            vu32 *const square = &runs[2 * i * VECTORS + b % (2 * VECTORS)];
+            *square = dot_squares(*square, (vu8)x[i][b / (2 * VECTORS)], quads[q * VECTORS + b]);
+        }
+    }
+    NBL_UNROLL
+    for (size_t at = 0; at < pairs * VECTORS; at++)
+        exchange(&left[at + at / VECTORS * VECTORS], &right[at + at / VECTORS * VECTORS]);
+}
+
+#define ARRANGE_PANEL zip_panel
+#define ADD_PANEL_QUADS add_zipped_quads
+
+#include "micro/blocks/blocks_body.h"
+
+/* With fewer than four rows the zips cost what smmla saves. */
+const nbl_blocks_kernel nbl_blocks_i8mm = {
+    .kernel = {.name = "i8mm", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, .min_m = 4},
+    .products_per_ns = 100,
+    BLOCKS_MEMBERS};

@@ -1,0 +1,33 @@
+/* What the bodies of the blocks kernels share. Needs a vector_<isa>.h, and PANEL_STRIPS. */
+#ifndef NBL_BLOCKS_PANEL_H
+#define NBL_BLOCKS_PANEL_H
+
+#include "micro/blocks/blocks_kernels.h"
+#include "micro/cpu/runs.h"
+
+enum {
+    QUAD = 4,
+    STRIP = NBL_BLOCKS_STRIP,
+    HALF = NBL_BLOCKS_HALF,
+    BLOCK = NBL_BLOCKS_BLOCK,
+    CHUNK = NBL_BLOCKS_CHUNK,
+    HALVES = NBL_BLOCKS_HALVES,
+    BLOCKS = CHUNK / BLOCK,
+    QUADS = BLOCK / QUAD,
+    STRIP_VECTORS = STRIP / LANES,
+    VECTORS = PANEL_STRIPS * STRIP_VECTORS,
+    NR = PANEL_STRIPS * STRIP
+};
+
+/* Makes the compiler forget what a pointer points to, so that the data stays in memory. */
+#define HIDE(pointer) __asm__("" : "+r"(pointer))
+
+/* One chunk of B, NR columns wide, decoded. Every format looks alike here, so tiles know none. */
+typedef struct panel {
+    vu8 quads[CHUNK / QUAD][VECTORS];
+    vf32 scales[HALVES][VECTORS], minima[HALVES][VECTORS]; /* of each span */
+    vu32 sub_scales[HALVES][VECTORS];     /* of each run: in both halves of a lane, if SHORT_RUNS */
+    vs16 sub_minima[HALVES / 2][VECTORS]; /* two to a lane */
+} panel;
+
+#endif

@@ -1,0 +1,150 @@
+#include "reorder/blocks_layout.h"
+
+#include "reorder/codebook_layout.h"
+
+enum { STRIP = NBL_BLOCKS_STRIP, BLOCK = NBL_BLOCKS_BLOCK, CHUNK = NBL_BLOCKS_CHUNK };
+
+nbl_level_table nbl_blocks_levels(const nbl_blocks_format *format)
+{
+    /* -127, -104, ... 113, and twice the values of a 4-bit float: 0, 1, ... 12, 0, -1, ... -12. */
+    static const uint8_t uneven[] = {0,   23,  44,  62,  78,  92,  105, 117,
+                                     128, 140, 152, 165, 180, 196, 216, 240};
+    static const uint8_t fp4[] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+    const int codes = 1 << format->bits;
+    switch (format->levels) {
+    case NBL_LEVELS_UNEVEN:
+        return (nbl_level_table){.bytes = uneven, .zero = 127, .highest = 240};
+    case NBL_LEVELS_FP4:
+        return (nbl_level_table){.bytes = fp4, .zero = 12, .highest = 24};
+    case NBL_LEVELS_SIGNED:
+        return (nbl_level_table){.zero = codes / 2, .highest = codes - 1};
+    default:
+        return (nbl_level_table){.zero = format->levels == NBL_LEVELS_TERNARY,
+                                 .highest = codes - 1};
+    }
+}
+
+static size_t subs_size(const nbl_blocks_format *format)
+{
+    return nbl_sub_count(format) * format->sub_bits / 8 * STRIP;
+}
+
+nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k)
+{
+    const size_t offsets = STRIP * nbl_type_size(format->scale_type);
+    const size_t subs = offsets + STRIP * nbl_offset_size(format);
+    const size_t record = subs + subs_size(format), block = format->bits * NBL_LINE;
+    const size_t records = nbl_ceil_div(k, format->group) * record;
+    nbl_strip_map map = {.k = k,
+                         .group = format->group,
+                         .bits = format->bits,
+                         .strips = format->ordered ? nbl_round_up(4 * k, NBL_LINE) : 0,
+                         .stride = records + nbl_ceil_div(k, BLOCK) * block,
+                         .offsets = offsets,
+                         .subs = subs,
+                         .scale_stride = record,
+                         .offset_stride = record,
+                         .codes = records};
+    if (CHUNK % format->group == 0) {
+        map.codes = CHUNK / format->group * record;
+        map.last_codes = records - k / CHUNK * map.codes;
+        map.chunk_stride = map.codes + CHUNK / BLOCK * block;
+    }
+    return map;
+}
+
+nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, size_t n,
+                                   size_t *size)
+{
+    if (format->bits < 1 || format->bits > 8)
+        return NBL_ERR_WIDTH;
+    if (k > NBL_MAX_DIMENSION || n > NBL_MAX_DIMENSION)
+        return NBL_ERR_TOO_LARGE;
+    if (format->group == 0 || format->group % NBL_BLOCKS_HALF)
+        return NBL_ERR_GROUP;
+    const nbl_strip_map map = nbl_blocks_map(format, k);
+    /* At most 2^27 strips of under 2^36 bytes, so this cannot wrap. */
+    *size = map.strips + nbl_ceil_div(n, STRIP) * map.stride;
+    return *size <= NBL_MAX_BYTES ? NBL_OK : NBL_ERR_TOO_LARGE;
+}
+
+nbl_weights nbl_blocks_view(const nbl_blocks_format *format, size_t k, size_t n,
+                            const void *payload)
+{
+    return (nbl_weights){.family = NBL_FAMILY_BLOCKS,
+                         .type = format->scale_type,
+                         .k = k,
+                         .n = n,
+                         .data = payload,
+                         .detail = {format->group | (uint64_t)format->sub_group << 32 |
+                                    (uint64_t)format->sub_bits << 40},
+                         .variant =
+                             (uint16_t)(format->bits | format->levels << 4 | format->offsets << 8 |
+                                        format->rounding << 10 | (unsigned)format->ordered << 12)};
+}
+
+nbl_blocks_format nbl_blocks_format_of(const nbl_weights *weights)
+{
+    return (nbl_blocks_format){.bits = weights->variant & 15,
+                               .levels = (nbl_levels)(weights->variant >> 4 & 15),
+                               .group = (uint32_t)weights->detail[0],
+                               .scale_type = weights->type,
+                               .offsets = (nbl_offsets)(weights->variant >> 8 & 3),
+                               .sub_group = (uint8_t)(weights->detail[0] >> 32),
+                               .sub_bits = (uint8_t)(weights->detail[0] >> 40),
+                               .rounding = (nbl_rounding)(weights->variant >> 10 & 3),
+                               .ordered = weights->variant >> 12 & 1};
+}
+
+bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t stride)
+{
+    const uint8_t *x = scales;
+    bool finite = true;
+    if (type == NBL_EXPONENT) {
+        for (; count; count--, x += stride)
+            finite &= *x != 0xff;
+        return finite;
+    }
+    /* The exponent lies in the last two bytes. */
+    const size_t last = nbl_type_size(type) - 1;
+    const unsigned exponent = type == NBL_F16 ? 0x7c00 : 0x7f80;
+    for (; count; count--, x += stride)
+        finite &= ((x[last - 1] | (unsigned)x[last] << 8) & exponent) != exponent;
+    return finite;
+}
+
+static void pack_codes(const uint8_t *codes, size_t stride, size_t depth, size_t columns,
+                       unsigned bits, void *to)
+{
+    nbl_codebook_pack(
+        &(nbl_codebook_layout){.k = depth, .n = columns, .bits = bits},
+        &(nbl_codebook_source){.data = codes, .width = 8, .down = 8, .across = 8 * stride}, 0, to);
+}
+
+void nbl_blocks_pack(const nbl_importer *importer, size_t column, char *strip)
+{
+    const nbl_blocks_format *const format = &importer->format;
+    const nbl_strip_map map = nbl_blocks_map(format, importer->k);
+    const size_t columns = nbl_min(STRIP, importer->n - column);
+    nbl_plain_chunk plain;
+    if (columns < STRIP)
+        memset(&plain, 0, sizeof plain);
+    for (size_t p = 0; p < map.k; p += CHUNK) {
+        const nbl_chunk_map at = nbl_map_chunk(&map, p);
+        importer->read(importer, (nbl_rect){p, column, at.depth, columns}, &plain);
+        pack_codes(*plain.codes, CHUNK, at.depth, columns, format->bits, strip + at.codes);
+
+        const bool begun = at.left < map.group; /* its first group started in an earlier chunk */
+        char *record = strip + at.scales + begun * map.scale_stride;
+        for (size_t g = 0; begun * at.left + g * map.group < at.depth; g++) {
+            memcpy(record, plain.scales[g], map.offsets);
+            memcpy(record + map.offsets, plain.offsets[g], map.subs - map.offsets);
+            record += map.scale_stride;
+        }
+        if (format->sub_group) {
+            char lines[8 * NBL_LINE];
+            pack_codes(*plain.subs, BLOCK, nbl_sub_count(format), columns, format->sub_bits, lines);
+            memcpy(strip + at.subs, lines, subs_size(format));
+        }
+    }
+}

@@ -1,0 +1,22 @@
+/* The importer of ggml's block types. */
+#ifndef NBL_GGUF_H
+#define NBL_GGUF_H
+
+#include "reorder/blocks_layout.h"
+
+typedef struct nbl_gguf_importer {
+    nbl_importer importer;
+    const struct nbl_gguf_type *type;
+    const uint8_t *blocks;
+} nbl_gguf_importer;
+
+/* Checks the type and k, and fills in all but the blocks. */
+nbl_status nbl_describe_gguf(int type, size_t k, size_t n, nbl_gguf_importer *gguf);
+
+/* Checks the blocks and adds them. k and n must be known to be within the limits. */
+nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *gguf);
+
+/* Whether some type is stored in the format of these weights, and can hold their k. */
+bool nbl_is_gguf(const nbl_weights *weights);
+
+#endif

@@ -1,0 +1,302 @@
+/* These formats differ only in where a code, a scale and a zero point lie. */
+#include "reorder/packed.h"
+
+#include "base/shuffle.h"
+
+#include <stdlib.h>
+
+static bool is_gptq(const nbl_packed *packed)
+{
+    return packed->packing == NBL_PACKING_GPTQ || packed->packing == NBL_PACKING_GPTQ_V2;
+}
+
+/* Whether each column's values lie together, rather than each group's. */
+static bool by_columns(const nbl_packed *packed)
+{
+    return packed->packing == NBL_PACKING_NBITS || packed->packing == NBL_PACKING_S8;
+}
+
+/* Field i of a stream, lowest bit first. Only 3-bit fields cross from one byte to the next. */
+NBL_INLINE uint8_t field(const uint8_t *stream, size_t i, unsigned bits)
+{
+    const size_t bit = i * bits;
+    const unsigned pair = stream[bit / 8] | (unsigned)stream[(bit + bits - 1) / 8] << 8;
+    return (uint8_t)(pair >> bit % 8 & ((1U << bits) - 1));
+}
+
+/* AWQ keeps the even columns of a word in its low half, and the odd ones in its high. */
+NBL_INLINE size_t awq_place(size_t j) { return j - j % 8 + j % 8 / 2 + j % 2 * 4; }
+
+/* A column of GPTQ is a stream of words that lie a row apart. */
+NBL_INLINE uint8_t gptq_code(const uint8_t *column, size_t stride, size_t p, unsigned bits)
+{
+    const size_t first = p * bits, last = first + bits - 1;
+    const unsigned pair = column[first / 32 * stride + first / 8 % 4] |
+                          (unsigned)column[last / 32 * stride + last / 8 % 4] << 8;
+    return (uint8_t)(pair >> first % 8 & ((1U << bits) - 1));
+}
+
+/* Splits each of `count` bytes, a multiple of 16, into its low and high `bits` bits, in place. */
+static void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
+{
+    const uint8_t mask = (uint8_t)((1U << bits) - 1);
+    while (count) {
+        count -= 16;
+        const u8x16 both = load_16(bytes + count);
+        u8x16 low, high;
+        interleave(both & mask, (u8x16)((u16x8)both >> (int)bits) & mask, 1, &low, &high);
+        store_16(bytes + 2 * count, low);
+        store_16(bytes + 2 * count + 16, high);
+    }
+}
+
+/* Spreads the stream at the start of a chunk's column to a byte for each code. */
+static void spread_stream(uint8_t codes[NBL_BLOCKS_CHUNK], unsigned bits)
+{
+    if (bits != 3) {
+        for (unsigned width = 4; width >= bits; width /= 2)
+            split_bytes(codes, NBL_BLOCKS_CHUNK * bits / (2 * width), width);
+        return;
+    }
+    for (size_t i = NBL_BLOCKS_CHUNK / 8; i--;) {
+        uint64_t x = (uint32_t)nbl_load_s32(codes + 3 * i);
+        x = (x & 0xfff) | (x & 0xfff000) << 20;
+        x = (x | x << 10) & 0x003f003f003f003f;
+        x = (x | x << 5) & 0x0707070707070707;
+        memcpy(codes + 8 * i, &x, sizeof x);
+    }
+}
+
+static void read_streams(const nbl_packed_importer *from, nbl_rect part, nbl_plain_chunk *to)
+{
+    const nbl_packed *const packed = from->packed;
+    const uint8_t *const codes = packed->codes.data;
+    const size_t n = from->importer.n, first = part.row * packed->bits / 8;
+    const size_t size = nbl_ceil_div(part.rows * packed->bits, 8);
+    memset(to->codes, 0, sizeof to->codes);
+    if (is_gptq(packed))
+        nbl_transpose(4, nbl_ceil_div(size, 4), part.columns, codes + first * n + 4 * part.column,
+                      4 * n, to->codes, sizeof *to->codes);
+    for (size_t j = 0; j < part.columns; j++) {
+        if (by_columns(packed))
+            memcpy(to->codes[j], codes + (part.column + j) * from->column_size + first, size);
+        spread_stream(to->codes[j], packed->bits);
+    }
+}
+
+static void read_awq(const nbl_packed_importer *from, nbl_rect part, nbl_plain_chunk *to)
+{
+    const uint8_t *const codes = from->packed->codes.data;
+    const size_t n = from->importer.n;
+    uint8_t pairs[NBL_BLOCKS_STRIP / 2][NBL_BLOCKS_CHUNK] = {{0}};
+    nbl_transpose(1, part.rows, part.columns / 2, codes + (part.row * n + part.column) / 2, n / 2,
+                  pairs, sizeof *pairs);
+    for (size_t j = 0; j < part.columns; j++)
+        for (size_t p = 0; p < NBL_BLOCKS_CHUNK; p += 16) {
+            const u16x8 both = (u16x8)load_16(pairs[awq_place(j) / 2] + p);
+            store_16(to->codes[j] + p, (u8x16)(both >> (int)(awq_place(j) % 2 * 4)) & 15);
+        }
+}
+
+/* With an order, every row comes from a place of its own. */
+static void read_ordered(const nbl_packed_importer *from, nbl_rect part, nbl_plain_chunk *to)
+{
+    const nbl_packed packed = *from->packed;
+    const uint8_t *const codes = packed.codes.data;
+    const size_t n = from->importer.n, column_size = from->column_size;
+    for (size_t i = 0; i < part.rows; i++) {
+        const size_t p = (size_t)nbl_load_s32(from->order + 4 * (part.row + i));
+        if (is_gptq(&packed))
+            for (size_t j = 0; j < part.columns; j++)
+                to->codes[j][i] = gptq_code(codes + 4 * (part.column + j), 4 * n, p, packed.bits);
+        else
+            for (size_t j = 0, at = part.column; j < part.columns; j++, at++)
+                to->codes[j][i] = by_columns(&packed)
+                                      ? field(codes + at * column_size, p, packed.bits)
+                                      : field(codes, p * n + awq_place(at), packed.bits);
+    }
+}
+
+/* Bytes in a row of packed zero points. GPTQ and AWQ pad theirs to a word. */
+static size_t zeros_stride(const nbl_packed_importer *from)
+{
+    const unsigned bits = from->packed->bits;
+    return by_columns(from->packed) ? nbl_ceil_div(from->groups * bits, 8)
+                                    : 4 * nbl_ceil_div(from->importer.n * bits, 32);
+}
+
+static uint8_t zero_at(const nbl_packed_importer *from, size_t g, size_t j)
+{
+    const nbl_packed *const packed = from->packed;
+    const bool columns = by_columns(packed);
+    const size_t place = columns ? g : packed->packing == NBL_PACKING_AWQ ? awq_place(j) : j;
+    const uint8_t *const zeros = packed->zeros.data;
+    const unsigned zero =
+        field(zeros + (columns ? j : g) * zeros_stride(from), place, packed->bits);
+    return (uint8_t)(packed->packing == NBL_PACKING_GPTQ ? (zero + 1) & ((1U << packed->bits) - 1)
+                     : packed->packing == NBL_PACKING_S8 ? zero ^ 0x80
+                                                         : zero);
+}
+
+static float to_float(const char *from, nbl_type type)
+{
+    uint32_t bits = 0;
+    float value;
+    memcpy(&bits, from, nbl_type_size(type));
+    if (type == NBL_BF16)
+        bits <<= 16;
+    else if (type == NBL_F16)
+        bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
+    memcpy(&value, &bits, sizeof value);
+    return type == NBL_F16 ? value * 0x1p112F : value; /* which makes up the exponent's bias */
+}
+
+static void read_records(const nbl_packed_importer *from, nbl_rect part, nbl_plain_chunk *to)
+{
+    const nbl_packed *const packed = from->packed;
+    const nbl_blocks_format *const format = &from->importer.format;
+    const size_t size = nbl_type_size(packed->scale_type);
+    const size_t first = nbl_ceil_div(part.row, format->group);
+    for (size_t g = first; g * format->group < part.row + part.rows; g++)
+        for (size_t j = 0, column = part.column; j < part.columns; j++, column++) {
+            const size_t at = size * (by_columns(packed) ? column * from->groups + g
+                                                         : g * from->importer.n + column);
+            memcpy(to->scales[g - first] + j * size, (const char *)packed->scales.data + at, size);
+            if (format->offsets == NBL_BYTE_ZEROS) {
+                to->offsets[g - first][j] = (char)zero_at(from, g, column);
+            } else if (format->offsets == NBL_FLOAT_ZEROS) {
+                const float zero =
+                    to_float((const char *)packed->zeros.data + at, packed->scale_type);
+                memcpy(to->offsets[g - first] + j * sizeof zero, &zero, sizeof zero);
+            }
+        }
+}
+
+static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to)
+{
+    const nbl_packed_importer *const from = (const nbl_packed_importer *)importer;
+    if (from->order)
+        read_ordered(from, part, to);
+    else if (from->packed->packing == NBL_PACKING_AWQ)
+        read_awq(from, part, to);
+    else
+        read_streams(from, part, to);
+    for (size_t j = 0; from->packed->packing == NBL_PACKING_S8 && j < part.columns; j++)
+        for (size_t p = 0; p < part.rows; p += 16)
+            store_16(to->codes[j] + p, load_16(to->codes[j] + p) ^ 0x80);
+    read_records(from, part, to);
+}
+
+static nbl_status check_array(nbl_array array, size_t size)
+{
+    return size && !array.data ? NBL_ERR_NULL : array.size < size ? NBL_ERR_SHORT : NBL_OK;
+}
+
+/* A g_idx that only counts the groups off needs no order. */
+static nbl_status check_g_idx(nbl_packed_importer *from)
+{
+    const nbl_array g_idx = from->packed->g_idx;
+    nbl_blocks_format *const format = &from->importer.format;
+    NBL_TRY(check_array(g_idx, 4 * from->importer.k));
+    for (size_t p = 0; p < from->importer.k; p++) {
+        const size_t g = (size_t)nbl_load_s32((const char *)g_idx.data + 4 * p);
+        if (g >= from->groups)
+            return NBL_ERR_INDEX;
+        format->ordered |= g != p / format->group;
+    }
+    return NBL_OK;
+}
+
+nbl_status nbl_describe_packed(size_t k, size_t n, const nbl_packed *packed,
+                               nbl_packed_importer *to)
+{
+    static const uint16_t widths[] = {[NBL_PACKING_GPTQ] = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 8,
+                                      [NBL_PACKING_GPTQ_V2] = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 8,
+                                      [NBL_PACKING_AWQ] = 1 << 4,
+                                      [NBL_PACKING_NBITS] = 1 << 2 | 1 << 4 | 1 << 8,
+                                      [NBL_PACKING_S8] = 1 << 8};
+    if (!packed)
+        return NBL_ERR_NULL;
+    if (packed->packing < NBL_PACKING_GPTQ || packed->packing > NBL_PACKING_S8)
+        return NBL_ERR_FORMAT;
+    if (packed->bits > 8 || !(widths[packed->packing] >> packed->bits & 1))
+        return NBL_ERR_WIDTH;
+    if (!nbl_is_float(packed->scale_type) ||
+        (packed->float_zeros && packed->packing != NBL_PACKING_NBITS))
+        return NBL_ERR_TYPE;
+    if (k > NBL_MAX_DIMENSION || n > NBL_MAX_DIMENSION)
+        return NBL_ERR_TOO_LARGE;
+    if ((is_gptq(packed) && k * packed->bits % 32) || (packed->packing == NBL_PACKING_AWQ && n % 8))
+        return NBL_ERR_BLOCK;
+
+    const size_t group = nbl_blocks_group(k, packed->group), groups = nbl_ceil_div(k, group);
+    /* MatMulNBits pads its last group, even if that is the only one. */
+    const bool padded = packed->packing == NBL_PACKING_NBITS && packed->group;
+    if (padded && packed->group > NBL_MAX_DIMENSION)
+        return NBL_ERR_GROUP;
+    const nbl_offsets zeros = packed->float_zeros ? NBL_FLOAT_ZEROS : NBL_BYTE_ZEROS;
+    *to = (nbl_packed_importer){
+        .importer = {.format = {.bits = packed->bits,
+                                .levels =
+                                    packed->zeros.data ? NBL_LEVELS_UNSIGNED : NBL_LEVELS_SIGNED,
+                                .group = group,
+                                .scale_type = packed->scale_type,
+                                .offsets = packed->zeros.data ? zeros : NBL_NO_OFFSETS,
+                                .rounding = packed->row_scales ? NBL_BY_ROW : NBL_BY_BLOCK},
+                     .k = k,
+                     .n = n,
+                     .read = read_chunk},
+        .packed = packed,
+        .groups = groups,
+        .column_size = nbl_ceil_div((padded ? groups * packed->group : k) * packed->bits, 8)};
+    if (group % NBL_BLOCKS_HALF)
+        return NBL_ERR_GROUP;
+    return packed->g_idx.data ? check_g_idx(to) : NBL_OK;
+}
+
+nbl_status nbl_check_packed(const nbl_packed_importer *from)
+{
+    const nbl_packed *const packed = from->packed;
+    const nbl_offsets offsets = from->importer.format.offsets;
+    const size_t n = from->importer.n, count = from->groups * n;
+    const size_t size = nbl_type_size(packed->scale_type);
+    NBL_TRY(check_array(packed->codes, by_columns(packed)
+                                           ? n * from->column_size
+                                           : from->importer.k * n * packed->bits / 8));
+    NBL_TRY(check_array(packed->scales, count * size));
+    if (offsets == NBL_FLOAT_ZEROS)
+        NBL_TRY(check_array(packed->zeros, count * size));
+    else if (offsets == NBL_BYTE_ZEROS)
+        NBL_TRY(check_array(packed->zeros,
+                            (by_columns(packed) ? n : from->groups) * zeros_stride(from)));
+    return nbl_scales_finite(packed->scales.data, packed->scale_type, count, size) &&
+                   (offsets != NBL_FLOAT_ZEROS ||
+                    nbl_scales_finite(packed->zeros.data, packed->scale_type, count, size))
+               ? NBL_OK
+               : NBL_ERR_VALUE;
+}
+
+nbl_status nbl_sort_packed(nbl_packed_importer *from, char *payload)
+{
+    const size_t k = from->importer.k, group = from->importer.format.group;
+    const char *const g_idx = from->packed->g_idx.data;
+    uint32_t *const counts = calloc(from->groups, sizeof *counts);
+    if (!counts)
+        return NBL_ERR_MEMORY;
+    /* No group may have more rows than it would in order. Then none has fewer. */
+    bool even = true;
+    for (size_t p = 0; p < k; p++) {
+        const size_t g = (size_t)nbl_load_s32(g_idx + 4 * p);
+        even &= counts[g]++ < nbl_min(group, k - g * group);
+    }
+    if (even) {
+        memset(payload, 0, nbl_round_up(4 * k, NBL_LINE));
+        for (uint32_t p = (uint32_t)k; p--;) {
+            const size_t g = (size_t)nbl_load_s32(g_idx + 4 * (size_t)p);
+            memcpy(payload + 4 * (g * group + --counts[g]), &p, sizeof p);
+        }
+        from->order = payload;
+    }
+    free(counts);
+    return even ? NBL_OK : NBL_ERR_GROUP;
+}
