@@ -283,8 +283,9 @@ narrowblas_bench_SOURCES = \
 	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
 	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
-	bench/moe_bench.c
-narrowblas_bench_LDADD = libcore.la $(DL_LIBS)
+	bench/moe_bench.c bench/sweep.c bench/sweep.h bench/sweep_compat.c bench/sweep_helpers.c \
+	bench/sweep_products.c bench/sweep_weights.c
+narrowblas_bench_LDADD = libface.la libmkl.la libhost.la libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
 narrowblas_bench_SOURCES += bench/onednn.c

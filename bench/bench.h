@@ -19,6 +19,9 @@ typedef struct settings {
     size_t group;     /* 0 if not given */
     nbl_type weights; /* 0 if not given */
     nbl_type output;  /* 0 if not given */
+    bool sweep;
+    size_t seed;
+    const char *calls; /* the sweep times those with this in their names; NULL for all */
 } settings;
 
 typedef struct trial {
@@ -118,6 +121,7 @@ void *allocate(size_t count, size_t size);
 void release_all(void);
 /* Makes room for one more in an array from malloc that only this function has grown. */
 void *grow(void *array, size_t count, size_t size);
+void seed_random(uint64_t seed);
 uint32_t random_u32(void);
 float random_f32(void); /* in [-1, 1) */
 void *random_bytes(size_t count);
@@ -144,6 +148,9 @@ onednn *onednn_set_up(const trial *t, bool convolution, size_t threads, void *c,
                       size_t *size);
 void onednn_run(const onednn *o, const void *packed);
 
+/* sweep.c */
+void run_sweep(const settings *s);
+
 /* measure.c and report.c */
 typedef struct row {
     const char *impl, *kernel;
@@ -158,6 +165,7 @@ bool measure(const op *o, const settings *s, shape size);
 
 void report_start(const settings *s);
 void report_progress(const op *o, shape size, const char *stage);
+void clear_progress(void);
 void report_rows(const op *o, const settings *s, const trial *t, const row *rows, size_t count);
 
 #endif

@@ -64,6 +64,8 @@ void release_all(void)
     random_state = 0;
 }
 
+void seed_random(uint64_t seed) { random_state = seed * 0x9e3779b97f4a7c15; }
+
 uint32_t random_u32(void)
 {
     random_state = random_state * 6364136223846793005 + 1442695040888963407;

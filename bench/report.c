@@ -44,6 +44,12 @@ void report_progress(const op *o, shape size, const char *stage)
         fprintf(stderr, "\r\033[K%s %zux%zux%zu: %s", o->name, size.m, size.n, size.k, stage);
 }
 
+void clear_progress(void)
+{
+    if (isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
+}
+
 static double per_second(double amount, const row *r)
 {
     return r->seconds > 0 ? amount / r->seconds : 0;
@@ -83,8 +89,7 @@ void report_rows(const op *o, const settings *s, const trial *t, const row *rows
 {
     char size[64];
     snprintf(size, sizeof size, "%zux%zux%zu", t->shape.m, t->shape.n, t->shape.k);
-    if (isatty(STDERR_FILENO))
-        fputs("\r\033[K", stderr);
+    clear_progress();
     for (size_t i = 0; i < count; i++)
         if (s->csv)
             print_csv(o, s, t, &rows[i]);

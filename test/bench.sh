@@ -26,6 +26,13 @@ if grep -q 'define HAVE_ONEDNN' config.h; then
     expect 0 'onednn,matmul,.*,yes,0,' bench --shape 5x19x1 --onednn --op u8s8s32
 fi
 
+expect 0 '^mkl packed,one row,1,[0-9]+,[0-9]+,(row|col) [nt][nt],' bench --sweep --calls 'mkl packed'
+sweep_shapes() { bench --sweep --calls 'add vectors' "$@" | cut -d, -f3-5 | sort; }
+[[ $(sweep_shapes --seed 2) == "$(sweep_shapes --seed 2)" ]]
+[[ $(sweep_shapes --seed 2) != "$(sweep_shapes --seed 3)" ]]
+expect 2 'no call has' bench --sweep --calls sgemm
+expect 2 'only to --sweep' bench --seed 2
+
 file=$scratch/shapes.txt
 printf '\xef\xbb\xbf"M","N","K"\r\n\r\n# note\r\n1x2x3\r\n 4, 5, 6 # six\r\n,,\r\n7\t8\t9\r"1";"1";"2"\n3 \xc3\x97 2 \xc3\x97 1' >"$file"
 expect 0 '^1x2x3 4x5x6 7x8x9 1x1x2 3x2x1 $' shapes_of --shapes "$file"
