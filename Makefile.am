@@ -38,7 +38,7 @@ libcore_la_CFLAGS = $(AM_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
 	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
-	src/base/optional.h src/base/status.c \
+	src/base/finite.c src/base/finite.h src/base/optional.h src/base/status.c \
 	src/gemm/blocks/blocks_activations.c src/gemm/blocks/blocks_activations.h \
 	src/gemm/blocks/blocks_floats.c src/gemm/blocks/blocks_gemm.c src/gemm/blocks/blocks_gemm.h \
 	src/gemm/blocks/blocks_operand.c src/gemm/blocks/blocks_operand.h \
@@ -52,9 +52,12 @@ libcore_la_SOURCES = \
 	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/gguf.c src/reorder/gguf.h \
 	src/reorder/packed.c src/reorder/packed.h \
 	src/gemm/check.c src/gemm/check.h \
-	src/gemm/codebook/codebook_block.c src/gemm/codebook/codebook_gemm.c \
-	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
-	src/gemm/codebook/codebook_table.c src/gemm/codebook/codebook_weights.c \
+	src/gemm/codebook/codebook_decoder.c src/gemm/codebook/codebook_decoder.h \
+	src/gemm/codebook/codebook_gemm.c src/gemm/codebook/codebook_gemm.h \
+	src/gemm/codebook/codebook_quantise.c src/gemm/codebook/codebook_weights.c \
+	src/gemm/codebook/codebook_weights.h src/gemm/codebook/decoded_block.c \
+	src/gemm/codebook/decoded_block.h src/gemm/codebook/decoded_gemm.c \
+	src/gemm/codebook/decoded_gemm.h src/gemm/overflow.c src/gemm/overflow.h \
 	src/gemm/batch.c src/gemm/driver.c src/gemm/driver.h src/gemm/gather.c src/gemm/gather.h \
 	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/scheduler.c src/gemm/scheduler.h \
 	src/gemm/weights.c \
@@ -76,7 +79,7 @@ libcore_la_SOURCES = \
 	src/micro/codebook/codebook_body.h src/micro/codebook/codebook_kernels.c \
 	src/micro/codebook/codebook_kernels.h src/micro/codebook/codebook_panel_body.h \
 	src/micro/codebook/codebook_portable.c \
-	src/micro/blocks/blocks_portable.c src/micro/codebook/codebook_s4_body.h \
+	src/micro/blocks/blocks_portable.c src/micro/codebook/codebook_methods_body.h \
 	src/micro/codebook/codebook_slice_body.h \
 	src/micro/codebook/codebook_fit.h src/micro/codebook/codebook_fit_body.h \
 	src/micro/codebook/codebook_fit_portable.c src/micro/codebook/codebook_round_body.h \
@@ -106,6 +109,7 @@ libcore_la_SOURCES = \
 	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
 	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
 	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
+	src/reorder/indices.c src/reorder/indices.h \
 	src/reorder/header.c src/reorder/header.h \
 	src/reorder/int8_layout.c src/reorder/int8_layout.h \
 	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
@@ -226,7 +230,32 @@ libface_la_SOURCES = \
 	src/compat/aocl/aocl.h src/compat/aocl/aocl_abi.c src/compat/aocl/aocl_batch.c \
 	src/compat/aocl/aocl_bf16s4.c src/compat/aocl/aocl_gemm.c src/compat/aocl/aocl_gemm.h \
 	src/compat/aocl/aocl_int8.c src/compat/aocl/aocl_post_ops.c src/compat/aocl/aocl_reorder.c \
-	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c
+	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c \
+	src/gemm/s4/s4_gemm.c src/gemm/s4/s4_gemm.h src/micro/s4/s4_body.h src/micro/s4/s4_kernels.c \
+	src/micro/s4/s4_kernels.h src/micro/s4/s4_portable.c src/reorder/s4_layout.c \
+	src/reorder/s4_layout.h
+libface_la_LIBADD =
+
+if HAVE_AVX2
+noinst_LTLIBRARIES += libs4avx2.la
+libface_la_LIBADD += libs4avx2.la
+libs4avx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
+libs4avx2_la_SOURCES = src/micro/s4/s4_avx2.c
+endif
+
+if HAVE_AVX512
+noinst_LTLIBRARIES += libs4avx512.la
+libface_la_LIBADD += libs4avx512.la
+libs4avx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
+libs4avx512_la_SOURCES = src/micro/s4/s4_avx512.c
+endif
+
+if HAVE_NEON
+noinst_LTLIBRARIES += libs4neon.la
+libface_la_LIBADD += libs4neon.la
+libs4neon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
+libs4neon_la_SOURCES = src/micro/s4/s4_neon.c
+endif
 
 LIBRARY_LINK = $(NODELETE)
 # Gives lib*.so.0.2.0. The soname stays lib*.so.0 for as long as the interfaces only gain.

@@ -1,5 +1,6 @@
 /* AOCL's bf16s4 forms, against the rules that its documentation and source give. */
 #include "codebook_test.h"
+#include "micro/s4/s4_kernels.h"
 
 #include <math.h>
 #include <narrowblas-aocl.h>
@@ -187,6 +188,6 @@ void run_bf16s4_tests(void)
                                                  CASE(zero_points_count_for_one_row_as_for_two)};
     const struct CMUnitTest bf16s4_calls[] = {CASE(a_batch_with_post_ops_matches_single_calls),
                                               CASE(refusals_leave_c_alone)};
-    RUN_PER_KERNEL(nbl_codebook_kernels, bf16s4_products);
+    RUN_PER_KERNEL(nbl_s4_kernels, bf16s4_products);
     RUN_ONCE(bf16s4_calls);
 }

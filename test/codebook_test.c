@@ -203,7 +203,7 @@ static void *make_call(void *argument)
 
 TEST(fits_a_small_stack_without_the_heap)
 {
-    const size_t n = quick ? 17 : 600, k = 270;
+    const size_t n = 600, k = quick ? 5 : 270;
     const layer l = any_layer(k, n, 0);
     call x = {random_matrix(NBL_F16, 45, k, NBL_COL_MAJOR, NBL_NO_TRANS),
               random_matrix(NBL_F32, 45, n, NBL_COL_MAJOR, NBL_NO_TRANS), reorder_layer(&l),
@@ -212,7 +212,7 @@ TEST(fits_a_small_stack_without_the_heap)
     deny_allocation = true;
     on_small_stack(make_call, &x);
     assert_ok(x.status);
-    assert_true(quick || allocations > before);
+    assert_true(allocations > before);
     assert_product(x.a, &l, x.c, false);
 }
 
@@ -358,6 +358,44 @@ TEST(bad_arguments_are_named_and_write_nothing)
                         kernel_under_test->name);
 }
 
+/* Levels, zero points and activations are huge and the scale tiny, or else the terms are huge. All
+ * have so few bits that a sum is exact unless it overflows. */
+TEST(floats_overflow_only_if_their_sum_does)
+{
+    static const float levels[] = {-0x2p60F, -0x1p60F, 0, 0x3p60F}, zero = 0x1p60F;
+    for (size_t round = 0; round < repeats(60); round++) {
+        const size_t m = random_in(1, round % 2 ? 6 : 20), n = random_in(1, 40),
+                     k = random_in(1, 70);
+        const float scale = round % 3 ? 0x1p-100F : 1;
+        layer l = any_layer(k, n, 2);
+        l.codebook = (nbl_codebook){2,
+                                    levels,
+                                    4,
+                                    l.codebook.group,
+                                    nbl_per_tensor(&scale, NBL_F32),
+                                    nbl_per_tensor(random_bool() ? &zero : NULL, NBL_F32)};
+        const matrix a = random_matrix(random_bool() ? NBL_F32 : NBL_BF16, m, k, random_order(),
+                                       random_trans()),
+                     c = random_matrix(NBL_F32, m, n, a.order, NBL_NO_TRANS),
+                     expected = copy_matrix(c);
+        for (size_t at = 0; at < m * k; at++)
+            put(a, at / k, at % k, ((double)random_in(0, 2) - 1) * (scale < 1 ? 0x1p100 : 0x1p65));
+        for (size_t at = 0; at < m * n; at++) {
+            double sum = 0;
+            for (size_t p = 0; p < k; p++) {
+                const weight w = weight_at(&l, p, at % n);
+                sum += get(a, at / n, p) * (w.level - w.zero) * w.scale;
+            }
+            put(expected, at / n, at % n, sum);
+        }
+        const nbl_weights weights = reorder_layer(&l);
+        force_shares(random_in(1, 4));
+        assert_ok(gemm(1, a, &weights, 0, c, NULL));
+        assert_matrix(c, expected, 0);
+        release_memory();
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest codebook_products[] = {
@@ -375,8 +413,10 @@ int main(int argc, char **argv)
         CASE(agrees_with_openblas_and_blis),
         CASE(bad_arguments_are_named_and_write_nothing),
     };
+    const struct CMUnitTest codebook_overflow[] = {CASE(floats_overflow_only_if_their_sum_does)};
     start_tests(argc, argv);
     RUN_PER_KERNEL(nbl_codebook_kernels, codebook_products);
+    RUN_PER_KERNEL(nbl_codebook_kernels, codebook_overflow);
     q8 = true;
     run_per_kernel("codebook_q8_products", nbl_blocks_kernels, codebook_products,
                    NBL_COUNT(codebook_products));

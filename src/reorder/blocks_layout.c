@@ -116,9 +116,9 @@ bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t s
 static void pack_codes(const uint8_t *codes, size_t stride, size_t depth, size_t columns,
                        unsigned bits, void *to)
 {
-    nbl_codebook_pack(
-        &(nbl_codebook_layout){.k = depth, .n = columns, .bits = bits},
-        &(nbl_codebook_source){.data = codes, .width = 8, .down = 8, .across = 8 * stride}, 0, to);
+    const nbl_indices source = {
+        .data = codes, .k = depth, .n = columns, .width = 8, .stride = stride, .transposed = true};
+    nbl_codebook_pack(&source, bits, 0, columns, to, 0);
 }
 
 void nbl_blocks_pack(const nbl_importer *importer, size_t column, char *strip)

@@ -1,5 +1,7 @@
 #include "reorder/codebook_layout.h"
 
+#include "base/shuffle.h"
+
 enum {
     STRIP = NBL_CODEBOOK_STRIP,
     QUAD = NBL_CODEBOOK_QUAD,
@@ -59,91 +61,79 @@ nbl_codebook_layout nbl_codebook_layout_of(const nbl_weights *weights)
                                  .zero_points = weights->variant & HAS_ZERO_POINTS};
 }
 
-/* Reads `count` indices that are `step` bits apart. */
-static void read_indices(const nbl_codebook_source *source, size_t bit, size_t step, size_t count,
-                         uint8_t *to)
+_Static_assert(+BLOCK == NBL_INDEX_ROWS && +STRIP == NBL_INDEX_COLUMNS, "tiles are whole blocks");
+
+enum { QUADS = BLOCK / QUAD, VECTORS = STRIP / 4 };
+
+/* A block's indices, with the quad of one column in each lane. */
+typedef struct quads {
+    u32x4 at[VECTORS][QUADS];
+} quads;
+
+static void read_quads(const char *from, size_t stride, bool transposed, quads *to)
 {
-    const uint8_t *const data = source->data;
-    const unsigned width = source->width;
-    if (width == 8 && step == 8) {
-        memcpy(to, data + bit / 8, count);
-        return;
+    u8x16 v[4];
+    for (size_t q = 0; q < QUADS && !transposed; q++) {
+        NBL_UNROLL
+        for (size_t r = 0; r < QUAD; r++)
+            v[r] = load_16(from + (q * QUAD + r) * stride);
+        transpose_vectors(v, 4, 1);
+        NBL_UNROLL
+        for (size_t i = 0; i < VECTORS; i++)
+            to->at[i][q] = (u32x4)v[i];
     }
-    for (size_t i = 0; i < count; i++, bit += step) {
-        const unsigned pair = data[bit / 8] | (unsigned)data[(bit + width - 1) / 8] << 8;
-        to[i] = (uint8_t)(pair >> bit % 8 & ((1U << width) - 1));
+    for (size_t i = 0; i < 2 * VECTORS && transposed; i++) {
+        NBL_UNROLL
+        for (size_t j = 0; j < 4; j++)
+            v[j] = load_16(from + (i / 2 * 4 + j) * stride + i % 2 * 16);
+        transpose_vectors(v, 4, QUAD);
+        NBL_UNROLL
+        for (size_t q = 0; q < 4; q++)
+            to->at[i / 2][i % 2 * 4 + q] = (u32x4)v[q];
     }
 }
 
-bool nbl_codebook_in_range(const nbl_codebook_layout *layout, const nbl_codebook_source *source)
+NBL_INLINE void pack_block(const quads *from, unsigned bits, char *codes)
 {
-    if (layout->count == (size_t)1 << source->width || layout->k == 0 || layout->n == 0)
-        return true;
-    const bool by_columns = source->down == source->width;
-    const size_t lines = by_columns ? layout->n : layout->k;
-    const size_t length = by_columns ? layout->k : layout->n;
-    const size_t stride = by_columns ? source->across : source->down;
-    uint8_t indices[256] = {0}, largest = 0;
-    for (size_t line = 0; line < lines; line++)
-        for (size_t at = 0; at < length; at += sizeof indices) {
-            read_indices(source, line * stride + at * source->width, source->width,
-                         nbl_min(sizeof indices, length - at), indices);
-            for (size_t i = 0; i < sizeof indices; i++) /* a fixed count, to be vectorised */
-                largest = indices[i] > largest ? indices[i] : largest;
+    for (size_t i = 0; i < VECTORS; i++) {
+        u32x4 line = {0};
+        NBL_UNROLL
+        for (unsigned q = 0; q < QUADS; q++) {
+            const unsigned shift = q * bits % 8;
+            const uint32_t fitting = shift + bits > 8 ? (0xffU >> shift) * 0x01010101 : UINT32_MAX;
+            line |= (from->at[i][q] & fitting) << shift;
+            if (shift + bits >= 8) {
+                store_16(codes + q * bits / 8 * NBL_LINE + 16 * i, (u8x16)line);
+                line = (from->at[i][q] & ~fitting) >> (8 - shift);
+            }
         }
-    return largest < layout->count;
+    }
 }
 
-/* Adds a quad of each column to a block's lines. */
-static void pack_quad(const uint32_t quads[STRIP], size_t bit, unsigned bits,
-                      uint32_t lines[restrict][STRIP])
-{
-    const unsigned shift = bit % 8;
-    const uint32_t fitting = (0xffU >> shift) * 0x01010101;
-    for (size_t j = 0; j < STRIP; j++)
-        lines[bit / 8][j] |= (quads[j] & fitting) << shift;
-    if (shift + bits > 8)
-        for (size_t j = 0; j < STRIP; j++)
-            lines[bit / 8 + 1][j] |= (quads[j] & ~fitting) >> (8 - shift);
-}
+typedef struct target {
+    char *strips;
+    size_t stride;
+    unsigned bits;
+} target;
 
-void nbl_codebook_pack(const nbl_codebook_layout *layout, const nbl_codebook_source *source,
-                       size_t column, uint8_t *codes)
+static void pack_tile(const void *context, nbl_matrix tile, nbl_rect at)
 {
-    const size_t columns = nbl_min(STRIP, layout->n - column), size = layout->bits * NBL_LINE;
-    for (size_t p = 0; p < layout->k; p += BLOCK, codes += size) {
-        uint32_t quads[BLOCK / QUAD][STRIP] = {{0}}, lines[NBL_CODEBOOK_MAX_BITS][STRIP] = {{0}};
-        for (size_t j = 0; j < columns; j++) {
-            uint8_t indices[BLOCK] = {0};
-            read_indices(source, p * source->down + (column + j) * source->across, source->down,
-                         nbl_min(BLOCK, layout->k - p), indices);
-            for (size_t q = 0; q < BLOCK / QUAD; q++)
-                memcpy(&quads[q][j], indices + QUAD * q, QUAD);
+    const target t = *(const target *)context;
+    for (size_t p = 0; p < at.rows; p += BLOCK)
+        for (size_t j = 0; j < at.columns; j += STRIP) {
+            char *const codes = t.strips + (at.column + j) / STRIP * t.stride +
+                                (at.row + p) / BLOCK * t.bits * NBL_LINE;
+            quads block;
+            read_quads(nbl_element(tile, p, j, 1), tile.stride, tile.transposed, &block);
+            NBL_UNROLL
+            for (unsigned bits = 1; bits <= NBL_CODEBOOK_MAX_BITS; bits++)
+                if (t.bits == bits)
+                    pack_block(&block, bits, codes);
         }
-        for (size_t q = 0; q < BLOCK / QUAD; q++)
-            pack_quad(quads[q], q * layout->bits, layout->bits, lines);
-        memcpy(codes, lines, size);
-    }
 }
 
-/* AWQ keeps the even elements of a 32-bit word in its low half, and the odd ones in its high. */
-NBL_INLINE unsigned read_nibble(const nbl_s4_source *source, size_t p, size_t j)
+void nbl_codebook_pack(const nbl_indices *source, unsigned bits, size_t first, size_t end,
+                       char *strips, size_t stride)
 {
-    const nbl_matrix b = source->nibbles;
-    size_t at = b.transposed ? j * b.stride + p : p * b.stride + j;
-    if (source->awq)
-        at = at - at % 8 + at % 8 / 2 + at % 2 * 4;
-    return (uint8_t)b.data[at / 2] >> at % 2 * 4 & 0xf;
-}
-
-void nbl_s4_pack(const nbl_s4_source *source, size_t column, uint8_t *strip)
-{
-    const nbl_s4_source s = *source;
-    const size_t columns = nbl_min(STRIP, s.n - column);
-    for (size_t p = 0; p < s.k; p += 2, strip += STRIP) {
-        memset(strip, 0, STRIP);
-        for (size_t j = 0; j < columns; j++)
-            strip[j] = (uint8_t)(read_nibble(&s, p, column + j) |
-                                 (p + 1 < s.k ? read_nibble(&s, p + 1, column + j) << 4 : 0));
-    }
+    nbl_read_indices(source, first, end, pack_tile, &(const target){strips, stride, bits});
 }

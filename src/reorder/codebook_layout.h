@@ -17,7 +17,7 @@
 #ifndef NBL_REORDER_CODEBOOK_H
 #define NBL_REORDER_CODEBOOK_H
 
-#include "base/base.h"
+#include "reorder/indices.h"
 
 enum {
     NBL_CODEBOOK_STRIP = 16,
@@ -52,30 +52,8 @@ nbl_status nbl_codebook_payload_size(const nbl_codebook_layout *layout, size_t *
 nbl_weights nbl_codebook_view(const nbl_codebook_layout *layout, const void *payload);
 nbl_codebook_layout nbl_codebook_layout_of(const nbl_weights *weights);
 
-/* The caller's indices. The one for (p, j) is `width` bits at bit p * down + j * across. */
-typedef struct nbl_codebook_source {
-    const uint8_t *data;
-    unsigned width;
-    size_t down, across;
-} nbl_codebook_source;
-
-/* Whether every index names a level. */
-bool nbl_codebook_in_range(const nbl_codebook_layout *layout, const nbl_codebook_source *source);
-
-/* Writes the codes of the strip that starts at `column`. */
-void nbl_codebook_pack(const nbl_codebook_layout *layout, const nbl_codebook_source *source,
-                       size_t column, uint8_t *codes);
-
-/* AOCL's bf16s4 buffers must have its size, which leaves no room to pad k to a block. There a strip
- * is 16 bytes for each pair of rows: a byte to a column, the even row in its low nibble. */
-NBL_INLINE size_t nbl_s4_strip_size(size_t k) { return nbl_ceil_div(k, 2) * NBL_CODEBOOK_STRIP; }
-
-typedef struct nbl_s4_source {
-    size_t k, n;
-    nbl_matrix nibbles; /* whose stride counts nibbles */
-    bool awq;
-} nbl_s4_source;
-
-void nbl_s4_pack(const nbl_s4_source *source, size_t column, uint8_t *strip);
+/* Writes the codes of columns `first` up to `end`, to strips that lie `stride` bytes apart. */
+void nbl_codebook_pack(const nbl_indices *source, unsigned bits, size_t first, size_t end,
+                       char *strips, size_t stride);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "base/shuffle.h"
 
-typedef float f32x4 __attribute__((vector_size(16)));
-
 enum { MOST_COLUMNS = 64 }; /* in a strip */
 
 nbl_status nbl_lut_payload_size(const nbl_weights *b, size_t *size)

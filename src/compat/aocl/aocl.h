@@ -3,8 +3,8 @@
 #ifndef NBL_AOCL_H
 #define NBL_AOCL_H
 
-#include "gemm/codebook/codebook_gemm.h"
 #include "gemm/int8/int8_gemm.h"
+#include "gemm/s4/s4_gemm.h"
 
 #include <narrowblas-aocl.h>
 #include <narrowblas/epilogue.h>
@@ -14,7 +14,7 @@ typedef struct nbl_aocl_call nbl_aocl_call;
 typedef union nbl_aocl_problem {
     nbl_job job;
     nbl_int8_problem int8;
-    nbl_codebook_problem s4;
+    nbl_s4_problem s4;
 } nbl_aocl_problem;
 
 /* Plans a call whose flags, sizes and pointers are checked. */

@@ -1,15 +1,13 @@
 /* AOCL's bf16s4 forms. The buffer has AOCL's size but our own bytes (see
- * reorder/codebook_layout.h). */
+ * reorder/s4_layout.h). */
 #include "compat/aocl/aocl.h"
-#include "gemm/codebook/codebook_gemm.h"
 #include "gemm/threads.h"
 
-enum { STRIP = NBL_CODEBOOK_STRIP };
+enum { BYTES_PER_NANOSECOND = 6 }; /* reordered, on Zen 5 */
 
 static siz_t size_of(const char *function, char mat_type, dim_t k, dim_t n)
 {
-    return nbl_aocl_size(function, mat_type, k, n,
-                         nbl_ceil_div((size_t)n, STRIP) * nbl_s4_strip_size((size_t)k));
+    return nbl_aocl_size(function, mat_type, k, n, nbl_s4_size((size_t)k, (size_t)n));
 }
 
 NBL_AOCL_SIZE(bf16s4f32of32)
@@ -19,28 +17,33 @@ NBL_AOCL_SIZE(bf16s4f32of32)
 }
 
 typedef struct reorder_job {
-    nbl_s4_source source;
+    nbl_indices source;
     uint8_t *buffer;
 } reorder_job;
 
 static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    for (size_t column = first; column < last; column += STRIP)
-        nbl_s4_pack(&j->source, column,
-                    j->buffer + column / STRIP * nbl_s4_strip_size(j->source.k));
+    nbl_s4_pack(&j->source, first, last, j->buffer);
 }
 
 /* Here ldb counts nibbles. */
 NBL_AOCL_REORDER(bf16s4f32of32)
 {
-    reorder_job job = {{(size_t)k, (size_t)n, .awq = nbl_aocl_is(mat_type, 'w')},
-                       (uint8_t *)reordered};
+    nbl_matrix nibbles;
     const siz_t size = size_of(__func__, mat_type, k, n);
-    if (size &&
-        nbl_aocl_can_convert(__func__, order, trans, b, reordered, k, n, ldb, &job.source.nibbles))
-        nbl_parallel_ranges(reorder_share, &job, (size_t)n, STRIP,
-                            nbl_threads_for(2 * (double)size, nbl_aocl_threads()));
+    if (!size || !nbl_aocl_can_convert(__func__, order, trans, b, reordered, k, n, ldb, &nibbles))
+        return;
+    reorder_job job = {.source = {.data = (const uint8_t *)nibbles.data,
+                                  .k = (size_t)k,
+                                  .n = (size_t)n,
+                                  .width = 4,
+                                  .stride = nibbles.stride,
+                                  .transposed = nibbles.transposed,
+                                  .awq = nbl_aocl_is(mat_type, 'w')},
+                       .buffer = (uint8_t *)reordered};
+    nbl_parallel_ranges(reorder_share, &job, (size_t)n, NBL_S4_STRIP,
+                        nbl_threads_for((double)size / BYTES_PER_NANOSECOND, nbl_aocl_threads()));
 }
 
 const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilogue,
@@ -60,7 +63,7 @@ const char *nbl_aocl_bf16s4(const nbl_aocl_call *call, const nbl_epilogue *epilo
         pre->group_size == 0 || pre->group_size > call->k ? call->k : pre->group_size;
     if (group < 0 || (group < call->k && group % 2))
         return "group_size is not even";
-    if (nbl_ceil_div((size_t)call->n, STRIP) * nbl_s4_strip_size((size_t)call->k) > NBL_MAX_BYTES)
+    if (nbl_s4_size((size_t)call->k, (size_t)call->n) > NBL_MAX_BYTES)
         return nbl_aocl_reason(NBL_ERR_TOO_LARGE);
 
     const size_t n = (size_t)call->n;

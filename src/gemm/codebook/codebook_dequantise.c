@@ -1,8 +1,8 @@
 /* Codebook and blocks weights back out as floats: all of them, or chosen outputs' rows. */
-#include "gemm/blocks/blocks_operand.h"
-#include "gemm/codebook/codebook_gemm.h"
+#include "gemm/codebook/codebook_decoder.h"
 
 #include <narrowblas/blocks.h>
+#include <narrowblas/codebook.h>
 
 enum { STRIP = NBL_CODEBOOK_STRIP, DEPTH = NBL_CODEBOOK_PANEL_DEPTH };
 
@@ -13,31 +13,30 @@ typedef struct decoder {
 
 static void start_decoder(const nbl_weights *weights, decoder *d)
 {
-    d->problem = (nbl_codebook_problem){.path = NBL_PANELS,
-                                        .kernel = nbl_pick_kernel(nbl_codebook_kernels, weights->k),
-                                        .depth = DEPTH};
-    nbl_codebook_describe(weights, &d->problem);
+    nbl_decoded_problem *const decoded = &d->problem.decoded;
+    decoded->kernel = nbl_pick_kernel(nbl_codebook_kernels, weights->k);
+    decoded->a = (nbl_activations){.k = weights->k};
+    nbl_codebook_use_weights(weights, &d->problem);
 }
 
 /* Fills the panel from row p of the strip that holds `column`, and returns its depth. */
 static size_t decode(decoder *d, size_t p, size_t column)
 {
-    const nbl_codebook_problem *const problem = &d->problem;
-    const size_t depth = nbl_min(DEPTH, problem->layout.k - p);
-    if (problem->expander) {
-        problem->expander->expand(&problem->blocks, p, depth, column, *d->panel);
-    } else {
-        const nbl_codebook_slice slice = nbl_codebook_slice_at(problem, p, column - column % STRIP);
-        problem->kernel->decode(&slice, *d->panel);
-    }
-    return depth;
+    const size_t left = column - column % STRIP;
+    const nbl_slice slice = {.top = p,
+                             .depth = nbl_min(DEPTH, d->problem.decoded.a.k - p),
+                             .column = left,
+                             .left = left,
+                             .right = left + STRIP};
+    d->problem.decoded.decoder.decode(&d->problem, &slice, *d->panel);
+    return slice.depth;
 }
 
 /* Stores the panel, from its column `first`, as a part of op(B). */
 static void store(const decoder *d, size_t first, const nbl_output *output, nbl_rect part)
 {
     const nbl_epilogue_kernel *const kernel = nbl_pick_epilogue();
-    const char *const order = d->problem.a.order;
+    const char *const order = d->problem.decoded.a.order;
     if (!order)
         kernel->finish(output, part, *d->panel + first, sizeof *d->panel);
     for (size_t i = 0; order && i < part.rows; i++) {

@@ -1,6 +1,7 @@
 /* The built-in codebooks, and the checks and tables of the quantiser. */
+#include "base/finite.h"
 #include "gemm/check.h"
-#include "gemm/codebook/codebook_gemm.h"
+#include "gemm/codebook/codebook_weights.h"
 #include "gemm/threads.h"
 #include "micro/codebook/codebook_fit.h"
 
@@ -99,15 +100,14 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
     NBL_TRY(nbl_check_codebook(k, n, &bare, &layout, &payload));
     NBL_TRY(nbl_check_matrix(order, trans, k, n, q, NBL_U8, ldq, &from));
     NBL_TRY(nbl_check_matrix(order, trans, k, n, b, type, ldb, &from));
-    if (!nbl_codebook_finite(bare.levels, NBL_F32, bare.count))
+    if (!nbl_all_finite(bare.levels, NBL_F32, bare.count))
         return NBL_ERR_VALUE;
     if (k == 0 || n == 0)
         return NBL_OK;
     if (!scales)
         return NBL_ERR_NULL;
-    for (size_t i = 0; i < (from.transposed ? n : k); i++)
-        if (!nbl_codebook_finite(from.data + i * from.stride, type, from.transposed ? k : n))
-            return NBL_ERR_VALUE;
+    if (!nbl_matrix_is_finite(from, type, k, n))
+        return NBL_ERR_VALUE;
 
     nbl_fit_job job = {.k = k,
                        .n = n,

@@ -1,20 +1,10 @@
 /* The ways to get a view of LUT-dot weights: reorder and open. */
+#include "base/finite.h"
 #include "gemm/check.h"
 #include "reorder/header.h"
 #include "reorder/lut_layout.h"
 
 #include <narrowblas/lut.h>
-
-static bool all_finite(nbl_matrix b, size_t k, size_t n)
-{
-    const nbl_epilogue_kernel *const elementwise = nbl_pick_epilogue();
-    const size_t lines = b.transposed ? n : k, length = b.transposed ? k : n;
-    float low = 0, high = 0;
-    for (size_t i = 0; length && i < lines; i++)
-        if (!elementwise->range(b.data + i * b.stride, NBL_F32, length, &low, &high))
-            return false;
-    return true;
-}
 
 nbl_status nbl_reorder_size_lut(size_t k, size_t n, nbl_type type, size_t *size)
 {
@@ -34,7 +24,7 @@ nbl_status nbl_reorder_lut(nbl_order order, nbl_trans trans, size_t k, size_t n,
     NBL_TRY(nbl_lut_payload_size(&stored, &payload));
     NBL_TRY(nbl_check_matrix(order, trans, k, n, b, type, ldb, &source));
     NBL_TRY(nbl_check_buffer(buffer, size, payload));
-    if (type == NBL_F32 && !all_finite(source, k, n))
+    if (type == NBL_F32 && !nbl_matrix_is_finite(source, type, k, n))
         return NBL_ERR_VALUE;
 
     nbl_lut_pack(&stored, source, (char *)buffer + NBL_HEADER_SIZE);

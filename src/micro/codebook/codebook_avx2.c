@@ -109,8 +109,16 @@ NBL_INLINE void look_up(reader in, const uint8_t *line, vu32 indices, vf32 level
 
 NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
 
-#include "micro/codebook/codebook_body.h"
+#include "micro/codebook/codebook_methods_body.h"
 #include "micro/codebook/codebook_panel_body.h"
-#include "micro/codebook/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_avx2 = CODEBOOK_KERNEL("avx2", NBL_CPU_AVX2, 45);
+const nbl_codebook_kernel nbl_codebook_avx2 = {
+    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+    .mr = MR,
+    .nr = PANEL_STRIPS * STRIP,
+    .products_per_ns = 45, /* on Zen 3 */
+    .tabulate = tabulate,
+    .multiply = multiply,
+    .decode = decode,
+    .multiply_panel = multiply_panel,
+};

@@ -8,6 +8,22 @@ static void tabulate(const float *levels, unsigned bits, nbl_codebook_table *tab
     tabulate_floats(levels, bits, table);
 }
 
+NBL_INLINE vf32 permute_pair(const uint8_t *table, vu32 indices)
+{
+    return _mm512_permutex2var_ps(load_f32(table), (__m512i)indices,
+                                  load_f32(table + VECTOR_BYTES));
+}
+
+/* Among the first 32 levels. */
+NBL_INLINE void permute_floats(reader in, vu32 indices, vf32 levels[QUAD])
+{
+    NBL_UNROLL
+    for (size_t r = 0; r < QUAD; r++)
+        levels[r] = in.how == WIDE ? permute_pair(in.table->bytes, indices >> 8 * r)
+                                   : (vf32)_mm512_permutexvar_ps((__m512i)(indices >> 8 * r),
+                                                                 load_f32(in.table->bytes));
+}
+
 NBL_INLINE void look_up(reader in, const uint8_t *line NBL_UNUSED, vu32 indices, vf32 levels[QUAD])
 {
     permute_floats(in, indices, levels);
@@ -24,8 +40,16 @@ NBL_INLINE void look_up(reader in, const uint8_t *line NBL_UNUSED, vu32 indices,
     }
 }
 
-#include "micro/codebook/codebook_body.h"
+#include "micro/codebook/codebook_methods_body.h"
 #include "micro/codebook/codebook_panel_body.h"
-#include "micro/codebook/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_avx512 = CODEBOOK_KERNEL("avx512", NBL_CPU_AVX512, 100);
+const nbl_codebook_kernel nbl_codebook_avx512 = {
+    .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
+    .mr = MR,
+    .nr = PANEL_STRIPS * STRIP,
+    .products_per_ns = 100, /* on Zen 5 */
+    .tabulate = tabulate,
+    .multiply = multiply,
+    .decode = decode,
+    .multiply_panel = multiply_panel,
+};

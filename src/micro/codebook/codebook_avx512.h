@@ -17,23 +17,7 @@ NBL_INLINE void tabulate_floats(const float *levels, unsigned bits, nbl_codebook
         memcpy(table->bytes + 4 * i, levels + (i & (count - 1)), 4);
 }
 
-NBL_INLINE vf32 permute_pair(const uint8_t *table, vu32 indices)
-{
-    return _mm512_permutex2var_ps(load_f32(table), (__m512i)indices,
-                                  load_f32(table + VECTOR_BYTES));
-}
-
 NBL_INLINE vu32 arrange(vu32 line, method how NBL_UNUSED) { return line; }
-
-/* Among the first 32 levels. */
-NBL_INLINE void permute_floats(reader in, vu32 indices, vf32 levels[QUAD])
-{
-    NBL_UNROLL
-    for (size_t r = 0; r < QUAD; r++)
-        levels[r] = in.how == WIDE ? permute_pair(in.table->bytes, indices >> 8 * r)
-                                   : (vf32)_mm512_permutexvar_ps((__m512i)(indices >> 8 * r),
-                                                                 load_f32(in.table->bytes));
-}
 
 NBL_INLINE vf32 element(const char *a, size_t r) { return (vf32)broadcast_u32(a + 4 * r); }
 

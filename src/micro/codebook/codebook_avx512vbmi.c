@@ -37,10 +37,6 @@ NBL_INLINE void permute_bytes(const uint8_t *table, __m512i indices, unsigned bi
 
 NBL_INLINE void look_up(reader in, const uint8_t *line NBL_UNUSED, vu32 indices, vf32 levels[QUAD])
 {
-    if (in.how != WIDE || in.bits == PERMUTED_BITS) {
-        permute_floats(in, indices, levels);
-        return;
-    }
     const __m512i by_rows = _mm512_shuffle_epi8(
         (__m512i)indices, _mm512_set4_epi32(0x0f0b0703, 0x0e0a0602, 0x0d090501, 0x0c080400));
     __m512i bytes[4];
@@ -62,8 +58,43 @@ NBL_INLINE void look_up(reader in, const uint8_t *line NBL_UNUSED, vu32 indices,
 }
 
 #include "micro/codebook/codebook_body.h"
-#include "micro/codebook/codebook_panel_body.h"
-#include "micro/codebook/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_avx512vbmi =
-    CODEBOOK_KERNEL("avx512vbmi", NBL_CPU_AVX512VBMI, 100);
+/* For any other slice, the AVX-512 kernel is as fast. */
+static bool is_wide(const nbl_codebook_slice *b)
+{
+    return b->bits > PERMUTED_BITS && !(b->table->linear && b->bits >= LINEAR_BITS);
+}
+
+static void multiply(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
+                     const float *a_sums)
+{
+    if (is_wide(b))
+        WITH_CONSTANT(rows->count, NBL_CODEBOOK_FUSED_ROWS, fused_tiles, b, rows, a_sums, WIDE);
+    else
+        nbl_codebook_avx512.multiply(b, rows, a_sums);
+}
+
+static void decode(const nbl_codebook_slice *b, float *panel)
+{
+    if (is_wide(b))
+        decode_slice(b, panel, WIDE);
+    else
+        nbl_codebook_avx512.decode(b, panel);
+}
+
+static void multiply_panel(const float *panel, size_t strips, size_t quads,
+                           const nbl_codebook_rows *rows)
+{
+    nbl_codebook_avx512.multiply_panel(panel, strips, quads, rows);
+}
+
+const nbl_codebook_kernel nbl_codebook_avx512vbmi = {
+    .kernel = {.name = "avx512vbmi", .needs = NBL_CPU_AVX512VBMI},
+    .mr = MR,
+    .nr = PANEL_STRIPS * STRIP,
+    .products_per_ns = 100, /* on Zen 5 */
+    .tabulate = tabulate,
+    .multiply = multiply,
+    .decode = decode,
+    .multiply_panel = multiply_panel,
+};

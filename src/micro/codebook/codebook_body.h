@@ -1,6 +1,5 @@
-/* The f32 kernels that decode a slice. Needs codebook_slice_body.h, and
+/* The f32 loops that decode a slice, for each method. Needs codebook_slice_body.h, and
  *
- *   LINEAR_BITS                         from this width, arithmetic beats a look-up
  *   arrange(line, how)                  a vector of codes, its bytes in the order look_up wants
  *   look_up(in, line, indices, levels)  the levels of each row of a quad that starts in `line`; an
  *                                       index lies at the bottom of its byte, under stray bits
@@ -134,49 +133,5 @@ NBL_INLINE void decode_slice(const nbl_codebook_slice *b, float *panel, method h
         }
     }
 }
-
-/* Multiplies if there are rows, and otherwise fills the panel. */
-NBL_INLINE void walk(const nbl_codebook_slice *b, const nbl_codebook_rows *t, const float *a_sums,
-                     float *panel, method how)
-{
-    const size_t rows = t ? t->count : 0;
-    if (t)
-        WITH_CONSTANT(rows, NBL_CODEBOOK_FUSED_ROWS, fused_tiles, b, t, a_sums, how);
-    else
-        decode_slice(b, panel, how);
-}
-
-NBL_NOINLINE void choose_method(const nbl_codebook_slice *b, const nbl_codebook_rows *t,
-                                const float *a_sums, float *panel)
-{
-    if (b->table->linear && b->bits >= LINEAR_BITS)
-        walk(b, t, a_sums, panel, LINEAR);
-    else if (b->bits <= 2)
-        walk(b, t, a_sums, panel, UP_TO_2_BITS);
-    else if (b->bits == 3)
-        walk(b, t, a_sums, panel, THREE_BITS);
-    else if (b->bits == 4)
-        walk(b, t, a_sums, panel, FOUR_BITS);
-    else
-        walk(b, t, a_sums, panel, WIDE);
-}
-
-static void multiply(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
-                     const float *a_sums)
-{
-    choose_method(b, rows, a_sums, NULL);
-}
-
-static void decode(const nbl_codebook_slice *b, float *panel)
-{
-    choose_method(b, NULL, NULL, panel);
-}
-
-/* Needs codebook_panel_body.h and codebook_s4_body.h too. */
-#define CODEBOOK_KERNEL(name, needs, products_per_ns)                                              \
-    {                                                                                              \
-        {name, needs, 0}, MR, PANEL_STRIPS *STRIP, products_per_ns, tabulate, multiply,            \
-            multiply_s4, decode, decode_s4, multiply_panel                                         \
-    }
 
 #endif

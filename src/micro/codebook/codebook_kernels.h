@@ -23,20 +23,8 @@ typedef struct nbl_codebook_slice {
     size_t group, first;        /* rows in a group, and left in the first */
     const char *scales, *zeros; /* of the first group; there may be no zeros */
     nbl_type scale_type;
-    uintptr_t next; /* added to an address, gives its like in the next slice, to prefetch */
+    uintptr_t next; /* bytes from this slice to the one that is read next, to prefetch */
 } nbl_codebook_slice;
-
-/* Rows of a strip of an AOCL bf16s4 buffer, from an even one. A weight is
- * bf16((int8_t)(nibble - zero) * scale). */
-typedef struct nbl_s4_slice {
-    const uint8_t *pairs;
-    size_t depth, group, first, columns;
-    const char *scales;
-    const int8_t *zeros; /* or NULL */
-    nbl_type scale_type;
-    size_t scale_stride, zero_stride; /* elements between groups; 1 means that columns share one */
-    uintptr_t next;
-} nbl_s4_slice;
 
 typedef struct nbl_codebook_rows {
     size_t count;
@@ -65,11 +53,9 @@ typedef struct nbl_codebook_kernel {
      * row within each of the slice's groups, groups x rows. */
     void (*multiply)(const nbl_codebook_slice *b, const nbl_codebook_rows *rows,
                      const float *a_sums);
-    void (*multiply_s4)(const nbl_s4_slice *b, const nbl_codebook_rows *one_row);
 
     /* For many: a panel is up to nr / 16 decoded slices, each of whole quads by 16 floats. */
     void (*decode)(const nbl_codebook_slice *b, float *panel);
-    void (*decode_s4)(const nbl_s4_slice *b, float *panel);
     void (*multiply_panel)(const float *panel, size_t strips, size_t quads,
                            const nbl_codebook_rows *rows);
 } nbl_codebook_kernel;

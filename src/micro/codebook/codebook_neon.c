@@ -55,8 +55,16 @@ NBL_INLINE vf32 element(const char *a, size_t r)
     return splat_f32(quad[r]);
 }
 
-#include "micro/codebook/codebook_body.h"
+#include "micro/codebook/codebook_methods_body.h"
 #include "micro/codebook/codebook_panel_body.h"
-#include "micro/codebook/codebook_s4_body.h"
 
-const nbl_codebook_kernel nbl_codebook_neon = CODEBOOK_KERNEL("neon", NBL_CPU_NEON, 18);
+const nbl_codebook_kernel nbl_codebook_neon = {
+    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+    .mr = MR,
+    .nr = PANEL_STRIPS * STRIP,
+    .products_per_ns = 18, /* estimated */
+    .tabulate = tabulate,
+    .multiply = multiply,
+    .decode = decode,
+    .multiply_panel = multiply_panel,
+};

@@ -1,26 +1,29 @@
 /* AOCL's bf16s4 weights. Each is rounded to bf16 after scaling, so the scale cannot be taken out of
- * a sum. Needs codebook_slice_body.h and element(). */
-#ifndef NBL_CODEBOOK_S4_BODY_H
-#define NBL_CODEBOOK_S4_BODY_H
+ * a sum. Needs a vector_<isa>.h. */
+#ifndef NBL_S4_BODY_H
+#define NBL_S4_BODY_H
+
+#include "micro/codebook/codebook_slice_body.h"
+#include "micro/s4/s4_kernels.h"
 
 /* A group's values for the strip, read without passing the matrix's last column. */
-NBL_NOINLINE void stage_s4_values(const char *from, size_t size, size_t stride, size_t columns,
-                                  char *to)
+NBL_NOINLINE void stage_values(const char *from, size_t size, size_t stride, size_t columns,
+                               char *to)
 {
     for (size_t j = 0; j < STRIP; j++)
         for (size_t byte = 0; byte < size; byte++)
             to[j * size + byte] = from[(stride > 1 && j < columns ? j * size : 0) + byte];
 }
 
-NBL_INLINE void load_s4_values(const nbl_s4_slice *b, const void *values, nbl_type type,
-                               size_t stride, run g, vf32 to[VECTORS])
+NBL_INLINE void load_values(const nbl_s4_slice *b, const void *values, nbl_type type, size_t stride,
+                            run g, vf32 to[VECTORS])
 {
     const size_t size = nbl_type_size(type);
     const char *from = (const char *)values + g.index * stride * size;
     char staged[STRIP * sizeof(float)];
     prefetch((uintptr_t)from + STRIP * size);
     if (stride == 1 || b->columns < STRIP) {
-        stage_s4_values(from, size, stride, b->columns, staged);
+        stage_values(from, size, stride, b->columns, staged);
         from = staged;
     }
     NBL_UNROLL
@@ -28,8 +31,9 @@ NBL_INLINE void load_s4_values(const nbl_s4_slice *b, const void *values, nbl_ty
         to[v] = load_floats(from + v * LANES * size, type);
 }
 
-/* Row r of a pair. The difference is formed in the top byte of a lane, where it wraps. */
-NBL_INLINE vf32 s4_weights(vs32 pairs, size_t r, vu32 zeros, vf32 scales, bool has_zeros)
+/* Row r of a pair. AOCL subtracts the zero point in 8 bits, so that is done in the top byte of a
+ * lane, where it wraps alike. */
+NBL_INLINE vf32 decode_row(vs32 pairs, size_t r, vu32 zeros, vf32 scales, bool has_zeros)
 {
     const vs32 nibbles = r ? pairs >> 4 : (vs32)((vu32)pairs << 28) >> 28;
     const vs32 levels = has_zeros ? (vs32)(((vu32)nibbles << 24) - zeros) >> 24 : nibbles;
@@ -38,8 +42,8 @@ NBL_INLINE vf32 s4_weights(vs32 pairs, size_t r, vu32 zeros, vf32 scales, bool h
 }
 
 /* Multiplies by one row if there is one, and otherwise fills the panel. */
-NBL_INLINE void walk_s4(const nbl_s4_slice *slice, const nbl_codebook_rows *row, float *panel,
-                        bool fused, bool has_zeros)
+NBL_INLINE void walk(const nbl_s4_slice *slice, const nbl_codebook_rows *row, float *panel,
+                     bool fused, bool has_zeros)
 {
     const nbl_s4_slice b = *slice;
     vf32 sums[2][VECTORS] = {{{0}}};
@@ -48,11 +52,11 @@ NBL_INLINE void walk_s4(const nbl_s4_slice *slice, const nbl_codebook_rows *row,
         vf32 scales[VECTORS], offsets[VECTORS] = {{0}};
         vu32 zeros[VECTORS];
         if (b.scale_type == NBL_BF16)
-            load_s4_values(&b, b.scales, NBL_BF16, b.scale_stride, g, scales);
+            load_values(&b, b.scales, NBL_BF16, b.scale_stride, g, scales);
         else
-            load_s4_values(&b, b.scales, NBL_F32, b.scale_stride, g, scales);
+            load_values(&b, b.scales, NBL_F32, b.scale_stride, g, scales);
         if (has_zeros)
-            load_s4_values(&b, b.zeros, NBL_S8, b.zero_stride, g, offsets);
+            load_values(&b, b.zeros, NBL_S8, b.zero_stride, g, offsets);
         NBL_UNROLL
         for (size_t v = 0; v < VECTORS; v++) {
             zeros[v] = (vu32)round_f32(offsets[v]) << 24;
@@ -68,7 +72,7 @@ NBL_INLINE void walk_s4(const nbl_s4_slice *slice, const nbl_codebook_rows *row,
                 if (p + r == g.bottom)
                     continue;
                 const vf32 w =
-                    s4_weights(widen_s8(pairs + v * LANES), r, zeros[v], scales[v], has_zeros);
+                    decode_row(widen_s8(pairs + v * LANES), r, zeros[v], scales[v], has_zeros);
                 if (fused)
                     sums[r][v] = fma_f32((vf32)broadcast_u32(row->a + (p + r) * 4), w, sums[r][v]);
                 else
@@ -83,20 +87,20 @@ NBL_INLINE void walk_s4(const nbl_s4_slice *slice, const nbl_codebook_rows *row,
                       load_f32(row->c + v * VECTOR_BYTES) + (sums[0][v] + sums[1][v]));
 }
 
-static void multiply_s4(const nbl_s4_slice *b, const nbl_codebook_rows *one_row)
+static void multiply(const nbl_s4_slice *b, const nbl_codebook_rows *one_row)
 {
     if (b->zeros)
-        walk_s4(b, one_row, NULL, true, true);
+        walk(b, one_row, NULL, true, true);
     else
-        walk_s4(b, one_row, NULL, true, false);
+        walk(b, one_row, NULL, true, false);
 }
 
-static void decode_s4(const nbl_s4_slice *b, float *panel)
+static void decode(const nbl_s4_slice *b, float *panel)
 {
     if (b->zeros)
-        walk_s4(b, NULL, panel, false, true);
+        walk(b, NULL, panel, false, true);
     else
-        walk_s4(b, NULL, panel, false, false);
+        walk(b, NULL, panel, false, false);
     memset(panel + b->depth * STRIP, 0, -b->depth % QUAD * STRIP * sizeof *panel);
 }
 
