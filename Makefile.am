@@ -73,6 +73,7 @@ libcore_la_SOURCES = \
 	src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
 	src/gemm/cpu_count.c src/gemm/cpu_count.h src/gemm/pool.c src/gemm/pool.h \
 	src/gemm/threads.c src/gemm/threads.h \
+	src/gemm/xnor/xnor_block.c src/gemm/xnor/xnor_block.h \
 	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c \
 	src/gemm/xnor/xnor_gemm.h src/gemm/xnor/xnor_image.c src/gemm/xnor/xnor_image.h \
 	src/gemm/xnor/xnor_patches.c src/gemm/xnor/xnor_weights.c \
@@ -107,6 +108,7 @@ libcore_la_SOURCES = \
 	src/micro/xnor/xnor_count_body.h src/micro/xnor/xnor_kernels.c \
 	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
 	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
+	src/micro/xnor/xnor_transpose_body.h \
 	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
 	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
 	src/reorder/indices.c src/reorder/indices.h \

@@ -85,8 +85,10 @@ TEST(filters_are_packed_by_tap_with_their_means)
 
 TEST(transposing_any_shape)
 {
-    for (size_t i = 0; i < repeats(200); i++) {
-        const size_t rows = random_in(0, i % 10 ? 140 : 700), columns = random_in(0, 140);
+    for (size_t i = 0; i < repeats(100); i++) {
+        const bool large = i == 1 && !quick;
+        const size_t rows = large ? 1700 : random_in(0, i % 10 ? 140 : 700);
+        const size_t columns = large ? 1301 : random_in(0, i % 5 ? 140 : quick ? 300 : 600);
         const size_t to_rows = columns, to_columns = rows;
         const matrix from = random_rows(NBL_BITS, rows, columns),
                      to = random_rows(NBL_BITS, to_rows, to_columns), expected = copy_matrix(to);
@@ -124,9 +126,9 @@ TEST(refused_conversions_write_nothing)
 void run_bits_tests(void)
 {
     const struct CMUnitTest xnor_packing[] = {CASE(packing_and_unpacking_follow_the_rule),
-                                              CASE(filters_are_packed_by_tap_with_their_means)};
-    const struct CMUnitTest xnor_bits[] = {CASE(transposing_any_shape),
-                                           CASE(refused_conversions_write_nothing)};
+                                              CASE(filters_are_packed_by_tap_with_their_means),
+                                              CASE(transposing_any_shape)};
+    const struct CMUnitTest xnor_bits[] = {CASE(refused_conversions_write_nothing)};
     RUN_PER_KERNEL(nbl_xnor_kernels, xnor_packing);
     RUN_ONCE(xnor_bits);
 }

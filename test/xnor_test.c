@@ -129,7 +129,7 @@ TEST(every_tail)
 {
     for (size_t tail = 1; tail <= 530; tail += quick ? 29 : tail < 140 ? 1 : 3) {
         check_plainly(random_in(1, 3), random_in(1, 20), tail);
-        check_plainly(many_rows() + tail % 2, random_in(1, 20), tail);
+        check_plainly(many_rows() + tail % 2, random_in(12, 24), tail);
         check_plainly(random_bool() ? 1 : many_rows(), tail, random_in(1, 20));
     }
 }
@@ -145,14 +145,30 @@ TEST(any_shape_storage_epilogue_and_thread_count)
 
 TEST(across_blocks_panels_and_slices)
 {
-    static const size_t shapes[][3] = {{1, 33, 4101},   {25, 3, 8300},  {2, 2100, 30},
+    static const size_t shapes[][3] = {{1, 33, 4101},   {25, 17, 8300}, {2, 2100, 30},
                                        {270, 5, 70},    {24, 290, 33},  {24, 130, 490},
                                        {3, 70, 17000},  {1, 18, 66000}, {9, 520, 2500},
-                                       {270, 270, 200}, {200, 20, 8192}};
+                                       {270, 270, 200}, {200, 45, 8192}};
     for (size_t i = 0; i < (quick ? 6 : NBL_COUNT(shapes)); i++) {
         check_plainly(shapes[i][0], shapes[i][1], shapes[i][2]);
         check_any_way(shapes[i][0], shapes[i][1], shapes[i][2]);
     }
+}
+
+/* Where A and B change places, or just fail to. */
+TEST(tall_products_of_few_columns)
+{
+    static const size_t shapes[][3] = {{17, 1, 1},      {300, 10, 260}, {19, 3, 8300},
+                                       {90, 40, 33},    {90, 41, 33},   {600, 1, 700},
+                                       {600, 17, 9000}, {530, 40, 515}};
+    for (size_t i = 0; i < (quick ? 4 : NBL_COUNT(shapes)); i++)
+        for (nbl_trans trans = NBL_NO_TRANS; trans <= NBL_TRANS; trans++) {
+            const size_t m = shapes[i][0], n = shapes[i][1], k = shapes[i][2];
+            force_shares(random_in(1, 3));
+            check(random_matrix(NBL_BITS, m, k, NBL_ROW_MAJOR, trans),
+                  random_matrix(NBL_BITS, k, n, random_order(), NBL_NO_TRANS),
+                  &(nbl_epilogue){.type = random_bool() ? NBL_S32 : NBL_F32});
+        }
 }
 
 /* Row i repeats nibble i and column j nibble j, so that every narrow count grows as fast as any
@@ -162,18 +178,18 @@ TEST(narrow_counts_do_not_overflow)
     static const size_t depths[] = {480, 992, 3968, 8192, 70000};
     for (size_t d = 0; d < (quick ? 3 : NBL_COUNT(depths)); d++) {
         const size_t k = depths[d], rows = 32, heights[] = {rows, 3, 1};
-        const matrix a = tight_matrix(NBL_BITS, rows, k), c = tight_matrix(NBL_S32, rows, 16);
+        const matrix a = tight_matrix(NBL_BITS, rows, k), c = tight_matrix(NBL_S32, rows, rows);
         for (size_t i = 0; i < rows; i++)
             memset((char *)a.data + i * a.ld, (int)((i < 16 ? i : i / 2) * 0x11), a.ld);
         const nbl_weights b = xnor_weights(
-            (matrix){a.data, NBL_BITS, k, 16, a.ld, a.bytes, NBL_COL_MAJOR, NBL_NO_TRANS});
+            (matrix){a.data, NBL_BITS, k, rows, a.ld, a.bytes, NBL_COL_MAJOR, NBL_NO_TRANS});
         for (size_t h = 0; h < NBL_COUNT(heights); h++) {
             fill_matrix(c, 7);
-            assert_ok(nbl_gemm_xnor(a.order, a.trans, heights[h], 16, k, a.data, a.ld, &b, c.data,
+            assert_ok(nbl_gemm_xnor(a.order, a.trans, heights[h], rows, k, a.data, a.ld, &b, c.data,
                                     c.ld, NULL));
-            for (size_t at = 0; at < heights[h] * 16; at++) {
-                const size_t i = at / 16, j = at % 16;
-                const int unequal = __builtin_popcount((i < 16 ? i : i / 2) ^ j);
+            for (size_t at = 0; at < heights[h] * rows; at++) {
+                const size_t i = at / rows, j = at % rows;
+                const int unequal = __builtin_popcount((i < 16 ? i : i / 2) ^ (j < 16 ? j : j / 2));
                 assert_true(get(c, i, j) == (double)k / 2 * (2 - unequal));
             }
         }
@@ -185,9 +201,12 @@ TEST(padding_bits_have_no_effect)
     static const size_t depths[] = {1, 33, 65, 257, 70000};
     for (size_t d = 0; d < NBL_COUNT(depths) - quick; d++)
         for (int sign = -1; sign <= 1; sign += 2) {
-            const size_t k = depths[d], m = random_bool() ? 1 : many_rows();
-            const matrix a = tight_matrix(NBL_BITS, m, k), c = tight_matrix(NBL_S32, m, 1),
-                         b = random_matrix(NBL_BITS, k, 1, random_order(), NBL_NO_TRANS);
+            const size_t k = depths[d], m = random_bool() ? 1 : many_rows(),
+                         n = m > 1 ? NBL_XNOR_STRIP + 1 : 1;
+            const matrix a = tight_matrix(NBL_BITS, m, k), c = tight_matrix(NBL_S32, m, n),
+                         b = random_matrix(NBL_BITS, k, n, random_order(), NBL_NO_TRANS);
+            for (size_t at = k; at < n * k; at++)
+                put(b, at % k, at / k, get(b, at % k, 0));
             for (size_t at = 0; at < m * k; at++)
                 put(a, at / k, at % k, (get(b, at % k, 0) != 0) == (sign > 0));
             const nbl_weights weights = xnor_weights(b);
@@ -296,7 +315,7 @@ TEST(bad_arguments_are_named_and_write_nothing)
 TEST(the_stored_layout_is_as_documented)
 {
     for (size_t i = 0; i < repeats(40); i++) {
-        const size_t k = random_in(0, i % 8 ? 200 : 2200), n = random_in(0, quick ? 40 : 150);
+        const size_t k = random_in(0, i % 8 ? 200 : 2200), n = random_in(0, quick ? 40 : 600);
         const size_t words = (k + 31) / 32, payload = (n + 15) / 16 * words * 64;
         const matrix b = random_matrix(NBL_BITS, k, n, random_order(), random_trans());
         uint8_t *const expected = memset(guarded(payload + 1), 0, payload);
@@ -365,6 +384,7 @@ int main(int argc, char **argv)
         CASE(every_tail),
         CASE(any_shape_storage_epilogue_and_thread_count),
         CASE(across_blocks_panels_and_slices),
+        CASE(tall_products_of_few_columns),
         CASE(narrow_counts_do_not_overflow),
         CASE(padding_bits_have_no_effect),
         CASE(agrees_with_openblas_and_blis),

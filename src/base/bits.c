@@ -82,11 +82,6 @@ void nbl_copy_bits(nbl_matrix from, nbl_rect part, char *to, size_t to_stride)
                   from.stride, to, to_stride);
         return;
     }
-    const char *row = nbl_element(from, part.row, part.column / 8, 1);
-    const size_t bytes = nbl_bit_bytes(part.columns);
-    if (from.stride == bytes && to_stride == bytes)
-        memcpy(to, row, part.rows * bytes);
-    else
-        for (size_t i = 0; i < part.rows; i++)
-            memcpy(to + i * to_stride, row + i * from.stride, bytes);
+    nbl_copy_rows(part.rows, nbl_bit_bytes(part.columns),
+                  nbl_element(from, part.row, part.column / 8, 1), from.stride, to, to_stride);
 }

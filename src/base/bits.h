@@ -45,6 +45,7 @@ NBL_INLINE void nbl_store_bits(char *to, uint64_t bits, size_t count)
 
 /* Copies `part` of a matrix, stored either way, into rows. It must start on a byte. Bits that pad
  * the last byte of a row may be anything if the matrix is stored by rows, and are otherwise 0. */
-void nbl_copy_bits(nbl_matrix from, nbl_rect part, char *to, size_t to_stride);
+typedef void nbl_bit_copier(nbl_matrix from, nbl_rect part, char *to, size_t to_stride);
+nbl_bit_copier nbl_copy_bits;
 
 #endif

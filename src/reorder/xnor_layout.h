@@ -20,7 +20,7 @@ NBL_INLINE size_t nbl_xnor_strip_size(size_t k) { return nbl_xnor_words(k) * NBL
 
 nbl_status nbl_xnor_payload_size(size_t k, size_t n, size_t *size);
 
-/* Writes the strips for columns `left` to `right` of B. `left` is a multiple of 16. */
-void nbl_xnor_pack(nbl_matrix b, size_t k, size_t left, size_t right, char *payload);
+/* Writes `part` of B, which starts at multiples of 8, as the payload of a matrix of its own. */
+void nbl_xnor_pack(nbl_bit_copier *copy, nbl_matrix b, nbl_rect part, char *strips);
 
 #endif

@@ -1,4 +1,5 @@
 /* The bit utilities: packing, unpacking, transposing and binarising filters. */
+#include "base/shuffle.h"
 #include "gemm/check.h"
 #include "gemm/xnor/xnor_gemm.h"
 
@@ -59,14 +60,41 @@ nbl_status nbl_unpack_bits(nbl_bit_rule rule, size_t rows, size_t columns, const
     return NBL_OK;
 }
 
+/* The result is made in pieces, whose rows are a cache line long. A piece is finished in a buffer,
+ * since rows that lie far apart may all compete for one set of the cache. */
+static void copy_in_pieces(nbl_matrix from, size_t rows, size_t columns, char *to, size_t stride)
+{
+    enum { PIECE_ROWS = 256, PIECE_COLUMNS = 8 * NBL_LINE };
+    nbl_bit_copier *const copy = nbl_pick_xnor(0)->copy_bits;
+    _Alignas(NBL_LINE) char piece[PIECE_ROWS][PIECE_COLUMNS / 8];
+    for (size_t left = 0; left < columns; left += PIECE_COLUMNS)
+        for (size_t top = 0; top < rows; top += PIECE_ROWS) {
+            const nbl_rect part = {top, left, nbl_min(PIECE_ROWS, rows - top),
+                                   nbl_min(PIECE_COLUMNS, columns - left)};
+            char *const target = to + part.row * stride + part.column / 8;
+            for (size_t i = 0; i < part.rows; i++)
+                __builtin_prefetch(target + i * stride, 1, 2);
+            copy(from, part, *piece, sizeof *piece);
+            nbl_copy_rows(part.rows, nbl_bit_bytes(part.columns), piece, sizeof *piece, target,
+                          stride);
+        }
+}
+
 nbl_status nbl_transpose_bits(size_t rows, size_t columns, const void *from, size_t ld_from,
                               void *to, size_t ld_to)
 {
+    enum { CACHED_BYTES = 256 << 10 }; /* of a result that needs no pieces; set on Zen 5 */
+    const nbl_matrix source = {from, ld_from, true};
     const nbl_rect whole = {.rows = columns, .columns = rows};
+    NBL_TRY(nbl_check_settings());
     NBL_TRY(check_rows(rows, columns, from, NBL_BITS, ld_from));
     NBL_TRY(check_rows(whole.rows, whole.columns, to, NBL_BITS, ld_to));
-    if (rows && columns)
-        nbl_copy_bits((nbl_matrix){from, ld_from, true}, whole, to, ld_to);
+    if (rows == 0 || columns == 0)
+        return NBL_OK;
+    if (whole.rows * ld_to > CACHED_BYTES && ld_to > NBL_LINE)
+        copy_in_pieces(source, whole.rows, whole.columns, to, ld_to);
+    else
+        nbl_pick_xnor(0)->copy_bits(source, whole, to, ld_to);
     return NBL_OK;
 }
 

@@ -213,7 +213,8 @@ static void convolve(convolution *conv)
     enum { STACK_CACHE = 17 << 10 };
     const size_t batch = conv->patches.geometry.batch;
     const size_t pixels = conv->patches.height * conv->patches.width;
-    const nbl_xnor_slicing slicing = nbl_xnor_best_slicing(conv->together * pixels, conv->b->k);
+    const nbl_xnor_slicing slicing =
+        nbl_xnor_best_slicing(conv->together * pixels, conv->b->n, conv->b->k);
     conv->patches.kernel = slicing.kernel;
     conv->best = make_budget(conv, slicing, 2 * NBL_XNOR_PANEL, nbl_cache_size(2) / 3);
     conv->frugal = make_budget(conv, nbl_xnor_frugal_slicing(slicing), NBL_XNOR_PANEL, STACK_CACHE);

@@ -13,7 +13,9 @@ typedef struct reorder_job {
 static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
-    nbl_xnor_pack(j->b, j->k, first, last, j->payload);
+    nbl_xnor_pack(nbl_pick_xnor(0)->copy_bits, j->b,
+                  (nbl_rect){.column = first, .rows = j->k, .columns = last - first},
+                  j->payload + first / NBL_XNOR_STRIP * nbl_xnor_strip_size(j->k));
 }
 
 nbl_status nbl_reorder_size_xnor(size_t k, size_t n, size_t *size)

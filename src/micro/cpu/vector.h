@@ -30,6 +30,7 @@
  *   bits_of_bytes(set)            a bit for each byte of a comparison, byte 0 lowest
  *   bits_of_lanes(set[4])         the same for the lanes of four comparisons
  *   bytes_of_bits(bits)           the reverse: -1 for a set bit and 0 for a clear one
+ *   interleave_low, _high(a, b)   alternate bytes from the first, or last, 8 of each 16 of a and b
  *   PIN(v)                        keeps v in a register, and its computation in program order
  *
  * x86 and the portable set have dot_bytes(u, s), which multiplies unsigned by signed bytes and adds

@@ -154,4 +154,13 @@ NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
     return (lookup((vu8)splat_u32((uint32_t)bits), sources) & bit) == bit;
 }
 
+NBL_INLINE vu8 interleave_low(vu8 a, vu8 b)
+{
+    return (vu8)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+}
+NBL_INLINE vu8 interleave_high(vu8 a, vu8 b)
+{
+    return (vu8)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
+}
+
 #endif

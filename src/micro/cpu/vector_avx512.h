@@ -143,4 +143,13 @@ NBL_INLINE uint64_t bits_of_lanes(const vs32 *set)
 
 NBL_INLINE vs8 bytes_of_bits(uint64_t bits) { return (vs8)_mm512_movm_epi8(bits); }
 
+NBL_INLINE vu8 interleave_low(vu8 a, vu8 b)
+{
+    return (vu8)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+}
+NBL_INLINE vu8 interleave_high(vu8 a, vu8 b)
+{
+    return (vu8)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
+}
+
 #endif

@@ -126,4 +126,7 @@ NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
                          byte_bits);
 }
 
+NBL_INLINE vu8 interleave_low(vu8 a, vu8 b) { return vzip1q_u8(a, b); }
+NBL_INLINE vu8 interleave_high(vu8 a, vu8 b) { return vzip2q_u8(a, b); }
+
 #endif

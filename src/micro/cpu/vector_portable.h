@@ -6,6 +6,7 @@
 #define REGISTERS 16
 #define PIN(v) (void)(v)
 
+#include "base/shuffle.h"
 #include "micro/cpu/vector.h"
 
 NBL_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
@@ -180,6 +181,20 @@ NBL_INLINE vs8 bytes_of_bits(uint64_t bits)
     typedef uint64_t halves __attribute__((vector_size(VECTOR_BYTES)));
     const halves repeated = {(bits & 0xff) * every_byte, (bits >> 8 & 0xff) * every_byte};
     return ((vu8)repeated & byte_bits) == byte_bits;
+}
+
+NBL_INLINE vu8 interleave_low(vu8 a, vu8 b)
+{
+    u8x16 low, high;
+    interleave(a, b, 1, &low, &high);
+    return low;
+}
+
+NBL_INLINE vu8 interleave_high(vu8 a, vu8 b)
+{
+    u8x16 low, high;
+    interleave(a, b, 1, &low, &high);
+    return high;
 }
 
 #endif

@@ -6,6 +6,12 @@ enum { MR = 1, STRIPS = 1, CARRY_SAVE = true, BYTE_SHIFTS = false };
 #include "micro/xnor/xnor_count_body.h"
 #include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_table_body.h"
+#include "micro/xnor/xnor_transpose_body.h"
+
+void nbl_copy_bits_avx2(nbl_matrix from, nbl_rect part, char *to, size_t to_stride)
+{
+    copy_bits(from, part, to, to_stride);
+}
 
 const nbl_xnor_kernel nbl_xnor_avx2 = {
     .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
@@ -14,6 +20,7 @@ const nbl_xnor_kernel nbl_xnor_avx2 = {
     .multiply = multiply_by_counting,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = nbl_copy_bits_avx2,
 };
 
 const nbl_xnor_kernel nbl_xnor_avx2_table = {
@@ -25,4 +32,5 @@ const nbl_xnor_kernel nbl_xnor_avx2_table = {
     .multiply = multiply_by_tables,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = nbl_copy_bits_avx2,
 };

@@ -15,6 +15,7 @@ const nbl_xnor_kernel nbl_xnor_avx512 = {
     .multiply = multiply_by_counting,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = nbl_copy_bits_avx2,
 };
 
 const nbl_xnor_kernel nbl_xnor_avx512_table = {
@@ -26,4 +27,5 @@ const nbl_xnor_kernel nbl_xnor_avx512_table = {
     .multiply = multiply_by_tables,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = nbl_copy_bits_avx2,
 };

@@ -14,4 +14,5 @@ const nbl_xnor_kernel nbl_xnor_avx512vbmi = {
     .multiply = multiply_by_counting,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = nbl_copy_bits_avx2,
 };

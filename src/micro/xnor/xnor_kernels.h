@@ -46,7 +46,11 @@ typedef struct nbl_xnor_kernel {
     void (*multiply)(const nbl_xnor_task *task);
     void (*pack)(const nbl_xnor_conversion *conversion);
     void (*unpack)(const nbl_xnor_conversion *conversion);
+    nbl_bit_copier *copy_bits;
 } nbl_xnor_kernel;
+
+/* AVX-512 uses it too: a tile twice as wide would fit fewer matrices. */
+nbl_bit_copier nbl_copy_bits_avx2;
 
 extern const nbl_xnor_kernel nbl_xnor_portable, nbl_xnor_avx2, nbl_xnor_avx2_table, nbl_xnor_avx512,
     nbl_xnor_avx512_table, nbl_xnor_avx512vbmi, nbl_xnor_neon, nbl_xnor_neon_table;

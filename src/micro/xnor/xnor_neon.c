@@ -7,6 +7,7 @@ enum { MR = 4, STRIPS = 1, CARRY_SAVE = false, BYTE_SHIFTS = true };
 #include "micro/xnor/xnor_count_body.h"
 #include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_table_body.h"
+#include "micro/xnor/xnor_transpose_body.h"
 
 const nbl_xnor_kernel nbl_xnor_neon = {
     .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
@@ -15,6 +16,7 @@ const nbl_xnor_kernel nbl_xnor_neon = {
     .multiply = multiply_by_counting,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = copy_bits,
 };
 
 const nbl_xnor_kernel nbl_xnor_neon_table = {
@@ -26,4 +28,5 @@ const nbl_xnor_kernel nbl_xnor_neon_table = {
     .multiply = multiply_by_tables,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = copy_bits,
 };

@@ -5,6 +5,7 @@ enum { MR = 1, STRIPS = 1, CARRY_SAVE = true };
 
 #include "micro/xnor/xnor_count_body.h"
 #include "micro/xnor/xnor_pack_body.h"
+#include "micro/xnor/xnor_transpose_body.h"
 
 const nbl_xnor_kernel nbl_xnor_portable = {
     .kernel = {.name = "portable", .needs = 0},
@@ -13,4 +14,5 @@ const nbl_xnor_kernel nbl_xnor_portable = {
     .multiply = multiply_by_counting,
     .pack = pack,
     .unpack = unpack,
+    .copy_bits = copy_bits,
 };
