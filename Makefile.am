@@ -18,7 +18,7 @@ override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
 override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
-	bench/figures.sh bench/model_layers.py bench/plot.py
+	bench/figures.sh bench/time_ctranslate2.py bench/time_llama.py bench/model_layers.py bench/plot.py
 
 ## The library
 
@@ -302,6 +302,19 @@ libnarrowblas_mkl_la_LIBTOOLFLAGS =
 libnarrowblas_mkl_la_LIBADD = libmkl.la libhost.la libcore.la
 libnarrowblas_mkl_la_LDFLAGS = $(LIBRARY_LINK) -version-info 0:0:0 -export-symbols-regex '^(cblas|dnnl)_'
 
+# ggml loads the plug-in by its path.
+if WITH_GGML
+lib_LTLIBRARIES += libggml-narrowblas.la
+libggml_narrowblas_la_SOURCES = \
+	src/compat/ggml/ggml_api.c src/compat/ggml/ggml_api.h src/compat/ggml/ggml_graph.c \
+	src/compat/ggml/ggml_graph.h src/compat/ggml/ggml_ops.c src/compat/ggml/ggml_ops.h \
+	src/compat/ggml/ggml_plugin.c src/compat/ggml/ggml_weights.c src/compat/ggml/ggml_weights.h \
+	src/reorder/gguf_restore.c src/reorder/gguf_restore.h
+libggml_narrowblas_la_CPPFLAGS = $(AM_CPPFLAGS) $(GGML_CPPFLAGS)
+libggml_narrowblas_la_LIBADD = libhost.la libcore.la
+libggml_narrowblas_la_LDFLAGS = $(LIBRARY_LINK) -module -avoid-version -export-symbols-regex '^ggml_'
+endif
+
 uninstall-hook:
 	-cd '$(DESTDIR)$(pkglibdir)' && rmdir aocl/lib aocl/include aocl
 	-rmdir '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
@@ -346,7 +359,7 @@ endif
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 dist_check_SCRIPTS = test/allocations.sh test/bench.sh test/docs.sh test/examples.sh \
 	test/installed.sh test/wavernn.sh
-EXTRA_DIST += test/buffers test/common.sh test/outside
+EXTRA_DIST += test/buffers test/clients test/common.sh test/outside
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
 if HAVE_CMOCKA
