@@ -256,7 +256,10 @@ TEST(any_metric_shape_option_and_thread_count)
     for (size_t i = 0; i < repeats(400); i++) {
         force_shares(random_in(1, 5));
         check_any_way(random_metric(), random_in(0, i % 4 ? 4 : 20), random_in(0, i % 3 ? 300 : 20),
-                      random_in(0, quick ? 40 : 150), i % 5 ? 12 : 400);
+                      random_in(0, quick ? 40 : 150),
+                      i % 5   ? 12
+                      : i % 2 ? 50
+                              : 400);
     }
 }
 
@@ -267,7 +270,7 @@ TEST(across_blocks_and_slices)
     for (size_t i = 0; i < (quick ? 4 : NBL_COUNT(shapes)); i++)
         for (nbl_metric metric = NBL_HAMMING; metric <= NBL_SCALED; metric++) {
             force_shares(random_in(1, 3));
-            check_any_way(metric, shapes[i][0], shapes[i][1], shapes[i][2], 30);
+            check_any_way(metric, shapes[i][0], shapes[i][1], shapes[i][2], 60);
         }
 }
 
@@ -277,7 +280,7 @@ TEST(threads_merge_their_heaps)
     nbl_nanoseconds_per_thread = 0;
     assert_ok(nbl_set_num_threads(3));
     for (size_t i = 0; i < repeats(20); i++)
-        check_any_way(random_metric(), random_in(1, 20), quick ? 600 : 8000, 16, 20);
+        check_any_way(random_metric(), random_in(1, 20), quick ? 600 : 8000, 16, 60);
 }
 
 static void empty_lists(nbl_search *s, size_t m)

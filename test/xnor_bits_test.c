@@ -57,7 +57,10 @@ TEST(filters_are_packed_by_tap_with_their_means)
     for (size_t i = 0; i < repeats(100); i++) {
         const nbl_bit_rule rule = random_rule();
         const nbl_layout layout = random_bool() ? NBL_NCHW : NBL_NHWC;
-        const size_t n = random_in(0, 4), channels = i % 5 ? random_in(0, 130) : 128,
+        const size_t n = random_in(0, 4),
+                     channels = i % 5    ? random_in(0, 130)
+                                : i % 10 ? 128
+                                         : random_in(500, quick ? 900 : 9000),
                      taps = random_in(0, 9), k = channels * taps;
         const matrix filters = tight_matrix(NBL_F32, n, k), bits = random_rows(NBL_BITS, n, k),
                      expected = copy_matrix(bits), means = tight_matrix(NBL_F32, n, 1),

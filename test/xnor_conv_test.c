@@ -154,7 +154,7 @@ TEST(any_geometry_layout_border_and_thread_count)
         const size_t channels = random_bool() ? random_in(0, 70) : 8 * random_in(1, 9);
         check((nbl_geometry){random_in(0, 4), channels, random_axis(quick ? 5 : 9),
                              random_axis(quick ? 9 : 18)},
-              random_in(0, quick ? 6 : 20), random_border());
+              random_in(0, i % 4 ? 6 : 40), random_border());
     }
 }
 
@@ -217,7 +217,8 @@ TEST(the_corner_shows_the_border)
 TEST(pooling_takes_the_largest_sign)
 {
     for (size_t i = 0; i < repeats(200); i++) {
-        const nbl_geometry g = {random_in(0, 2), random_in(0, 300), random_axis(7), random_axis(7)};
+        const nbl_geometry g = {random_in(0, 2), random_in(0, 300), random_axis(7),
+                                random_axis(i % 20 == 19 ? 120 : 7)};
         const nbl_bit_rule rule = random_rule();
         const size_t pixels = output_length(g.y) * output_length(g.x),
                      k = g.y.filter * g.x.filter * g.channels;

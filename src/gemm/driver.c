@@ -70,7 +70,7 @@ static void run_block(const walk *w, size_t row, size_t column, char *sums, nbl_
  */
 static void run_scattered(const walk *w, size_t row, char *sums, nbl_block *block)
 {
-    enum { MOST_RANGES = 256, GOLDEN_STEP = 159 };
+    enum { MOST_RANGES = 64, GOLDEN_STEP = 39 };
     const size_t blocks = nbl_ceil_div(w->piece.columns, w->nc);
     size_t ranges = 1;
     while (ranges < nbl_min(blocks, MOST_RANGES))

@@ -32,23 +32,34 @@ static float factor_of(const float *values, size_t i, float absent)
     return value;
 }
 
+static void make_merits(const search_problem *p, size_t query, size_t column, int32_t *sums,
+                        size_t count)
+{
+    const nbl_search_kernel *const kernel = p->selection.kernel;
+    if (p->selection.metric == NBL_EUCLIDEAN) {
+        kernel->euclidean_merits(sums, count, element_of(p->norms, column));
+        return;
+    }
+    const nbl_row_factors factors = {.scale = factor_of(p->factors.query_scales, query, 1),
+                                     .offset = factor_of(p->factors.query_offsets, query, 0),
+                                     .code_scales = element_of(p->factors.code_scales, column),
+                                     .code_offsets = element_of(p->factors.code_offsets, column)};
+    kernel->scaled_merits(sums, count, &factors);
+}
+
+/* Merits are made a row at a time, so that each is searched while it is in L1. */
 static void select_from_block(const void *problem, const nbl_block *block)
 {
     const search_problem *const p = problem;
-    const nbl_selection *const s = &p->selection;
-    const nbl_rect at = block->at;
-    for (size_t query = at.row; query < at.row + at.rows; query++) {
-        int32_t *const sums = (int32_t *)(block->sums + (query - at.row) * block->stride);
-        if (s->metric == NBL_EUCLIDEAN)
-            s->kernel->euclidean_merits(sums, at.columns, element_of(p->norms, at.column));
-        if (s->metric == NBL_SCALED)
-            s->kernel->scaled_merits(
-                sums, at.columns,
-                &(nbl_row_factors){.scale = factor_of(p->factors.query_scales, query, 1),
-                                   .offset = factor_of(p->factors.query_offsets, query, 0),
-                                   .code_scales = element_of(p->factors.code_scales, at.column),
-                                   .code_offsets = element_of(p->factors.code_offsets, at.column)});
-        nbl_offer_row(s, block->worker, query, at.column, sums, at.columns);
+    if (p->selection.metric == NBL_HAMMING || p->selection.metric == NBL_INNER_PRODUCT) {
+        nbl_offer_block(&p->selection, block);
+        return;
+    }
+    nbl_block row = *block;
+    row.at.rows = 1;
+    for (size_t i = 0; i < block->at.rows; i++, row.at.row++, row.sums += row.stride) {
+        make_merits(p, row.at.row, row.at.column, (int32_t *)row.sums, row.at.columns);
+        nbl_offer_block(&p->selection, &row);
     }
 }
 

@@ -41,9 +41,27 @@ typedef struct heap {
     size_t size;
 } heap;
 
-static void offer(heap h, entry e)
+/* A short heap is kept sorted, by a pass that has no branch to mispredict. Set on Zen 5. */
+enum { LONGEST_SORTED = 32 };
+
+static void insert_in_order(heap h, entry e)
 {
-    if (h.size && e > h.entries[0])
+    entry here = h.entries[0];
+    for (size_t place = 0; place + 1 < h.size; place++) {
+        const entry next = h.entries[place + 1], lesser = e < next ? e : next;
+        h.entries[place] = lesser > here ? lesser : here;
+        here = next;
+    }
+    h.entries[h.size - 1] = e > here ? e : here;
+}
+
+NBL_INLINE void offer(heap h, entry e)
+{
+    if (h.size == 0 || e <= h.entries[0])
+        return;
+    if (h.size <= LONGEST_SORTED)
+        insert_in_order(h, e);
+    else
         sift_down(h.entries, h.size, 0, e);
 }
 
@@ -60,6 +78,14 @@ static size_t sort_heap(heap h)
     for (size_t place = 0; place < h.size; place++)
         if (column_of(h.entries[place]) != VACANT)
             h.entries[size++] = h.entries[place];
+    if (h.size <= LONGEST_SORTED) {
+        for (size_t place = 0; place < size / 2; place++) {
+            const entry e = h.entries[place];
+            h.entries[place] = h.entries[size - 1 - place];
+            h.entries[size - 1 - place] = e;
+        }
+        return size;
+    }
     for (size_t place = size / 2; size < h.size && place-- > 0;)
         sift_down(h.entries, size, place, h.entries[place]);
     for (size_t last = size; last-- > 1;) {
@@ -185,22 +211,36 @@ static int64_t count_above(const nbl_selection *s, size_t column, const int32_t 
     return found;
 }
 
-void nbl_offer_row(const nbl_selection *s, size_t worker, size_t query, size_t column,
-                   const int32_t *merits, size_t count)
+/* `hits` are those of the run at j, which is the first that has any. */
+NBL_NOINLINE void offer_hits(const nbl_selection *s, heap h, size_t column, const int32_t *merits,
+                             size_t count, size_t j, uint64_t hits)
 {
-    if (s->search->counts)
-        *count_of(s, worker, query) +=
-            count_above(s, column, merits, count, s->queries[query].radius_bar);
-    const heap h = heap_of(s, worker, query);
-    uint64_t hits;
-    for (size_t j = 0; h.size && j < count; j += NBL_SEARCH_RUN) {
-        j = s->kernel->find(merits, j, count, heap_bar(h, column + j), &hits);
-        if (j >= count)
-            break;
+    while (j < count) {
         for (hits &= allowed_in_run(s, column + j); hits; hits &= hits - 1) {
             const size_t at = j + (size_t)__builtin_ctzll(hits);
             offer(h, make_entry(merits[at], (int64_t)(column + at)));
         }
+        j += NBL_SEARCH_RUN;
+        j = s->kernel->find(merits, j, count, heap_bar(h, column + j), &hits);
+    }
+}
+
+void nbl_offer_block(const nbl_selection *s, const nbl_block *block)
+{
+    const nbl_rect at = block->at;
+    const char *row = block->sums;
+    for (size_t query = at.row; query < at.row + at.rows; query++, row += block->stride) {
+        const int32_t *const merits = (const int32_t *)row;
+        const heap h = heap_of(s, block->worker, query);
+        if (s->search->counts)
+            *count_of(s, block->worker, query) +=
+                count_above(s, at.column, merits, at.columns, s->queries[query].radius_bar);
+        if (h.size == 0)
+            continue;
+        uint64_t hits;
+        const size_t j = s->kernel->find(merits, 0, at.columns, heap_bar(h, at.column), &hits);
+        if (j < at.columns)
+            offer_hits(s, h, at.column, merits, at.columns, j, hits);
     }
 }
 
@@ -227,18 +267,20 @@ static void end_query(const nbl_selection *s, size_t query)
         count += *count_of(s, worker, query);
     }
 
-    /* Each index takes the place of its entry. */
-    const nbl_list found = {(char *)best.entries, s->scores, sort_heap(best)};
-    for (size_t place = 0; place < found.places; place++) {
+    /* Results that must be merged first go to a list whose indices overwrite the heap. */
+    const bool merge = search->flags & NBL_SEARCH_MERGE;
+    const size_t found = sort_heap(best);
+    const nbl_list list = nbl_list_of(search, query);
+    const nbl_list fresh = merge ? (nbl_list){(char *)best.entries, s->scores, found} : list;
+    for (size_t place = 0; place < found; place++) {
         const entry e = best.entries[place];
-        nbl_put_result(found, place, search->first_index + column_of(e),
+        nbl_put_result(fresh, place, search->first_index + column_of(e),
                        score_bits_of(s, query, merit_of(e)));
     }
-
-    const bool merge = search->flags & NBL_SEARCH_MERGE;
-    if (!merge)
-        nbl_clear_list(s->metric, nbl_list_of(search, query), 0);
-    nbl_merge_list(s->metric, found, nbl_list_of(search, query));
+    if (merge)
+        nbl_merge_list(s->metric, fresh, list);
+    else
+        nbl_clear_list(s->metric, list, found);
     if (search->counts)
         nbl_store_s64(search->counts, query,
                       count + (merge ? nbl_load_s64(search->counts, query) : 0));

@@ -3,6 +3,7 @@
 #ifndef NBL_SELECTION_H
 #define NBL_SELECTION_H
 
+#include "gemm/job.h"
 #include "gemm/search/lists.h"
 #include "micro/search/search_kernels.h"
 
@@ -36,12 +37,10 @@ NBL_INLINE nbl_status nbl_check_int8_metric(nbl_metric metric, size_t k)
 /* Fails only for want of memory, and writes nothing of the caller's. */
 nbl_status nbl_begin_selection(nbl_selection *s, size_t workers);
 
-/* Offers a query the columns from `column` on, which is a multiple of 8. Their merits are a row as
- * the search kernels take it. */
-void nbl_offer_row(const nbl_selection *s, size_t worker, size_t query, size_t column,
-                   const int32_t *merits, size_t count);
+/* Offers each query of a block its columns. The sums have been turned into merits. */
+void nbl_offer_block(const nbl_selection *s, const nbl_block *block);
 
-/* Offers it one column, by its score. The metric is an int8 one. */
+/* Offers a query one column, by its score. The metric is an int8 one. */
 void nbl_offer_score(const nbl_selection *s, size_t worker, size_t query, size_t column,
                      int32_t score);
 

@@ -118,25 +118,30 @@ static float mean_magnitude(const char *values, size_t count)
     return (float)(sum / (double)count);
 }
 
-/* Packs a filter that is stored by channel in the order of one stored by tap. */
+/* Packs a filter that is stored by channel in the order of one stored by tap. It is transposed a
+ * piece at a time. Values that do not fill a byte wait for the next piece. */
 static void pack_by_tap(const nbl_xnor_kernel *kernel, nbl_xnor_conversion filter, size_t channels,
                         size_t taps)
 {
-    enum { PIECE = 512 };
+    enum { PIECE = 6144 }; /* floats; it stays in L1 */
     const char *const values = filter.from;
-    int32_t piece[PIECE];
+    const size_t tap_step = nbl_max(PIECE / channels, 1);
+    float piece[PIECE + 8];
+    size_t waiting = 0;
     filter.from = (const char *)piece;
-    filter.columns = 0;
-    for (size_t tap = 0; tap < taps; tap++)
-        for (size_t channel = 0; channel < channels; channel++) {
-            if (filter.columns == PIECE) {
-                kernel->pack(&filter);
-                filter.to += PIECE / 8;
-                filter.columns = 0;
-            }
-            piece[filter.columns++] = nbl_load_s32(values + (channel * taps + tap) * sizeof(float));
+    for (size_t tap = 0; tap < taps; tap += tap_step)
+        for (size_t channel = 0; channel < channels; channel += PIECE) {
+            const size_t height = nbl_min(PIECE, channels - channel);
+            const size_t width = nbl_min(tap_step, taps - tap);
+            nbl_transpose(sizeof *piece, height, width,
+                          values + (channel * taps + tap) * sizeof *piece, taps * sizeof *piece,
+                          piece + waiting, height * sizeof *piece);
+            filter.columns = waiting + height * width;
+            kernel->pack(&filter);
+            filter.to += filter.columns / 8;
+            waiting = filter.columns % 8;
+            memmove(piece, piece + filter.columns - waiting, waiting * sizeof *piece);
         }
-    kernel->pack(&filter);
 }
 
 nbl_status nbl_binarise_filters(nbl_bit_rule rule, nbl_layout layout, size_t n, size_t channels,

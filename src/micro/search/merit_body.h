@@ -13,17 +13,24 @@ NBL_INLINE uint64_t merits_above(const int32_t *merits, size_t count, int32_t ba
     return hits & nbl_low_bits(count);
 }
 
-/* Nearly every run fails, so only its largest merits are compared. */
+/* Nearly all merits fail, so only the largest of each lane are compared. */
+NBL_INLINE bool any_above(const int32_t *merits, size_t count, int32_t bar)
+{
+    vs32 largest[2] = {(vs32)load_u32(merits), (vs32)load_u32(merits + LANES)};
+    NBL_UNROLL
+    for (size_t v = 2; v < count / LANES; v++)
+        largest[v % 2] = max_s32(largest[v % 2], (vs32)load_u32(merits + v * LANES));
+    return sign_bits(max_s32(largest[0], largest[1]) > bar);
+}
+
 static size_t find(const int32_t *merits, size_t column, size_t count, int32_t bar, uint64_t *hits)
 {
-    for (; column + NBL_SEARCH_RUN <= count; column += NBL_SEARCH_RUN) {
-        vs32 largest = (vs32)load_u32(merits + column);
-        NBL_UNROLL
-        for (size_t j = LANES; j < NBL_SEARCH_RUN; j += LANES)
-            largest = max_s32(largest, (vs32)load_u32(merits + column + j));
-        if (sign_bits(largest > bar))
-            break;
-    }
+    enum { STRIDE = 4 * NBL_SEARCH_RUN };
+    while (column % STRIDE == 0 && column + STRIDE <= count &&
+           !any_above(merits + column, STRIDE, bar))
+        column += STRIDE;
+    while (column + NBL_SEARCH_RUN <= count && !any_above(merits + column, NBL_SEARCH_RUN, bar))
+        column += NBL_SEARCH_RUN;
     if (column >= count)
         return count;
     *hits = merits_above(merits + column, nbl_min(NBL_SEARCH_RUN, count - column), bar);
@@ -41,7 +48,10 @@ NBL_INLINE vu32 load_columns(const char *values, size_t j, size_t count)
 
 static void euclidean_merits(int32_t *sums, size_t count, const char *norms)
 {
-    for (size_t j = 0; j < count; j += LANES)
+    size_t j = 0;
+    for (; j + LANES <= count; j += LANES)
+        store_u32(sums + j, 2 * load_u32(sums + j) - load_u32(norms + 4 * j));
+    if (j < count)
         store_u32(sums + j, 2 * load_u32(sums + j) - load_columns(norms, j, count));
 }
 

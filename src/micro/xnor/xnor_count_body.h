@@ -13,9 +13,16 @@
 enum {
     TILE_VECTORS = STRIPS * STRIP_VECTORS,
     TILE = MR * TILE_VECTORS,
-    STEP = CARRY_SAVE ? 4 : 1, /* words */
-    PREFETCH_BYTES = 2048      /* how far ahead a lone row reads B; set on Zen 3 */
+    STEP = CARRY_SAVE ? 4 : 1 /* words */
 };
+
+/* How far ahead a lone row prefetches B, in bytes; set on Zen 5. The long distance keeps memory
+ * busy, but with several long strips it would land in one that the tile is reading already. */
+NBL_INLINE size_t prefetch_distance(size_t b_stride)
+{
+    enum { LONG = 8192, SHORT = 2048 };
+    return STRIPS == 1 || STRIPS * b_stride <= LONG ? LONG : SHORT;
+}
 
 /* Running counts of bits. Most ISAs keep one in each byte, where it soon has to be flushed. */
 #ifdef HAS_COUNT_LANE_BITS
@@ -56,7 +63,7 @@ NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, 
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
         prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE +
-                 PREFETCH_BYTES);
+                 prefetch_distance(t->b_stride));
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = at / vectors, v = at % vectors;

@@ -147,7 +147,8 @@ NBL_INLINE void table_tile(const workspace *w, const uint8_t *a, size_t a_stride
     for (size_t v = 0; v < vectors; v++) {
         if (!BYTE_SHIFTS)
             high[v] -= (vu8)((vu16)mixed[v] >> 4 & 0xf0);
-        widen_into(&rows[0].sums[v], mixed[v] - (high[v] << 4), first);
+        const vu8 shifted = BYTE_SHIFTS ? high[v] << 4 : (vu8)((vu16)high[v] << 4) & 0xf0;
+        widen_into(&rows[0].sums[v], mixed[v] - shifted, first);
         widen_into(&rows[1].sums[v], high[v], first);
     }
 }
