@@ -138,3 +138,11 @@ def test_experts_may_repeat_or_be_absent(graph, rng, rows):
 
     graph.write(chosen, np.int32([6]))
     assert graph.run(node) != 0
+
+
+def test_empty_products_and_writes_to_weights(graph, rng):
+    blocks, floats = random_blocks(rng, "Q4_0", N, K)
+    w, x = graph.weights("Q4_0", blocks), graph.input(floats)
+    assert graph.run(graph.op("mul_mat", w, graph.op("view_3d", x, K, 1, 0, 4 * K, 4 * K, 0))) == 0
+    assert call("backend_supports_op", graph.backend, graph.op("mul_mat", w, x), result=c_bool)
+    assert not call("backend_supports_op", graph.backend, graph.op("cpy", x, w), result=c_bool)

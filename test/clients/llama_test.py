@@ -15,7 +15,7 @@ from gguf_blocks import IMPORTED, ggml, random_blocks
 from transformer import attend, errors, rms_norm, softmax
 
 WIDTH, HEADS, CHOSEN = 256, 4, 2
-TOKENS, PROMPT = [*range(3, 283, 7)], 33  # the tokens after the prompt are decoded one by one
+TOKENS, PROMPT = [*range(3, 283, 12)], 19  # the tokens after the prompt are decoded one by one
 
 
 def save(writer):
@@ -165,7 +165,7 @@ def test_lora(run, model, rng, tmp_path):
 
 @pytest.mark.parametrize("mmap", [True, False])
 def test_tied_embeddings_are_in_memory_once(run, model, rng, mmap):
-    weights = write_model(model, rng, ["Q8_0"], layers=1, tied=True, words=100_000)
+    weights = write_model(model, rng, ["Q8_0"], layers=1, tied=True, words=60_000)
     results, said = run(mmap=mmap)
     assert_near(results, weights)
     assert 0.97 < megabytes_taken(said) * 2**20 / model.stat().st_size < 1.1

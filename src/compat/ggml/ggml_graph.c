@@ -95,12 +95,6 @@ static ggml_tensor make_stand_in(team *t)
     return stand_in;
 }
 
-static bool does_nothing(const ggml_tensor *node)
-{
-    return node->op == GGML_OP_NONE || node->op == GGML_OP_RESHAPE || node->op == GGML_OP_VIEW ||
-           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
-}
-
 /* A node that we leave to ggml needs its weights as they were. */
 static bool take_or_decline(const ggml_tensor *node)
 {
@@ -120,7 +114,7 @@ static size_t replace_nodes(ggml_tensor **nodes, size_t count, const ggml_tensor
     step *open = NULL; /* the last step, until another node comes between */
     for (ggml_tensor **place = nodes; place < nodes + count; place++) {
         ggml_tensor *const node = *place;
-        if (does_nothing(node))
+        if (nbl_ggml_does_nothing(node))
             continue;
         if (!take_or_decline(node)) {
             open = NULL;

@@ -7,6 +7,13 @@
 #include <narrowblas/blocks.h>
 #include <stdlib.h>
 
+bool nbl_ggml_does_nothing(const ggml_tensor *node)
+{
+    return node->op == GGML_OP_NONE || node->op == GGML_OP_RESHAPE || node->op == GGML_OP_VIEW ||
+           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE ||
+           node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] == 0;
+}
+
 static bool has_float_rows(const ggml_tensor *x)
 {
     return x->type == GGML_TYPE_F32 && x->nb[0] == sizeof(float) && x->nb[1] % sizeof(float) == 0 &&
@@ -149,7 +156,7 @@ nbl_status nbl_ggml_compute(ggml_tensor *const *nodes, size_t count)
         products += routed ? nbl_min(experts, rows) : (size_t)(x->ne[2] * x->ne[3]);
         indices += routed ? experts + 1 + 2 * rows : 0;
     }
-    batch b = {.products = malloc(products * sizeof(nbl_product) + indices * sizeof(int32_t) + 1)};
+    batch b = {.products = malloc(products * sizeof(nbl_product) + indices * sizeof(int32_t))};
     if (!b.products)
         return NBL_ERR_MEMORY;
     b.indices = (int32_t *)(b.products + products);

@@ -4,6 +4,9 @@
 
 #include "compat/ggml/ggml_api.h"
 
+/* Whether the node is only a view, or has no elements. */
+bool nbl_ggml_does_nothing(const ggml_tensor *node);
+
 /* Whether we could compute this node, if its first source were reordered. */
 bool nbl_ggml_can_compute(const ggml_tensor *node);
 

@@ -22,7 +22,7 @@ static bool wants_weights(const ggml_tensor *node)
 }
 
 /* To choose a place for weights, a loader puts them in an empty buffer and asks about a typical
- * node. Once they are placed, ggml can do with them whatever it could before. */
+ * node. Once they are placed, a graph can do anything with them but write to them. */
 static bool supports_op(ggml_backend_dev_t device, const ggml_tensor *node)
 {
     for (size_t i = 0; i < GGML_MAX_SRC; i++) {
@@ -31,7 +31,8 @@ static bool supports_op(ggml_backend_dev_t device, const ggml_tensor *node)
             x->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
             return wants_weights(node);
     }
-    return cpu_device.supports_op(device, node);
+    return (!nbl_ggml_is_ours(node) || nbl_ggml_does_nothing(node)) &&
+           cpu_device.supports_op(device, node);
 }
 
 static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t type)

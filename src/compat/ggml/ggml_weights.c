@@ -62,16 +62,15 @@ const nbl_weights *nbl_ggml_matrices(const ggml_tensor *tensor)
     return slot_of(tensor)->matrices;
 }
 
-/* Maps zeros, in place of what was at `where` unless that is NULL. */
-static void *map_zeros(void *where, size_t bytes, int protection)
+enum { READ_WRITE = PROT_READ | PROT_WRITE, ZEROS = MAP_PRIVATE | MAP_ANONYMOUS };
+
+/* Puts zeros that take no memory yet in place of what was there. */
+static void remap(void *where, size_t bytes, int protection)
 {
-    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (where ? MAP_FIXED : 0);
-    void *const memory = mmap(where, whole_pages(bytes), protection, flags, -1, 0);
-    if (memory == MAP_FAILED && where) {
+    if (mmap(where, bytes, protection, ZEROS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED) {
         nbl_host_print("ggml", "out of memory"); /* ggml's interface cannot report a failure */
         abort();
     }
-    return memory;
 }
 
 void nbl_ggml_restore(const ggml_tensor *tensor)
@@ -83,7 +82,8 @@ void nbl_ggml_restore(const ggml_tensor *tensor)
         return;
     pthread_mutex_lock(&lock);
     if (s->plain_is_gone) {
-        char *const plain = map_zeros(t->data, nbl_ggml.nbytes(t), PROT_READ | PROT_WRITE);
+        char *const plain = t->data;
+        remap(plain, nbl_ggml.nbytes(t), READ_WRITE);
         for (int64_t i = 0; i < t->ne[2] * t->ne[3]; i++)
             nbl_restore_gguf((int)t->type, &s->matrices[i], plain + i * t->nb[2], t->nb[2]);
         s->plain_is_gone = false;
@@ -142,7 +142,7 @@ static void set_tensor(ggml_backend_buffer_t buffer NBL_UNUSED, ggml_tensor *ten
     slot *const s = slot_of(tensor->view_src ? tensor->view_src : tensor);
     s->reordered = size == nbl_ggml.nbytes(tensor) && reorder(tensor, data);
     if (s->reordered) {
-        map_zeros(tensor->data, size, PROT_NONE);
+        remap(tensor->data, size, PROT_NONE);
         s->plain_is_gone = true;
     } else {
         memcpy((char *)tensor->data + offset, data, size);
@@ -161,7 +161,7 @@ static void *get_base(ggml_backend_buffer_t buffer) { return buffer->context; }
 
 static void clear(ggml_backend_buffer_t buffer, uint8_t value)
 {
-    map_zeros(buffer->context, 2 * whole_pages(buffer->size), PROT_READ | PROT_WRITE);
+    remap(buffer->context, 2 * whole_pages(buffer->size), READ_WRITE);
     memset(buffer->context, value, value ? buffer->size : 0);
 }
 
@@ -172,12 +172,18 @@ static void free_buffer(ggml_backend_buffer_t buffer)
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size)
 {
-    char *const memory = map_zeros(NULL, 2 * whole_pages(size), PROT_READ | PROT_WRITE);
+    const size_t half = whole_pages(size);
+    char *const memory = mmap(NULL, 2 * half, READ_WRITE, ZEROS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return NULL;
+    /* The second half will be filled, so let the system refuse it now if it is far too large. */
+    if (mmap(memory + half, half, READ_WRITE, ZEROS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        munmap(memory, 2 * half);
+        return NULL;
+    }
 #ifdef MADV_HUGEPAGE
     /* This saves most of the page faults in loading, and of the TLB misses in decoding. */
-    madvise(memory + whole_pages(size), size, MADV_HUGEPAGE);
+    madvise(memory + half, half, MADV_HUGEPAGE);
 #endif
     const struct ggml_backend_buffer_i calls = {.free_buffer = free_buffer,
                                                 .get_base = get_base,
