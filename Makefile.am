@@ -354,11 +354,40 @@ examples_wavernn_CFLAGS = $(AM_CFLAGS) $(ZLIB_CFLAGS)
 examples_wavernn_LDADD = $(LDADD) $(ZLIB_LIBS)
 endif
 
+## The Python package. setup.py builds its extension with `make python-module`.
+
+PYTHON = python3
+EXTRA_LTLIBRARIES = python/_narrowblas.la
+python__narrowblas_la_SOURCES = \
+	python/binding/binding.h python/binding/py_bits.c python/binding/py_convert.c \
+	python/binding/py_layers.c python/binding/py_module.c python/binding/py_product.c \
+	python/binding/py_search.c python/binding/py_settings.c python/binding/py_weights.c
+python__narrowblas_la_CPPFLAGS = $(AM_CPPFLAGS) \
+	-isystem "$$('$(PYTHON)' -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+	-isystem "$$('$(PYTHON)' -c 'import numpy; print(numpy.get_include())')"
+python__narrowblas_la_LIBADD = libhost.la libsettings.la libcore.la
+# Only the module's own name is exported, so it never meets another copy of the library.
+python__narrowblas_la_LDFLAGS = $(LIBRARY_LINK) -module -avoid-version -rpath /unused \
+	-export-symbols-regex '^PyInit_'
+EXTRA_DIST += pyproject.toml setup.py python/narrowblas python/tests \
+	examples/dask_search.py bench/python_speed.py
+
+.PHONY: python-module
+python-module: config.h
+	$(MAKE) python/_narrowblas.la
+
+dist-hook:
+	chmod -R u+w '$(distdir)/python'
+	cd '$(distdir)/python' && rm -rf */__pycache__ narrowblas/*.so
+
+clean-local:
+	rm -f python/_narrowblas.la
+
 ## Tests
 
 TESTS = $(check_PROGRAMS) $(dist_check_SCRIPTS)
 dist_check_SCRIPTS = test/allocations.sh test/bench.sh test/docs.sh test/examples.sh \
-	test/installed.sh test/wavernn.sh
+	test/installed.sh test/python.sh test/wavernn.sh
 EXTRA_DIST += test/buffers test/clients test/common.sh test/outside
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 
@@ -505,4 +534,4 @@ list-tests:
 	@echo $(check_PROGRAMS)
 
 distclean-local:
-	rm -rf emulation
+	rm -rf emulation venv dist frameworks

@@ -1,0 +1,72 @@
+"""Exact, fast low-precision matrix products and nearest-neighbour search on CPUs.
+
+weights = nb.reorder(b)          # once: int8, bits, SciPy sparse arrays, codebooks
+c = a @ weights                  # or nb.matmul(a, weights, bias=..., activation=...)
+
+layer = nb.Linear(w, bits=4)     # floats in and out; nb.torch.quantise(model) for a whole model
+index = nb.BinaryIndex(768)      # with faiss's add() and search()
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ._batch import Product, matmul_batch
+from ._bits import Bits, pack_bits
+from ._convolution import Filters, conv2d, max_pool2d
+from ._files import load, save
+from ._layers import Chain, gru
+from ._linear import Linear
+from ._narrowblas import VERSION
+from ._quantise import quantise, quantise_activations, quantise_weights
+from ._reorder import prune, reorder
+from ._search import BinaryIndex, Int8Index, merge_results, rescore
+from ._threads import get_isa, get_num_threads, set_isa, set_num_threads, threads
+from ._weights import Weights, matmul
+
+__version__ = VERSION
+__all__ = [
+    "BinaryIndex",
+    "Bits",
+    "Chain",
+    "Filters",
+    "Int8Index",
+    "Linear",
+    "Product",
+    "Weights",
+    "conv2d",
+    "get_isa",
+    "get_num_threads",
+    "gru",
+    "load",
+    "matmul",
+    "matmul_batch",
+    "max_pool2d",
+    "merge_results",
+    "pack_bits",
+    "prune",
+    "quantise",
+    "quantise_activations",
+    "quantise_weights",
+    "quantize",
+    "quantize_activations",
+    "quantize_weights",
+    "reorder",
+    "rescore",
+    "save",
+    "set_isa",
+    "set_num_threads",
+    "threads",
+]
+
+quantize, quantize_activations, quantize_weights = quantise, quantise_activations, quantise_weights
+
+if TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """PyTorch is imported only when nb.torch is used."""
+        if name != "torch":
+            raise AttributeError(f"module 'narrowblas' has no attribute {name!r}")
+        return importlib.import_module(".torch", __name__)

@@ -1,0 +1,131 @@
+import copy
+import io
+import os
+import pickle
+import resource
+import stat
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cases import KINDS, assert_same, peak_bytes, product, values
+
+import narrowblas as nb
+
+
+def example(rng, kind):
+    """An object, and a function that gives what it computes."""
+    if kind in KINDS or kind == "slice":
+        a, weights, _ = product(rng, "int8" if kind == "slice" else kind, (3,), 40, 100)
+        return weights[:, 64:] if kind == "slice" else weights, lambda w: a @ w
+    if kind == "layer":
+        x, bias = values(rng, 64, np.float32), values(rng, 9, ml_dtypes.bfloat16)
+        return nb.Linear(rng.random((9, 64)), bias, 3, q8=False), lambda layer: layer(x)
+    if kind == "filters":
+        x, f = values(rng, (1, 4, 4, 3), bool), rng.standard_normal((5, 2, 2, 3), "f4")
+        return nb.Filters(f, "NHWC", binarise=True), lambda f: nb.conv2d(x, f, scale=f.means)
+    if kind == "chain":
+        x, w = values(rng, (50, 8), bool), nb.reorder(values(rng, (8, 8), np.int8), "lut")
+        return nb.Chain([w, w], [20.5, range(8)], bipolar=True), lambda chain: chain(x).data
+    index = nb.BinaryIndex(64, first_index=7) if kind == "hamming" else nb.Int8Index(8, kind)
+    codes = values(rng, (9003, 8), np.uint8 if kind == "hamming" else np.int8)
+    index.add(codes)
+    return index, lambda index: np.stack(index.search(codes[-20:], 5))
+
+
+@pytest.mark.parametrize(
+    "kind", [*KINDS, "slice", "layer", "filters", "chain", "hamming", "l2", "ip"]
+)
+def test_everything_saves_maps_and_pickles(rng, tmp_path, kind):
+    original, compute = example(rng, kind)
+    path, stream, buffers = tmp_path / "stored", io.BytesIO(), []
+    original.save(path)
+    nb.save(stream, original)
+    assert stream.getvalue() == path.read_bytes()
+    mapped = nb.load(str(path))
+    mapped.save(path)
+    for twin in (
+        mapped,
+        type(original).load(path, mmap=False),
+        nb.load(io.BytesIO(stream.getvalue())),
+        copy.deepcopy(original),
+        pickle.loads(pickle.dumps(mapped)),
+        pickle.loads(pickle.dumps(original, 5, buffer_callback=buffers.append), buffers=buffers),
+    ):
+        assert (type(twin), repr(twin)) == (type(original), repr(original))
+        assert_same(compute(twin), compute(original))
+    assert os.listdir(tmp_path) == ["stored"]
+
+
+def test_a_mapped_index_takes_no_memory_and_can_grow(rng, tmp_path):
+    codes, index = values(rng, (100_000, 32), np.uint8), nb.BinaryIndex(256)
+    index.add(codes[:-1])
+    index.save(tmp_path / "index")
+    assert peak_bytes(lambda: nb.load(tmp_path / "index").search(codes[0], 1)) < codes.nbytes / 20
+    mapped = nb.load(tmp_path / "index")
+    mapped.add(codes[-1])
+    assert mapped.search(codes[[5, -1]], 1)[1].tolist() == [[5], [99_999]]
+    assert nb.load(tmp_path / "index").ntotal == 99_999
+
+
+@pytest.mark.parametrize("kind", ["sparse scipy", "layer"])
+def test_any_damage_raises(rng, kind):
+    stream = io.BytesIO()
+    example(rng, kind)[0].save(stream)
+    whole = stream.getvalue()
+    for at in range(len(whole)):
+        flipped = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        for damaged in (flipped, whole[:at], whole + whole[: at + 1]):
+            with pytest.raises(ValueError, match="cannot load"):
+                nb.load(io.BytesIO(damaged))
+
+
+def test_a_failed_save_leaves_the_old_file(rng, tmp_path):
+    path, weights = tmp_path / "stored", example(rng, "int8")[0]
+    path.write_bytes(b"old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large.*stored"):
+            weights.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (os.listdir(tmp_path), path.read_bytes()) == (["stored"], b"old")
+
+
+def test_a_save_keeps_links_and_permissions(rng, tmp_path):
+    path, link = tmp_path / "stored", tmp_path / "link"
+    path.touch(0o600)
+    link.symlink_to(path)
+    example(rng, "int8")[0].save(link)
+    assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert nb.load(path).shape == (40, 100)
+
+
+def test_buffers_pass_to_and_from_c():
+    paths = list(Path(__file__).parents[2].glob("test/buffers/*.nbl"))
+    assert paths
+    for path in paths:
+        weights = nb.load(path)
+        assert weights.family in path.name
+        assert nb.Weights(weights.tobytes()).tobytes() == path.read_bytes()
+
+
+def test_mistakes_say_what_was_expected(rng, tmp_path):
+    path, weights = tmp_path / "stored.npy", example(rng, "int8")[0]
+    with pytest.raises(FileNotFoundError):
+        nb.load(path)
+    with pytest.raises(FileNotFoundError, match="nowhere/stored"):
+        weights.save(tmp_path / "nowhere/stored")
+    with pytest.raises(TypeError, match=r"save\(file, x\)"):
+        nb.save(weights, path)
+    np.save(path, [1])
+    with pytest.raises(ValueError, match="stored.npy: it is not a narrowblas file"):
+        nb.load(path)
+    path.write_bytes(b"")
+    with pytest.raises(ValueError, match="empty"):
+        nb.load(path)
+    weights.save(path)
+    with pytest.raises(TypeError, match="holds Weights, not Linear"):
+        nb.Linear.load(path)
