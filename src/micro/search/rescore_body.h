@@ -12,26 +12,24 @@ NBL_INLINE vu32 sum_terms(vu8 x, vu8 y, bool differences)
     return dot_halves(even, even) + dot_halves(odd, odd);
 }
 
-/* The last `tail` bytes of a row of k, with zeros for the rest of the vector. */
-NBL_INLINE vu8 load_row_end(const int8_t *row, size_t k, size_t tail)
-{
-    static const uint64_t zeros_then_ones[] = {
-        0, 0, 0, 0, 0, 0, 0, 0, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
-    if (k >= VECTOR_BYTES)
-        return load_u8(row + k - VECTOR_BYTES) &
-               load_u8((const char *)zeros_then_ones + NBL_LINE - VECTOR_BYTES + tail);
-    int8_t whole[VECTOR_BYTES] = {0};
-    return load_u8(memcpy(whole, row, k));
-}
-
+/* A row that is not a whole number of vectors ends with one that steps back, and has the bytes that
+ * were counted already cleared. */
 NBL_INLINE int32_t sum_row(const int8_t *x, const int8_t *y, size_t k, bool differences)
 {
-    const size_t tail = k % VECTOR_BYTES;
+    if (k < VECTOR_BYTES) {
+        int32_t sum = 0;
+        for (size_t p = 0; p < k; p++)
+            sum += differences ? (x[p] - y[p]) * (x[p] - y[p]) : x[p] * y[p];
+        return sum;
+    }
+    const size_t tail = k % VECTOR_BYTES, last = k - VECTOR_BYTES;
     vu32 sums = {0};
     for (size_t p = 0; p < k - tail; p += VECTOR_BYTES)
         sums += sum_terms(load_u8(x + p), load_u8(y + p), differences);
-    if (tail)
-        sums += sum_terms(load_row_end(x, k, tail), load_row_end(y, k, tail), differences);
+    if (tail) {
+        const vu8 fresh = (vu8)bytes_of_bits(UINT64_MAX << (VECTOR_BYTES - tail));
+        sums += sum_terms(load_u8(x + last) & fresh, load_u8(y + last) & fresh, differences);
+    }
     return (int32_t)sum_lanes(sums);
 }
 

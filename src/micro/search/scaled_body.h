@@ -23,22 +23,40 @@ typedef struct spread_panel {
     vu8 nibbles[8 * SLICE_WORDS][PANEL_VECTORS];
 } spread_panel;
 
+/* Turns 16 values into 4 tables. */
+NBL_INLINE void tabulate_16(vu8 values, char *tables)
+{
+    vu8 places = {0};
+    NBL_UNROLL
+    for (size_t i = 0; i < VECTOR_BYTES; i++)
+        places[i] = (uint8_t)i;
+    NBL_UNROLL
+    for (size_t at = 0; at < 4 * sizeof(u8x16); at += VECTOR_BYTES) {
+        const vu8 first_value = (places + (uint8_t)at) >> 4 << 2;
+        vu8 entries = {0};
+        NBL_UNROLL
+        for (uint8_t bit = 0; bit < 4; bit++) {
+            const vs8 clear = (places >> bit & 1) == 0;
+            const vs8 product = ((vs8)lookup(values, first_value + bit) ^ clear) - clear;
+            entries += (vu8)(product & (product > 0));
+        }
+        store_u8(tables + at, entries);
+    }
+}
+
 static void tabulate(const int8_t *query, size_t k, char *tables)
 {
-    static const u8x16 indices = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    int32_t magnitudes = 0;
-    for (size_t p = 0; p < nbl_round_up(k, NBL_XNOR_WORD); p += 4, tables += sizeof(u8x16)) {
-        u8x16 table = {0};
-        NBL_UNROLL
-        for (size_t bit = 0; bit < 4; bit++) {
-            const int value = p + bit < k ? query[p + bit] : 0, if_clear = value < 0 ? -value : 0;
-            const u8x16 set = (u8x16)((indices & (uint8_t)(1 << bit)) != 0);
-            table += (set & (uint8_t)value) + (uint8_t)if_clear;
-            magnitudes += value + 2 * if_clear;
-        }
-        store_16(tables, table);
+    vu32 magnitudes = {0}; /* of all the values, in the first four lanes */
+    for (size_t p = 0; p < nbl_round_up(k, NBL_XNOR_WORD); p += 16, tables += 4 * sizeof(u8x16)) {
+        int8_t last[16] = {0};
+        if (p < k && k < p + 16)
+            memcpy(last, query + p, k - p);
+        const vu8 values = load_table(p + 16 <= k ? query + p : last);
+        tabulate_16(values, tables);
+        magnitudes += add_quarters(abs_s8(values));
     }
-    memcpy(tables, &magnitudes, sizeof magnitudes);
+    const uint32_t sum = magnitudes[0] + magnitudes[1] + magnitudes[2] + magnitudes[3];
+    memcpy(tables, &sum, sizeof sum);
 }
 
 static void spread(spread_panel *panel, const char *b, size_t b_stride, size_t columns,
