@@ -47,23 +47,38 @@ static void pack_columns(const char *from, size_t stride, size_t quads, size_t c
     nbl_transpose(QUAD, columns, quads, from, stride, to, QUAD * width);
 }
 
+/* Rows that do not fill a quad, or columns that do not fill a vector, are first padded in a copy.
+ */
+static void pack_ragged_rows(const char *from, size_t stride, size_t rows, size_t columns,
+                             int8_t *to)
+{
+    enum { STAGED_BYTES = 1024 };
+    const size_t width = nbl_round_up(columns, COLUMNS), most = STAGED_BYTES / width / QUAD * QUAD;
+    char staged[STAGED_BYTES];
+    for (size_t top = 0; top < rows; top += most) {
+        const size_t count = nbl_min(most, rows - top), quads = nbl_ceil_div(count, QUAD);
+        memset(staged, 0, quads * QUAD * width);
+        nbl_copy_rows(count, columns, from + top * stride, stride, staged, width);
+        pack_rows(staged, width, quads, width, to + top * width);
+    }
+}
+
 void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip)
 {
     const size_t width = nbl_round_up(part.columns, COLUMNS), quads = part.rows / QUAD;
     const char *const from = nbl_element(b, part.row, part.column, 1);
-    const bool ragged = part.columns < width;
-    const size_t vector_rows = ragged && !b.transposed ? 0 : QUAD * quads;
-    const size_t clean_rows = ragged ? 0 : vector_rows;
-    memset(strip + clean_rows * width, 0, (nbl_round_up(part.rows, QUAD) - clean_rows) * width);
-
-    if (b.transposed)
-        pack_columns(from, b.stride, quads, part.columns, width, strip);
-    else if (!ragged)
-        pack_rows(from, b.stride, quads, width, strip);
-    for (size_t p = vector_rows; p < part.rows; p++)
-        for (size_t j = 0; j < part.columns; j++)
-            strip[(p - p % QUAD) * width + QUAD * j + p % QUAD] =
-                (int8_t)*nbl_element(b, part.row + p, part.column + j, 1);
+    const size_t full_rows = part.columns < width ? 0 : QUAD * quads;
+    if (!b.transposed) {
+        pack_rows(from, b.stride, full_rows / QUAD, width, strip);
+        if (full_rows < part.rows)
+            pack_ragged_rows(from + full_rows * b.stride, b.stride, part.rows - full_rows,
+                             part.columns, strip + full_rows * width);
+        return;
+    }
+    memset(strip + full_rows * width, 0, (nbl_round_up(part.rows, QUAD) - full_rows) * width);
+    pack_columns(from, b.stride, quads, part.columns, width, strip);
+    nbl_copy_rows(part.columns, part.rows % QUAD, from + QUAD * quads, b.stride,
+                  strip + QUAD * quads * width, QUAD);
 }
 
 static void store_sums(const nbl_int8_layout *layout, size_t g, size_t column, size_t count,
@@ -76,16 +91,27 @@ static void store_sums(const nbl_int8_layout *layout, size_t g, size_t column, s
     }
 }
 
+/* A single column is summed as if its bytes were a strip of 16. */
+static uint32_t sum_column(const nbl_int8_tools *tools, const int8_t *column, size_t count)
+{
+    uint32_t sums[COLUMNS], total = 0;
+    tools->sum_columns(column, COLUMNS, count / NBL_LINE, false, sums);
+    for (size_t j = 0; j < COLUMNS; j++)
+        total += sums[j];
+    for (size_t p = count - count % NBL_LINE; p < count; p++)
+        total += (uint32_t)column[p];
+    return total;
+}
+
 /* Rows [top, bottom) of columns [first, last), which lie in one group. */
 static void pack_group(const nbl_int8_layout *layout, const nbl_int8_tools *tools, nbl_matrix b,
                        size_t top, size_t bottom, size_t first, size_t last, int8_t *payload,
                        uint32_t *sums)
 {
     if (layout->n == 1) {
-        for (size_t p = top; p < bottom; p++) {
-            payload[p] = (int8_t)*nbl_element(b, p, 0, 1);
-            sums[0] += (uint32_t)payload[p];
-        }
+        nbl_copy_rows(bottom - top, 1, nbl_element(b, top, 0, 1), b.transposed ? 1 : b.stride,
+                      payload + top, 1);
+        sums[0] = sum_column(tools, payload + top, bottom - top);
         return;
     }
     const size_t slice = b.transposed ? SLICE_BY_COLUMNS : SLICE_BY_ROWS;
@@ -163,17 +189,52 @@ void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, const nbl_int8_tools *
         }
 }
 
-void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b,
-                     size_t row_stride, size_t column_stride)
+/* Undoes pack_rows. A perfect shuffle of 64 bytes comes back to the start after six rounds, and
+ * packing made two of them. */
+static void unpack_rows(const int8_t *strip, size_t rows, size_t columns, int8_t *to, size_t stride)
 {
-    for (size_t j = 0, columns; j < layout->n; j += columns) {
-        columns = nbl_int8_strip_columns(layout->n, j);
-        for (size_t p = 0; p < layout->k; p += QUAD) {
-            const int8_t *const quad =
-                payload + (layout->n == 1 ? p : nbl_int8_offset(layout, p, j));
-            for (size_t r = 0; r < nbl_min(QUAD, layout->k - p); r++)
-                for (size_t c = 0; c < columns; c++)
-                    b[(p + r) * row_stride + (j + c) * column_stride] = quad[QUAD * c + r];
+    for (size_t top = 0; top < rows; top += QUAD)
+        for (size_t j = 0; j < columns; j += COLUMNS, strip += NBL_LINE) {
+            u8x16 v[QUAD];
+            memcpy(v, strip, sizeof v);
+            transpose_vectors(v, QUAD, 1);
+            transpose_vectors(v, QUAD, 1);
+            if (top + QUAD > rows || j + COLUMNS > columns) {
+                nbl_copy_rows(nbl_min(QUAD, rows - top), nbl_min(COLUMNS, columns - j), v,
+                              sizeof *v, to + top * stride + j, stride);
+                continue;
+            }
+            NBL_UNROLL
+            for (size_t r = 0; r < QUAD; r++)
+                store_16(to + (top + r) * stride + j, v[r]);
         }
+}
+
+static void unpack_columns(const int8_t *strip, size_t rows, size_t columns, int8_t *to,
+                           size_t stride)
+{
+    const size_t quad_bytes = QUAD * nbl_round_up(columns, COLUMNS), quads = rows / QUAD;
+    nbl_transpose(QUAD, quads, columns, strip, quad_bytes, to, stride);
+    nbl_copy_rows(columns, rows % QUAD, strip + quads * quad_bytes, QUAD, to + QUAD * quads,
+                  stride);
+}
+
+void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b, size_t stride,
+                     bool by_columns)
+{
+    if (layout->n == 1) {
+        nbl_copy_rows(layout->k, 1, payload, 1, b, by_columns ? 1 : stride);
+        return;
     }
+    const size_t slice = by_columns ? SLICE_BY_COLUMNS : SLICE_BY_ROWS;
+    for (size_t p = 0; p < layout->k; p += slice)
+        for (size_t j = 0, columns; j < layout->n; j += columns) {
+            const int8_t *const strip = payload + nbl_int8_offset(layout, p, j);
+            const size_t rows = nbl_min(slice, layout->k - p);
+            columns = nbl_int8_strip_columns(layout->n, j);
+            if (by_columns)
+                unpack_columns(strip, rows, columns, b + j * stride + p, stride);
+            else
+                unpack_rows(strip, rows, columns, b + p * stride + j, stride);
+        }
 }

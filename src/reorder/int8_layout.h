@@ -86,8 +86,8 @@ nbl_int8_packer nbl_int8_pack;
 /* The same without sums, from a signed 4-bit B, low nibble first, whose stride counts nibbles. */
 nbl_int8_packer nbl_int8_pack_nibbles;
 
-/* Writes B back; weight (p, j) goes to b[p * row_stride + j * column_stride]. */
-void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b,
-                     size_t row_stride, size_t column_stride);
+/* Writes B back, with `stride` between its rows or its columns. */
+void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_t *b, size_t stride,
+                     bool by_columns);
 
 #endif

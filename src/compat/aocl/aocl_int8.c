@@ -95,8 +95,7 @@ void aocl_unreorder_s8s8s32os32_reference(char order, char mat_type, const int8_
     const nbl_int8_layout layout = layout_of(k, n, whole_k);
     nbl_matrix matrix;
     if (can_convert(__func__, order, 'n', mat_type, b, reordered, k, n, ldb, whole_k, &matrix))
-        nbl_int8_unpack(&layout, reordered, b, matrix.transposed ? 1 : matrix.stride,
-                        matrix.transposed ? matrix.stride : 1);
+        nbl_int8_unpack(&layout, reordered, b, matrix.stride, matrix.transposed);
 }
 
 static const char *plan(const nbl_aocl_call *call, size_t group,
