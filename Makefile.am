@@ -62,7 +62,10 @@ libcore_la_SOURCES = \
 	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/scheduler.c src/gemm/scheduler.h \
 	src/gemm/weights.c \
 	src/gemm/int8/int8_block.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
-	src/gemm/int8/int8_lines.c src/gemm/int8/int8_weights.c \
+	src/gemm/int8/int8_block.h src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h \
+	src/gemm/int8/int8_lines.c src/gemm/int8/int8_problem.h src/gemm/int8/int8_spans.c \
+	src/gemm/int8/int8_spans.h src/gemm/int8/int8_weights.c src/gemm/int8/int8_workspace.c \
+	src/gemm/int8/int8_workspace.h \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/quantise.c \
@@ -96,6 +99,9 @@ libcore_la_SOURCES = \
 	src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
 	src/micro/int8/int8_native_body.h src/micro/int8/int8_portable.c \
 	src/micro/int8/int8_prepare_body.h src/micro/int8/int8_sums_body.h \
+	src/micro/int8/int8_groups_body.h src/micro/int8/int8_proof_body.h \
+	src/micro/int8/int8_runs_body.h src/micro/int8/int8_runs_tile.h \
+	src/micro/int8/int8_terms_body.h \
 	src/micro/lut/lut_body.h src/micro/lut/lut_chain_body.h src/micro/lut/lut_kernels.c \
 	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_portable.c \
 	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h \
@@ -144,7 +150,7 @@ libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = \
 	src/micro/codebook/codebook_avx2.c src/micro/blocks/blocks_avx2.c \
 	src/micro/epilogue/epilogue_avx2.c \
-	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c \
+	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c src/micro/int8/int8_runs_avx2.c \
 	src/micro/codebook/codebook_fit_avx2.c \
 	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
 	src/micro/search/search_avx2.c \
@@ -166,7 +172,7 @@ libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
 libavx512_la_SOURCES = \
 	src/micro/codebook/codebook_avx512.c src/micro/blocks/blocks_avx512.c \
 	src/micro/epilogue/epilogue_avx512.c \
-	src/micro/int8/int8_avx512.c \
+	src/micro/int8/int8_avx512.c src/micro/int8/int8_runs_avx512.c \
 	src/micro/codebook/codebook_fit_avx512.c \
 	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
 	src/micro/search/search_avx512.c \
@@ -204,7 +210,7 @@ libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
 libneon_la_SOURCES = \
 	src/micro/codebook/codebook_neon.c src/micro/blocks/blocks_neon.c \
 	src/micro/epilogue/epilogue_neon.c \
-	src/micro/int8/int8_neon.c \
+	src/micro/int8/int8_neon.c src/micro/int8/int8_runs_neon.c \
 	src/micro/codebook/codebook_fit_neon.c \
 	src/micro/lut/lut_neon.c \
 	src/micro/search/search_neon.c \
@@ -405,7 +411,8 @@ TEST_LINK = -no-install
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/blocks test/sparse test/epilogue test/aocl \
 	test/stored test/threads test/batch test/weights
 
-test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c
+test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c \
+	test/int8_runs_test.c
 test_int8_CFLAGS = $(TEST_CFLAGS)
 test_int8_LDFLAGS = $(TEST_LINK)
 test_int8_LDADD = test/libharness.la

@@ -241,6 +241,25 @@ static void check_sym_quant(size_t m, size_t n, size_t k, size_t group)
     release_memory();
 }
 
+TEST(sym_quant_does_not_wrap)
+{
+    enum { K = 1 << 17, N = 2 };
+    const matrix a = tight_matrix(NBL_S8, 1, K), b = tight_matrix(NBL_S8, K, N),
+                 c = tight_matrix(NBL_F32, 1, N);
+    memset(a.data, -128, a.bytes);
+    memset(b.data, -128, b.bytes);
+    aocl_pre_op_sf ones = {(float[N]){1, 1}, 1, AOCL_GEMM_F32};
+    aocl_post_op post_ops = {
+        .post_op_grp = &(aocl_group_post_op){.seq_length = 1, .a_scl = &ones, .b_scl = &ones}};
+    AOCL_SYMM_STAT_QUANT quant = {K};
+    int8_t *const reordered =
+        guarded(aocl_get_reorder_buf_size_s8s8s32os32_sym_quant('r', 'n', 'B', K, N, &quant));
+    aocl_reorder_s8s8s32os32_sym_quant('r', 'n', 'B', b.data, reordered, K, N, N, &quant);
+    aocl_gemm_s8s8s32of32_sym_quant('r', 'n', 'n', 1, N, K, 1, a.data, K, 'n', reordered, N, 'r', 0,
+                                    c.data, N, &post_ops);
+    assert_all(c, 0x1p31);
+}
+
 TEST(sym_quant_scales_each_group)
 {
     for (size_t i = 0; i < repeats(100); i++)
@@ -292,7 +311,7 @@ TEST(a_malformed_chain_is_refused_whole)
 void run_post_op_tests(void)
 {
     const struct CMUnitTest aocl_arithmetic[] = {CASE(every_form_follows_the_chain),
-                                                 CASE(sym_quant_scales_each_group)};
+                                                 CASE(sym_quant_does_not_wrap), CASE(sym_quant_scales_each_group)};
     const struct CMUnitTest aocl_chains[] = {CASE(each_activation_is_the_one_named),
                                              CASE(scales_end_where_they_should),
                                              CASE(a_malformed_chain_is_refused_whole)};

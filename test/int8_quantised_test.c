@@ -5,12 +5,18 @@
 #include <float.h>
 #include <math.h>
 
-/* Absent, or repeated along neither, either or both dimensions. */
+/* Absent, or repeated along neither, either or both dimensions. Zero points of the wider types are
+ * usually near a byte's range too. */
 static nbl_operand maybe_operand(nbl_type type, size_t rows, size_t columns)
 {
     const bool down = random_in(0, 3), across = random_in(0, 3);
-    nbl_operand x = as_operand(
-        random_matrix(type, down ? rows : 1, across ? columns : 1, random_order(), NBL_NO_TRANS));
+    const matrix values =
+        random_matrix(type, down ? rows : 1, across ? columns : 1, random_order(), NBL_NO_TRANS);
+    const double reach = (double[]){0, 20, 20, 128, 2100}[random_in(0, 4)];
+    const double middle = random_bool() ? 0 : 128;
+    for (size_t at = 0; nbl_is_integer(type) && reach && at < values.rows * values.columns; at++)
+        put(values, at / values.columns, at % values.columns, middle + reach * random_f32());
+    nbl_operand x = as_operand(values);
     x.row_stride *= down;
     x.column_stride *= across;
     return random_in(0, 2) ? x : (nbl_operand){0};
@@ -36,11 +42,11 @@ static double expected_at(const layer *l, size_t i, size_t j)
     int64_t whole = 0;
     float scaled = 0;
     for (size_t g = 0; g * group < k; g++) {
-        const int64_t sum = int8_dot(l->a, l->b, i, j, g * group, nbl_min(k, (g + 1) * group),
-                                     (int64_t)value_or(l->q.a_zero, i, g, 0),
-                                     (int64_t)value_or(l->q.b_zero, g, j, 0));
-        whole += sum;
-        scaled += (float)sum * (float)value_or(l->q.b_scale, g, j, 1) *
+        const exact_sum sum = int8_dot(l->a, l->b, i, j, g * group, nbl_min(k, (g + 1) * group),
+                                       (int64_t)value_or(l->q.a_zero, i, g, 0),
+                                       (int64_t)value_or(l->q.b_zero, g, j, 0));
+        whole += (int32_t)sum;
+        scaled += (float)(double)sum * (float)value_or(l->q.b_scale, g, j, 1) *
                   (float)value_or(l->q.a_scale, i, g, 1);
     }
     const double old = get(l->c, i, j);
@@ -72,6 +78,12 @@ static void check_layer(size_t m, size_t n, size_t k, size_t group)
               maybe_operand(random_in(NBL_F16, NBL_F32), groups, n)},
         .epilogue = {
             .type = random_bool() ? NBL_F32 : NBL_S32, .ops = &bias, .count = random_bool()}};
+    if (random_bool())
+        imitate_activations(l.a);
+    if (random_bool()) {
+        l.alpha = 1;
+        l.beta = 0;
+    }
     l.weights = int8_weights(l.b, random_in(0, 2));
     l.c = random_matrix(l.epilogue.type, m, n, l.a.order, NBL_NO_TRANS);
     const matrix expected = copy_matrix(l.c);
@@ -100,6 +112,77 @@ TEST(groups_may_span_slices_and_blocks)
                     (size_t[]){0, 96, 1200, 2100}[i % 4]);
         check_layer(random_in(1, quick ? 9 : 140), random_in(250, 1100), 24, 4 * random_in(0, 3));
     }
+}
+
+TEST(many_groups_and_groups_in_runs)
+{
+    for (size_t i = 0; i < repeats(100); i++) {
+        deny_allocation = i % 7 == 0;
+        check_layer(random_in(1, 14), random_in(30, 130), random_in(200, quick ? 400 : 1100),
+                    (size_t[]){4, 32, 64, 128, 256, 320, 0}[random_in(0, 6)]);
+        check_layer(random_in(1, 40), random_in(1, 3), random_in(1, 700), 16 * random_in(0, 9));
+    }
+}
+
+static void check_long_sum(size_t m, size_t n, size_t k, size_t group, nbl_type type,
+                           int32_t a_zero, int32_t b_zero)
+{
+    const int a_value = type == NBL_U8 ? 255 : -128;
+    const matrix a = tight_matrix(type, m, k), b = tight_matrix(NBL_S8, k, n),
+                 c = tight_matrix(NBL_F32, m, n);
+    memset(a.data, a_value, a.bytes);
+    memset(b.data, -128, b.bytes);
+    const nbl_weights weights = int8_weights(b, random_in(0, 3));
+    const nbl_quantisation q = {.group = group,
+                                .a_zero = nbl_per_tensor(a_zero ? &a_zero : NULL, NBL_S32),
+                                .b_zero = nbl_per_tensor(b_zero ? &b_zero : NULL, NBL_S32),
+                                .b_scale = nbl_per_tensor(&(float){0.5F}, NBL_F32)};
+    assert_ok(int8_gemm(1, a, &weights, 0, c, &q, &(nbl_epilogue){.type = NBL_F32}));
+    float expected = 0;
+    for (size_t top = 0, length = group ? group : k; top < k; top += length)
+        expected += (float)((double)nbl_min(length, k - top) * ((double)a_value - a_zero) *
+                            (-128.0 - b_zero)) *
+                    0.5F;
+    assert_all(c, expected);
+    release_memory();
+}
+
+TEST(scaled_sums_never_wrap)
+{
+    check_long_sum(1, 2, 33025, 0, NBL_U8, 0, 127);
+    check_long_sum(1, 2, 33026, 0, NBL_U8, 0, 127);
+    check_long_sum(1, 1, 65794, 0, NBL_U8, 0, 0);
+    check_long_sum(2, 3, 131072, 0, NBL_S8, 0, 0);
+    check_long_sum(3, 17, 64, 32, NBL_U8, -1000000, 0);
+    check_long_sum(3, 64, 64, 32, NBL_S8, 5, 3000000);
+    check_long_sum(1, 2, 8, 0, NBL_S8, INT32_MAX, INT32_MIN);
+    if (quick)
+        return;
+    check_long_sum(7, 70, 140001, 0, NBL_S8, 127, 127);
+    check_long_sum(35, 33, 200000, 70000, NBL_U8, -3, 100);
+    check_layer(3, 20, 140003, 0);
+    check_layer(7, 33, 140003, 66000);
+}
+
+TEST(ones_through_the_quantisers_sum_to_k)
+{
+    enum { K = 33026 };
+    const matrix x = tight_matrix(NBL_F32, 1, K), a = tight_matrix(NBL_U8, 1, K),
+                 b = tight_matrix(NBL_S8, K, 1), c = tight_matrix(NBL_F32, 1, 1);
+    fill_matrix(x, 1);
+    float scales[2];
+    int32_t zeros[2];
+    assert_ok(nbl_quantise_activations(NBL_ROW_MAJOR, NBL_NO_TRANS, 1, K, x.data, NBL_F32, K, 0,
+                                       a.data, K, scales, zeros));
+    assert_ok(nbl_quantise_weights(NBL_ROW_MAJOR, NBL_NO_TRANS, K, 1, x.data, NBL_F32, 1, 0, b.data,
+                                   1, scales + 1, zeros + 1));
+    const nbl_weights weights = int8_weights(b, true);
+    const nbl_quantisation q = {.a_zero = nbl_per_tensor(zeros, NBL_S32),
+                                .b_zero = nbl_per_tensor(zeros + 1, NBL_S32),
+                                .a_scale = nbl_per_tensor(scales, NBL_F32),
+                                .b_scale = nbl_per_tensor(scales + 1, NBL_F32)};
+    assert_ok(int8_gemm(1, a, &weights, 0, c, &q, &(nbl_epilogue){.type = NBL_F32}));
+    assert_true(fabs(get(c, 0, 0) - K) < 0.02);
 }
 
 TEST(bad_quantisation_is_refused)
@@ -191,6 +274,9 @@ void run_quantised_tests(void)
 {
     const struct CMUnitTest int8_layers[] = {CASE(zero_points_and_scales_give_the_stated_bits),
                                              CASE(groups_may_span_slices_and_blocks),
+                                             CASE(many_groups_and_groups_in_runs),
+                                             CASE(scaled_sums_never_wrap),
+                                             CASE(ones_through_the_quantisers_sum_to_k),
                                              CASE(bad_quantisation_is_refused)};
     const struct CMUnitTest quantisers[] = {CASE(quantisers_use_the_range_and_keep_their_bound),
                                             CASE(quantisers_refuse_before_writing)};

@@ -157,9 +157,12 @@ TEST(decoding_allocates_nothing_and_others_survive_failure)
     check_plainly(quick ? 40 : 320, 64, quick ? 100 : 2048);
     assert_int_equal(allocations, before);
     deny_allocation = true;
+    /* These sums await an epilogue, and are too many for the stack. */
+    check(3, random_matrix(NBL_S8, 30, 4, NBL_ROW_MAJOR, NBL_TRANS), tight_matrix(NBL_S8, 4, 1024),
+          true, 0);
+    assert_true(allocations > before);
     for (size_t i = 0; i < repeats(8); i++)
         check_any_way(130, 270, quick ? 8 : 400);
-    assert_true(quick || allocations > before);
 }
 
 TEST(strides_past_4_gib)
@@ -252,6 +255,7 @@ int main(int argc, char **argv)
 #endif
     RUN_ONCE(int8_arguments);
     run_weights_tests();
+    run_runs_tests();
     run_quantised_tests();
     return finish_tests();
 }

@@ -1,82 +1,71 @@
-/* The int8 macro-kernel: for each group of k, for each slice of it, prepare A and multiply it by
- * each strip of B. A strip's zero points and scales are applied as soon as its group is summed. */
+/* The int8 macro-kernel. For each slice of k, it prepares A and multiplies it by each strip of B.
+ * A strip's zero points and scales are applied as soon as its sums are complete. */
+#include "gemm/int8/int8_block.h"
+
 #include "base/shuffle.h"
-#include "gemm/int8/int8_gemm.h"
+#include "gemm/int8/int8_groups.h"
+#include "gemm/int8/int8_spans.h"
 
-enum { QUAD = NBL_INT8_QUAD, STRIP = NBL_INT8_STRIP, COLUMNS = NBL_INT8_COLUMNS, STAGED_ROWS = 16 };
+enum { TILE = NBL_INT8_RUNS_MR };
 
-/* The scratch of one block. Parts that a problem does not need take no room. */
-typedef struct workspace {
-    const nbl_int8_problem *problem;
-    const nbl_block *block;
-    char *prepared;
-    char *staged;     /* rows of a transposed A */
-    int8_t *strip;    /* packed from a plain B */
-    char *edge;       /* sums of a ragged last strip, which C has no room for */
-    char *group_sums; /* integer sums that await their scales */
-    uint32_t *column_sums, *row_sums, *a_zeros;
-    float *a_scales;
-} workspace;
-
-/* Rows [p, p + depth) of k, within group g, which is [top, bottom). */
-typedef struct slice {
-    size_t g, top, bottom, p, depth;
-    bool in_place; /* A is read where it lies */
-    bool fused;    /* the kernel applies the scales */
-} slice;
-
-static size_t take(size_t *used, size_t bytes)
+/* The slice that starts at p. Slices are even, and stay within one block of the stored layout. */
+static nbl_int8_slice slice_at(const nbl_int8_problem *pr, size_t p, size_t bottom, size_t deepest)
 {
-    const size_t at = *used;
-    *used += nbl_round_up(bytes, NBL_LINE);
-    return at;
+    const size_t left = nbl_min(bottom - p, pr->layout.block - p % pr->layout.block);
+    return (nbl_int8_slice){p, nbl_even_piece(left, deepest, NBL_LINE)};
 }
 
-/* Whether scaled sums need a place of their own: one group's can be scaled where they lie. */
-static bool sums_apart(const nbl_int8_problem *pr)
-{
-    return pr->scales && pr->quantisation.group < pr->layout.k;
-}
+/* Preparing A */
 
-static size_t bytes_per_depth(const nbl_int8_problem *pr, size_t rows)
-{
-    return nbl_round_up(rows, pr->kernel->mr) * pr->kernel->planes +
-           (pr->a.transposed ? STAGED_ROWS : 0) + (pr->payload ? 0 : STRIP);
-}
+/* A slice of A as the kernels read it. */
+typedef struct prepared {
+    const char *in_runs; /* a flag for each tile, or NULL if none is */
+    const char *rows;
+    size_t stride;
+    nbl_int8_routine *multiply; /* for the tiles that are not in runs */
+} prepared;
 
-/* Returns the bytes used, and with a workspace also fills it in. */
-static size_t lay_out(const nbl_int8_problem *pr, size_t rows, size_t columns, size_t depth,
-                      workspace *w)
+/* `slice` is a prepared slice of `height` rows, and `a` becomes those from row i on. */
+static void prepare_rows(const nbl_int8_problem *pr, nbl_int8_rows a, size_t i, char *slice,
+                         size_t height)
 {
-    const size_t padded = nbl_round_up(columns, COLUMNS), per_row = pr->elementwise ? 4 * rows : 0;
-    size_t used = 0;
-    const size_t prepared = take(&used, nbl_round_up(rows, pr->kernel->mr) *
-                                            nbl_int8_prepared_stride(pr->kernel, depth));
-    const size_t staged = take(&used, pr->a.transposed ? STAGED_ROWS * depth : 0);
-    const size_t strip = take(&used, pr->payload ? 0 : STRIP * depth);
-    const size_t edge = take(&used, pr->scales ? 0 : 4 * COLUMNS * rows);
-    const size_t group_sums = take(&used, sums_apart(pr) ? 4 * rows * padded : 0);
-    const size_t column_sums = take(&used, pr->zero_points ? 4 * padded : 0);
-    const size_t row_sums = take(&used, per_row), a_zeros = take(&used, per_row),
-                 a_scales = take(&used, per_row);
-    if (w) {
-        char *const base = w->block->scratch;
-        w->prepared = base + prepared;
-        w->staged = base + staged;
-        w->strip = (int8_t *)base + strip;
-        w->edge = base + edge;
-        w->group_sums = base + group_sums;
-        w->column_sums = (void *)(base + column_sums);
-        w->row_sums = (void *)(base + row_sums);
-        w->a_zeros = (void *)(base + a_zeros);
-        w->a_scales = (void *)(base + a_scales);
+    const size_t stride = nbl_int8_row_size(pr, a.depth), last = i + a.rows;
+    for (; i < last; i += a.rows, a.data += a.rows * a.stride) {
+        char *const to = slice + nbl_int8_flags_size(pr, height) + i * stride;
+        if (pr->runs) {
+            a.rows = nbl_min(TILE, last - i);
+            slice[i / TILE] = (char)pr->runs->prepare(&a, pr->job.n, to, TILE * stride);
+        }
+        if (!pr->runs || !slice[i / TILE])
+            pr->kernel->prepare(a.rows, a.depth, a.data, a.stride, a.flip, to, stride);
     }
-    return used;
 }
 
-size_t nbl_int8_scratch(const nbl_int8_problem *problem, size_t rows, size_t columns, size_t depth)
+/* Where the slice that starts at `top` lies in a shared A. */
+static size_t shared_offset(const nbl_int8_problem *pr, size_t top)
 {
-    return lay_out(problem, rows, columns, nbl_round_up(depth, NBL_LINE), NULL);
+    size_t offset = 0;
+    for (nbl_int8_slice s = {0}; s.p < top; s.p += s.depth) {
+        s = slice_at(pr, s.p, pr->layout.k, pr->runs->deepest);
+        offset += nbl_int8_slice_size(pr, pr->job.m, s.depth);
+    }
+    return offset;
+}
+
+size_t nbl_int8_shared_size(const nbl_int8_problem *problem)
+{
+    return shared_offset(problem, problem->layout.k);
+}
+
+void nbl_int8_prepare_shared(const void *problem, size_t first_row, size_t last_row, char *shared)
+{
+    const nbl_int8_problem *const pr = problem;
+    for (nbl_int8_slice s = {0}; s.p < pr->layout.k; s.p += s.depth) {
+        s = slice_at(pr, s.p, pr->layout.k, pr->runs->deepest);
+        prepare_rows(pr, nbl_int8_find_a(pr, first_row, last_row, s, NULL), first_row, shared,
+                     pr->job.m);
+        shared += nbl_int8_slice_size(pr, pr->job.m, s.depth);
+    }
 }
 
 static uint32_t sum_bytes(const char *a, size_t count, nbl_type type)
@@ -95,38 +84,68 @@ static uint32_t sum_bytes(const char *a, size_t count, nbl_type type)
     return sum;
 }
 
-static void prepare_a(const workspace *w, slice s)
+/* Also adds each row's sum to its terms, if B has zero points. */
+static prepared prepare_a(const nbl_int8_workspace *w, nbl_int8_slice s)
 {
     const nbl_int8_problem *const pr = w->problem;
     const nbl_rect at = w->block->at;
-    const size_t stride = nbl_int8_prepared_stride(pr->kernel, s.depth);
-    const size_t step = pr->a.transposed ? STAGED_ROWS : at.rows;
-    for (size_t i = 0; i < at.rows; i += step) {
-        const size_t rows = nbl_min(step, at.rows - i);
-        nbl_matrix a = {nbl_element(pr->a, at.row + i, s.p, 1), pr->a.stride, false};
-        if (pr->a.transposed) {
-            nbl_transpose(1, s.depth, rows, a.data, a.stride, w->staged, s.depth);
-            a = (nbl_matrix){w->staged, s.depth, false};
+    const char *const shared = w->block->prepared;
+    /* A copy of A that serves only one strip costs up to a quarter of the time. */
+    nbl_int8_routine *const in_place =
+        at.columns <= STRIP && s.depth % QUAD == 0 ? nbl_int8_in_place(pr) : NULL;
+    for (size_t i = 0; i < at.rows;) {
+        const nbl_int8_rows a = nbl_int8_find_a(pr, at.row + i, at.row + at.rows, s, w->staged);
+        if (!in_place && !shared)
+            prepare_rows(pr, a, i, w->prepared, at.rows);
+        for (size_t r = 0; pr->quantisation.b_zero.data && r < a.rows; r++)
+            w->terms[i + r].sum += sum_bytes(a.data + r * a.stride, s.depth, a.type);
+        i += a.rows;
+    }
+    if (in_place)
+        return (prepared){NULL, nbl_element(pr->a, at.row, s.p, 1), pr->a.stride, in_place};
+
+    const char *const slice = shared ? shared + shared_offset(pr, s.p) : w->prepared;
+    const size_t height = shared ? pr->job.m : at.rows, first = shared ? at.row : 0;
+    const size_t stride = nbl_int8_row_size(pr, s.depth);
+    return (prepared){.in_runs = pr->runs ? slice + first / TILE : NULL,
+                      .rows = slice + nbl_int8_flags_size(pr, height) + first * stride,
+                      .stride = stride,
+                      .multiply = pr->kernel->multiply};
+}
+
+/* Multiplying */
+
+/* Neighbouring tiles that take the same route go to its kernel together. */
+static void multiply_strip(const nbl_int8_problem *pr, const prepared *a, nbl_int8_strip strip)
+{
+    strip.a = a->rows;
+    strip.a_stride = a->stride;
+    if (!a->in_runs) {
+        a->multiply(&strip);
+        return;
+    }
+    for (size_t rows = strip.rows, first = 0, last = 0; first < rows; first = last) {
+        const char in_runs = a->in_runs[first / TILE];
+        while (last < rows && a->in_runs[last / TILE] == in_runs)
+            last += TILE;
+        strip.rows = nbl_min(last, rows) - first;
+        (in_runs ? pr->runs->multiply : a->multiply)(&strip);
+        if (last < rows) {
+            strip.a += strip.rows * strip.a_stride;
+            strip.c += strip.rows * strip.c_stride;
         }
-        if (!s.in_place)
-            pr->kernel->prepare(rows, s.depth, a.data, a.stride,
-                                pr->a_type == pr->kernel->a_type ? 0 : 0x80,
-                                w->prepared + i * stride, stride);
-        for (size_t r = 0; pr->quantisation.b_zero.data && r < rows; r++)
-            w->row_sums[i + r] = (s.p == s.top ? 0 : w->row_sums[i + r]) +
-                                 sum_bytes(a.data + r * a.stride, s.depth, pr->a_type);
     }
 }
 
-/* This slice's part of the sum of each column in its group. False if it has none. */
-static bool sum_columns(const nbl_int8_problem *pr, slice s, size_t column,
-                        const nbl_int8_strip *strip, uint32_t *sums)
+/* This slice's part of the sum of each column in its span. False if it has none. */
+static bool sum_columns(const nbl_int8_problem *pr, const nbl_int8_span *span, nbl_int8_slice s,
+                        size_t column, const nbl_int8_strip *strip, uint32_t *sums)
 {
     if (pr->layout.group) {
-        if (s.p != s.top)
+        if (s.p != span->top)
             return false;
-        const int8_t *const stored =
-            pr->payload + nbl_int8_sums_offset(&pr->layout, s.g) + 4 * (pr->first_column + column);
+        const int8_t *const stored = pr->payload + nbl_int8_sums_offset(&pr->layout, span->group) +
+                                     4 * (pr->first_column + column);
         for (size_t j = 0; j < strip->width; j += 4)
             store_16(sums + j, (u8x16)((s32x4)load_16(stored + 4 * j) >> 7));
         return true;
@@ -140,181 +159,119 @@ static bool sum_columns(const nbl_int8_problem *pr, slice s, size_t column,
     return true;
 }
 
-/* An operand's values along a row, padded to `room`; all `absent` if there is no operand. */
-static void gather_or(const workspace *w, nbl_operand x, size_t row, size_t column, size_t count,
-                      size_t room, nbl_type type, void *to)
-{
-    const uint32_t absent = type == NBL_F32 ? 0x3f800000 : 0; /* a scale of 1, a zero point of 0 */
-    if (x.data)
-        w->problem->elementwise->gather(&x, row, column, count, to, type);
-    for (size_t j = x.data ? count : 0; j < room; j++)
-        memcpy((char *)to + 4 * j, &absent, 4);
-}
-
-/* The sum of (a - za)(b - zb) is that of ab, less za (sum of b - depth zb), less zb (sum of a). */
-static void subtract_zero_points(const workspace *w, slice s, size_t j, size_t columns,
-                                 const nbl_int8_strip *strip)
-{
-    const nbl_quantisation *const q = &w->problem->quantisation;
-    uint32_t b_zeros[STRIP], centred[STRIP];
-    gather_or(w, q->b_zero, s.g, w->block->at.column + j, columns, strip->width, NBL_S32, b_zeros);
-    for (size_t c = 0; c < strip->width; c++)
-        centred[c] =
-            q->a_zero.data ? w->column_sums[j + c] - (uint32_t)(s.bottom - s.top) * b_zeros[c] : 0;
-    for (size_t i = 0; i < strip->rows; i++)
-        w->problem->elementwise->subtract_products(strip->width, w->a_zeros[i], centred,
-                                                   q->b_zero.data ? w->row_sums[i] : 0, b_zeros,
-                                                   strip->c + i * strip->c_stride);
-}
-
-static void finish_group(const workspace *w, slice s, size_t j, size_t columns,
-                         const nbl_int8_strip *strip, const float *b_scales)
+/* B's column sums serve A's zero points, and undo the 128 by which A may be offset. Returns the
+ * start values that do that, in `room`, or NULL. */
+static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_int8_span *span,
+                                       nbl_int8_slice s, size_t j, const nbl_int8_strip *strip,
+                                       uint32_t *room)
 {
     const nbl_int8_problem *const pr = w->problem;
-    if (pr->zero_points)
-        subtract_zero_points(w, s, j, columns, strip);
-    if (pr->scales && !s.fused)
-        pr->elementwise->accumulate(strip->rows, strip->width, strip->c, strip->c_stride,
-                                    w->a_scales, b_scales, s.g == 0, w->block->sums + 4 * j,
-                                    w->block->stride);
-}
-
-/* The scales of a strip, where they lie if they can be read there. */
-static const float *find_b_scales(const workspace *w, slice s, size_t j, size_t columns,
-                                  float *copy)
-{
-    const nbl_operand x = w->problem->quantisation.b_scale;
-    const size_t column = w->block->at.column + j;
-    if (x.data && x.type == NBL_F32 && x.column_stride == 1 && columns % COLUMNS == 0 &&
-        (uintptr_t)x.data % sizeof(float) == 0)
-        return (const float *)x.data + s.g * x.row_stride + column;
-    gather_or(w, x, s.g, column, columns, nbl_round_up(columns, COLUMNS), NBL_F32, copy);
-    return copy;
-}
-
-/* Points the strip at B: stored, or packed here and now. */
-static void find_b(const workspace *w, slice s, size_t j, size_t columns, nbl_int8_strip *strip)
-{
-    const nbl_int8_problem *const pr = w->problem;
-    const nbl_rect at = w->block->at;
-    if (!pr->payload) {
-        pr->kernel->tools.pack_strip(pr->plain_b, (nbl_rect){s.p, at.column + j, s.depth, columns},
-                                     w->strip);
-        strip->b = w->strip;
-        strip->next = (uintptr_t)w->strip;
-        return;
-    }
-    const size_t left = pr->first_column + at.column;
-    const bool wraps = j + columns == at.columns;
-    const size_t below = s.p + s.depth < pr->layout.k ? s.p + s.depth : 0;
-    strip->b = pr->payload + nbl_int8_offset(&pr->layout, s.p, left + j);
-    strip->next = (uintptr_t)(pr->payload + nbl_int8_offset(&pr->layout, wraps ? below : s.p,
-                                                            left + (wraps ? 0 : j + columns)));
-}
-
-/* Points the strip at where its sums go. */
-static void find_c(const workspace *w, slice s, size_t j, size_t columns, nbl_int8_strip *strip)
-{
-    strip->accumulate = s.p != (w->problem->scales && !s.fused ? s.top : 0);
-    if (sums_apart(w->problem) && !s.fused) {
-        /* A group that is one slice reuses one strip's worth, which stays in L1. */
-        strip->c = w->group_sums + (s.depth == s.bottom - s.top ? 0 : 4 * j * strip->rows);
-        strip->c_stride = 4 * strip->width;
-    } else if (w->block->in_c && columns < strip->width) {
-        strip->c = w->edge;
-        strip->c_stride = 4 * strip->width;
-    } else {
-        strip->c = w->block->sums + 4 * j;
-        strip->c_stride = w->block->stride;
-    }
-}
-
-static void multiply_slice(const workspace *w, slice s)
-{
-    const nbl_int8_problem *const pr = w->problem;
-    const nbl_rect at = w->block->at;
     const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type);
-    nbl_int8_strip strip = {.rows = at.rows,
-                            .quads = nbl_ceil_div(s.depth, QUAD),
-                            .a = w->prepared,
-                            .a_stride = nbl_int8_prepared_stride(pr->kernel, s.depth)};
-    if (s.in_place) {
-        strip.a = nbl_element(pr->a, at.row, s.p, 1);
-        strip.a_stride = pr->a.stride;
+    const bool a_zeros = pr->quantisation.a_zero.data;
+    if ((!offset && !a_zeros) || !sum_columns(pr, span, s, w->block->at.column + j, strip, room))
+        return NULL;
+    for (size_t c = 0; c < strip->width; c += 4) {
+        const u32x4 sums = (u32x4)load_16(room + c);
+        uint32_t *const kept = a_zeros ? w->column_sums + j + c : NULL;
+        if (kept)
+            store_16(kept, (u8x16)(s.p == span->top ? sums : sums + (u32x4)load_16(kept)));
+        store_16(room + c, (u8x16)(offset == 128 ? -(sums << 7) : sums << 7));
     }
-    for (size_t j = 0, columns; j < at.columns; j += columns) {
-        columns = nbl_int8_strip_columns(pr->job.n, at.column + j);
-        strip.width = nbl_round_up(columns, COLUMNS);
-        find_b(w, s, j, columns, &strip);
-        find_c(w, s, j, columns, &strip);
+    return offset ? room : NULL;
+}
 
-        uint32_t sums[STRIP];
-        strip.start = NULL;
-        if ((offset || pr->quantisation.a_zero.data) &&
-            sum_columns(pr, s, at.column + j, &strip, sums)) {
-            for (size_t c = 0; pr->zero_points && c < strip.width; c++)
-                w->column_sums[j + c] = (s.p == s.top ? 0 : w->column_sums[j + c]) + sums[c];
-            for (size_t c = 0; offset && c < strip.width; c += 4) {
-                const u32x4 excess = (u32x4)load_16(sums + c) << 7;
-                store_16(sums + c, (u8x16)(offset == 128 ? -excess : excess));
+/* Sums a span for the block's columns [left, right). */
+static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t left, size_t right)
+{
+    const nbl_int8_problem *const pr = w->problem;
+    if (pr->elementwise)
+        nbl_int8_start_span(w, &span);
+    for (nbl_int8_slice s = {.p = span.top}; s.p < span.bottom; s.p += s.depth) {
+        s = slice_at(pr, s.p, span.bottom, w->deepest);
+        const bool whole = s.depth == span.bottom - span.top;
+        const prepared a = prepare_a(w, s);
+        for (nbl_int8_columns c = nbl_int8_columns_at(w, left); c.j < right;
+             c = nbl_int8_columns_at(w, c.j + c.count)) {
+            nbl_int8_strip results;
+            nbl_int8_find_strip(w, s, c, &results);
+            uint32_t start[STRIP];
+            nbl_int8_strip sums = results;
+            sums.start = use_column_sums(w, &span, s, c.j, &results, start);
+            sums.accumulate = s.p != (pr->scales ? span.top : 0);
+            if (nbl_int8_sums_apart(pr)) {
+                /* A span of one slice can reuse one strip's room, which stays in L1. */
+                sums.c = w->group_sums + (whole ? 0 : 4 * (c.j - left) * sums.rows);
+                sums.c_stride = 4 * sums.width;
             }
-            strip.start = offset ? sums : NULL;
+            multiply_strip(pr, &a, sums);
+            if (pr->elementwise && s.p + s.depth == span.bottom)
+                nbl_int8_finish_span(w, &span, c, (nbl_matrix){sums.c, sums.c_stride, false},
+                                     &results);
         }
-        _Alignas(NBL_LINE) float copy[STRIP];
-        const bool last = s.p + s.depth == s.bottom;
-        const float *const b_scales =
-            pr->scales && last ? find_b_scales(w, s, j, columns, copy) : NULL;
-        strip.row_scales = s.fused ? w->a_scales : NULL;
-        strip.column_scales = s.fused ? b_scales : NULL;
-        (s.in_place ? nbl_int8_in_place(pr) : pr->kernel->multiply)(&strip);
-        if (pr->elementwise && last)
-            finish_group(w, s, j, columns, &strip, b_scales);
     }
 }
 
-static void sum_group(const workspace *w, slice s, size_t deepest)
+/* Returns where the group ends. */
+static size_t sum_group(const nbl_int8_workspace *w, size_t top)
 {
     const nbl_int8_problem *const pr = w->problem;
+    const size_t group = pr->quantisation.group, bottom = nbl_min(pr->layout.k, top + group);
+    const size_t longest = pr->scales ? NBL_INT8_SPAN : group, columns = w->block->at.columns;
+    /* A short group has room for the sums of only one strip, and seldom needs more. */
+    const bool narrow =
+        nbl_int8_has_short_groups(pr) && slice_at(pr, top, bottom, w->deepest).depth < bottom - top;
+    const size_t step = narrow ? STRIP : columns;
+    for (size_t p = top; p < bottom; p += longest)
+        for (size_t left = 0; left < columns; left += step)
+            sum_span(w,
+                     (nbl_int8_span){.group = top / group,
+                                     .top = p,
+                                     .bottom = nbl_min(bottom, p + longest),
+                                     .first = p == top,
+                                     .last = p + longest >= bottom},
+                     left, nbl_min(columns, left + step));
+    return bottom;
+}
+
+/* Whether short groups are to go to the kernel many at a time. Runs take them one by one, and
+ * still win if the first tile suits them. */
+static bool takes_groups_together(const nbl_int8_workspace *w)
+{
+    const nbl_int8_problem *const pr = w->problem;
+    if (!nbl_int8_has_short_groups(pr) || !pr->kernel->multiply_groups)
+        return false;
+    if (!pr->runs)
+        return true;
     const nbl_rect at = w->block->at;
-    if (pr->zero_points)
-        gather_or(w, nbl_swap_operand(pr->quantisation.a_zero), s.g, at.row, at.rows, at.rows,
-                  NBL_S32, w->a_zeros);
-    if (pr->scales)
-        gather_or(w, nbl_swap_operand(pr->quantisation.a_scale), s.g, at.row, at.rows, at.rows,
-                  NBL_F32, w->a_scales);
-    for (s.p = s.top; s.p < s.bottom; s.p += s.depth) {
-        const size_t left = nbl_min(s.bottom - s.p, pr->layout.block - s.p % pr->layout.block);
-        s.depth = left <= deepest
-                      ? left
-                      : nbl_round_up(nbl_ceil_div(left, nbl_ceil_div(left, deepest)), NBL_LINE);
-        /* A copy of A that serves only one strip costs up to a quarter of the time. */
-        s.in_place = at.columns <= STRIP && s.depth % QUAD == 0 && nbl_int8_in_place(pr);
-        s.fused = pr->scales && !pr->zero_points && pr->kernel->scales &&
-                  s.depth == s.bottom - s.top && s.depth <= NBL_INT8_DEEPEST_SCALED;
-        prepare_a(w, s);
-        multiply_slice(w, s);
-    }
+    const nbl_int8_slice s = slice_at(pr, 0, pr->quantisation.group, w->deepest);
+    prepare_rows(pr, nbl_int8_find_a(pr, at.row, at.row + nbl_min(TILE, at.rows), s, w->staged), 0,
+                 w->prepared, at.rows);
+    return !w->prepared[0];
 }
 
 void nbl_int8_sum_block(const void *problem, const nbl_block *block)
 {
     const nbl_int8_problem *const pr = problem;
     const nbl_rect at = block->at;
-    const size_t k = pr->layout.k, group = pr->quantisation.group;
-    if (k == 0) {
+    if (pr->layout.k == 0) {
         for (size_t i = 0; i < at.rows; i++)
             memset(block->sums + i * block->stride, 0, 4 * at.columns);
         return;
     }
-    const size_t room = block->scratch_size - lay_out(pr, at.rows, at.columns, 0, NULL);
-    const size_t deepest =
-        nbl_min(room / bytes_per_depth(pr, at.rows) / NBL_LINE * NBL_LINE, pr->layout.block);
-    workspace w = {.problem = pr, .block = block};
-    lay_out(pr, at.rows, at.columns, deepest, &w);
-
-    for (size_t g = 0, top = 0; top < k; g++, top += group)
-        sum_group(&w, (slice){.g = g, .top = top, .bottom = nbl_min(k, top + group)}, deepest);
-
+    nbl_int8_workspace w;
+    nbl_int8_lay_out(pr, block, &w);
+    bool together = takes_groups_together(&w);
+    for (size_t top = 0; top < pr->layout.k;) {
+        const size_t depth = together ? nbl_int8_groups_depth(&w, top) : 0;
+        if (!depth) {
+            top = sum_group(&w, top);
+        } else if (nbl_int8_sum_groups(&w, (nbl_int8_slice){top, depth})) {
+            top += depth;
+        } else { /* start again, by the route that cannot wrap */
+            together = false;
+            top = 0;
+        }
+    }
     const size_t ragged = block->in_c ? at.columns % COLUMNS : 0;
     for (size_t i = 0; ragged && i < at.rows; i++)
         memcpy(block->sums + i * block->stride + 4 * (at.columns - ragged),

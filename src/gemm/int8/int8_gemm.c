@@ -1,6 +1,8 @@
 /* int8 GEMM: the checks, and the plan handed to the driver. */
 #include "gemm/int8/int8_gemm.h"
 
+#include "gemm/int8/int8_block.h"
+#include "gemm/int8/int8_workspace.h"
 #include "gemm/scheduler.h"
 #include "reorder/header.h"
 
@@ -44,57 +46,101 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
     /* The blocks of a lone strip follow one another, so it can be read as one. */
     const bool lone = nbl_int8_strip_columns(n, 0) == n;
     problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
-    if (b->detail[1] == problem->quantisation.group && b->detail[1] <= LONGEST_SUMMED_GROUP)
+    if (b->detail[1] == problem->quantisation.group && b->detail[1] <= LONGEST_SUMMED_GROUP &&
+        !nbl_int8_has_spans(problem))
         problem->layout.group = b->detail[1];
+}
+
+/* Block sizes and thresholds, tuned on Zen 3 and Zen 5. */
+enum {
+    DECODING_ROWS = 8, /* so few that B's trip from memory sets the speed, and blocking is moot */
+    FEW_ROWS = 32,     /* a low block */
+    MANY_ROWS = 128,   /* a tall one */
+    FEW_COLUMNS = 256,
+    SHORT_K = 1024,        /* up to here, it matters that the epilogue finds the sums in cache */
+    STACK_SUMS = 28 << 10, /* bytes of the stack for what a block keeps for each result */
+    /* The least that repays proving runs and copying B for them. */
+    ROWS_FOR_RUNS = 5,
+    COLUMNS_FOR_RUNS = 32,
+    GROUP_FOR_RUNS = 128,
+    LARGEST_SHARED_A = 8 << 20 /* bytes */
+};
+
+static const nbl_int8_runs *choose_runs(const nbl_int8_problem *pr)
+{
+    return pr->job.m >= ROWS_FOR_RUNS && pr->job.n >= COLUMNS_FOR_RUNS &&
+                   pr->quantisation.group >= GROUP_FOR_RUNS
+               ? pr->kernel->runs
+               : NULL;
+}
+
+/* The blocks that fit the stack. */
+static nbl_blocking frugal_blocks(const nbl_int8_problem *pr)
+{
+    const size_t mr = pr->job.mr, mc = nbl_max(FEW_ROWS - FEW_ROWS % mr, mr);
+    const size_t rows = nbl_min(pr->job.m, mc), sum_size = nbl_is_plain(&pr->job.output) ? 0 : 4;
+    const size_t result_size = sum_size +
+                               (nbl_int8_sums_apart(pr) && !nbl_int8_has_short_groups(pr) ? 4 : 0) +
+                               (nbl_int8_has_spans(pr) ? sizeof(double) : 0);
+    const size_t strips = result_size ? STACK_SUMS / (result_size * rows * STRIP) : SIZE_MAX;
+    const size_t nc = STRIP * nbl_max(1, nbl_min(strips, NBL_INT8_PANEL / STRIP));
+    return (nbl_blocking){.mc = mc, .nc = nc, .scratch = NBL_STACK_SCRATCH - rows * nc * sum_size};
 }
 
 static bool reads_a_for_free(const nbl_int8_problem *pr)
 {
-    return nbl_int8_in_place(pr) && (pr->layout.k % NBL_INT8_QUAD == 0) &&
+    return nbl_int8_in_place(pr) && (pr->layout.k % QUAD == 0) &&
            (pr->a_type == pr->kernel->a_type || nbl_cpu_has(NBL_SPARE_PIPES));
 }
 
-/* A block's rows are prepared once for all its columns, and B is read once for all its rows. */
-static void plan_blocks(nbl_int8_problem *problem)
+/* A block's rows are prepared once for all its columns, and B is read once for all its rows. So
+ * blocks are as large as lets prepared A take half of L2, unless the sums have to stay in cache. */
+static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 {
-    nbl_job *const job = &problem->job;
-    const nbl_output *const output = &job->output;
-    enum {
-        FEW_ROWS = 32,
-        MANY_ROWS = 128,
-        FEW_COLUMNS = 256,
-        SHORT_K = 1024,
-        STACK_SUMS = 24 << 10
-    };
-    const size_t m = job->m, n = job->n, mr = problem->kernel->mr;
-    const size_t mc = nbl_max(FEW_ROWS - FEW_ROWS % mr, mr), rows = m < mc ? m : mc;
+    const size_t m = pr->job.m, n = pr->job.n, k = pr->layout.k, group = pr->quantisation.group;
+    if (m <= DECODING_ROWS || n <= nbl_min(frugal.nc, FEW_COLUMNS) ||
+        (m <= frugal.mc && frugal.nc == NBL_INT8_PANEL))
+        return frugal;
 
-    size_t nc = NBL_INT8_PANEL;
-    if (nbl_is_plain(output) && !problem->scales) {
-        job->frugal = (nbl_blocking){mc, nc, NBL_STACK_SCRATCH};
-    } else {
-        /* Scales need a second set of sums, in the scratch. */
-        const size_t fitting = STACK_SUMS / (problem->scales ? 6 : 4) / rows;
-        nc = nbl_min(nc, fitting - fitting % NBL_INT8_STRIP);
-        job->frugal = (nbl_blocking){mc, nc, NBL_STACK_SCRATCH - rows * nc * 4};
+    size_t rows = nbl_round_up(MANY_ROWS, pr->job.mr), columns = NBL_INT8_PANEL;
+    const bool short_groups = nbl_int8_has_short_groups(pr);
+    const bool long_groups = nbl_int8_sums_apart(pr) && !short_groups;
+    if (short_groups && pr->kernel->multiply_groups) {
+        rows = frugal.mc;
+    } else if (nbl_int8_sums_apart(pr) || (!nbl_is_plain(&pr->job.output) && k <= SHORT_K)) {
+        if (reads_a_for_free(pr)) {
+            columns = STRIP;
+        } else {
+            /* Runs copy B for each block, which a lower one would do too often. */
+            rows = pr->runs ? nbl_round_up(MANY_ROWS / 2, pr->job.mr) : frugal.mc;
+            columns = long_groups || short_groups ? FEW_COLUMNS : columns;
+        }
     }
-    job->best = job->frugal;
-    if (m <= 8 || n <= nbl_min(nc, FEW_COLUMNS) || (m <= mc && nc == NBL_INT8_PANEL))
-        return;
+    rows = nbl_min(m, rows);
+    size_t depth = nbl_min(nbl_cache_size(2) / 2 / (rows * pr->kernel->arrays), NBL_INT8_BLOCK);
+    depth = nbl_min(depth, short_groups ? k : group);
+    if (pr->runs)
+        depth = nbl_min(depth, pr->runs->deepest);
+    return (nbl_blocking){.mc = nbl_max(rows, frugal.mc),
+                          .nc = columns,
+                          .scratch = nbl_int8_scratch(pr, rows, columns, depth)};
+}
 
-    /* Prepared A takes up to half of L2. Blocks are small where the sums are read again often, or
-     * soon enough for it to matter that they are still in cache: narrow if A needs no preparing,
-     * and otherwise low. */
-    const bool grouped = problem->scales && problem->quantisation.group < problem->layout.k;
-    const bool soon = grouped || (!nbl_is_plain(output) && problem->layout.k <= SHORT_K);
-    const bool narrow = soon && reads_a_for_free(problem);
-    const size_t tall = nbl_min(m, soon && !narrow ? mc : nbl_round_up(MANY_ROWS, mr));
-    const size_t wide = narrow ? NBL_INT8_STRIP : grouped ? FEW_COLUMNS : NBL_INT8_PANEL;
-    const size_t depth = nbl_cache_size(2) / 2 / (tall * problem->kernel->planes);
-    job->best = (nbl_blocking){
-        nbl_max(tall, mc), wide,
-        nbl_int8_scratch(problem, tall, wide,
-                         nbl_min(nbl_min(depth, NBL_INT8_BLOCK), problem->quantisation.group))};
+/* Only proving runs takes long enough to be worth sharing. */
+static nbl_shared_a plan_sharing(const nbl_int8_problem *pr)
+{
+    const size_t m = pr->job.m, k = pr->layout.k;
+    const double nanoseconds_per_element = 0.1;
+    if (!pr->runs || m <= DECODING_ROWS || !pr->payload || pr->a.transposed ||
+        pr->quantisation.group < k || k > NBL_INT8_SPAN || nbl_int8_has_short_groups(pr) ||
+        2 * m * k > LARGEST_SHARED_A)
+        return (nbl_shared_a){0};
+    return (nbl_shared_a){.size = nbl_int8_shared_size(pr),
+                          .step = NBL_INT8_RUNS_MR,
+                          .nanoseconds = nanoseconds_per_element * (double)(m * k),
+                          .prepare = nbl_int8_prepare_shared,
+                          .source = pr->a,
+                          .form = k << 32 | nbl_min(pr->layout.block, k) << 8 | pr->a_type};
 }
 
 nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
@@ -118,12 +164,16 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     describe_weights(call->b, problem);
     const bool lines = nbl_int8_suits_lines(problem, m);
     problem->kernel = nbl_pick_kernel(nbl_int8_kernels, lines ? 1 : m);
-    job->mr = problem->kernel->mr;
-    job->nr = NBL_INT8_STRIP;
+    problem->runs = lines ? NULL : choose_runs(problem);
+    job->mr = problem->runs ? NBL_INT8_RUNS_MR : problem->kernel->mr;
+    job->nr = STRIP;
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
-    job->can_sum_in_c = !problem->scales;
+    job->setup_rows = problem->runs ? 2 : 0;
+    job->can_sum_in_c = true;
     job->sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block;
-    plan_blocks(problem);
+    job->frugal = frugal_blocks(problem);
+    job->best = best_blocks(problem, job->frugal);
+    job->shared_a = plan_sharing(problem);
     return NBL_OK;
 }
 

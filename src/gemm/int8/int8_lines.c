@@ -1,7 +1,7 @@
 /* A product with very few rows or columns, whose operands both lie along k: a matrix by a vector,
  * or a vector by plain weights. Packing would cost more than the products, so the few lines are
  * prepared as the kernel's A, whichever operand they are, and the many are read where they lie. */
-#include "gemm/int8/int8_gemm.h"
+#include "gemm/int8/int8_block.h"
 
 enum { MOST_FEW = 8, BATCH = 16 };
 
@@ -63,7 +63,7 @@ void nbl_int8_sum_lines(const void *problem, const nbl_block *block)
     const nbl_rect at = block->at;
     const bool few_rows = at.rows <= at.columns;
     const size_t per_line = block->scratch_size / (nbl_min(at.rows, at.columns) + 1) - NBL_LINE;
-    const size_t deepest = per_line / pr->kernel->planes / NBL_LINE * NBL_LINE;
+    const size_t deepest = per_line / pr->kernel->arrays / NBL_LINE * NBL_LINE;
     for (size_t p = 0; p < pr->layout.k; p += deepest) {
         const side a = {nbl_element(pr->a, at.row, p, 1), at.rows, pr->a.stride, block->stride,
                         pr->a_type};

@@ -17,7 +17,7 @@ typedef struct workspace {
 static size_t carve(const nbl_lut_problem *p, const nbl_block *block, workspace *w)
 {
     const size_t rows = nbl_round_up(block->at.rows, p->dense->mr);
-    const size_t per_word = (rows * p->dense->planes + 1) * NBL_LUT_WORD +
+    const size_t per_word = (rows * p->dense->arrays + 1) * NBL_LUT_WORD +
                             (p->a.transposed ? rows * p->planes * sizeof(uint64_t) : 0);
     const size_t room = block->scratch_size - rows * (EDGE_STRIDE + NBL_LINE);
     size_t words = nbl_ceil_div(p->b->k, NBL_LUT_WORD);
@@ -44,7 +44,7 @@ static void prepare_a(const nbl_lut_problem *p, const workspace *w, nbl_rect par
         row_stride = p->a.stride;
         plane_stride = p->plane_stride;
     }
-    const bool ready = p->dense->planes == 1;
+    const bool ready = p->dense->arrays == 1;
     for (size_t i = 0; i < part.rows; i++) {
         char *const to = w->prepared + i * stride;
         p->kernel->spell(bits + i * row_stride, plane_stride, p->planes, part.columns,

@@ -84,9 +84,7 @@ NBL_INLINE vs16 run_halves(run_sum run) { return (vs16)run; }
 NBL_INLINE vu32 widen_run(run_sum run) { return add_halves(run_halves(run)); }
 NBL_INLINE run_sum add_to_run(run_sum run, run_quad a, vu8 b)
 {
-    run += (vu16)dot_bytes(b, a);
-    PIN(run); /* or gcc regroups the additions, and runs out of registers */
-    return run;
+    return add_in_place(run, (vu16)dot_bytes(b, a));
 }
 #endif
 

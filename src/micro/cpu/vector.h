@@ -23,6 +23,9 @@
  *   pack_s8(v)                    four vectors of s32, each within -128..127, as one of bytes
  *   dot_signed_bytes(a, b)        the products of signed bytes, neighbours added in 16 bits;
  *                                 exact unless a is -128
+ *   abs_s16(v)                    the same for each half, which must not be -32768
+ *   add_signed_bytes(v), add_unsigned_bytes(v)   the sum of the two bytes of each half
+ *   any_set(v)                    whether the top bit of any byte is set
  *   load_table(from)              16 bytes from memory, repeated across a vector
  *   lookup(table, nibbles)        the table's byte for each byte of `nibbles`, which is below 16
  *   count_bits(v)                 how many bits of each byte are set
@@ -91,6 +94,7 @@ NBL_INLINE vf32 pick_by_lanes(const float *table, vs32 index)
         picked[i] = table[index[i]];
     return picked;
 }
+NBL_INLINE vs32 select_s32(vs32 mask, vs32 yes, vs32 no) { return (mask & yes) | (~mask & no); }
 
 /* The address is a number because it may lie outside any buffer: a prefetch reads nothing. */
 NBL_INLINE void prefetch(uintptr_t address)

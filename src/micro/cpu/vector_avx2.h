@@ -86,6 +86,13 @@ NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
     return sum;
 }
 
+/* Given a plain addition, gcc 12 regroups the sums and moves them from register to register. */
+NBL_INLINE vu16 add_in_place(vu16 sum, vu16 v)
+{
+    __asm__("vpaddw %1, %0, %0" : "+x"(sum) : "x"(v));
+    return sum;
+}
+
 NBL_INLINE vs16 dot_bytes(vu8 u, vu8 s)
 {
     return (vs16)_mm256_maddubs_epi16((__m256i)u, (__m256i)s);
@@ -96,6 +103,10 @@ NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
 }
 NBL_INLINE vu32 add_halves(vs16 v) { return dot_halves(v, (vs16){0} + 1); }
 NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)_mm256_abs_epi8((__m256i)v); }
+NBL_INLINE vs16 abs_s16(vs16 v) { return (vs16)_mm256_abs_epi16((__m256i)v); }
+NBL_INLINE vs16 add_signed_bytes(vu8 v) { return dot_bytes((vu8){0} + 1, v); }
+NBL_INLINE vs16 add_unsigned_bytes(vu8 v) { return dot_bytes(v, (vu8){0} + 1); }
+NBL_INLINE bool any_set(vu8 v) { return _mm256_movemask_epi8((__m256i)v) != 0; }
 
 NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
 {

@@ -69,6 +69,10 @@ NBL_INLINE vu32 dot_halves(vs16 a, vs16 b)
     return (vu32)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }
 NBL_INLINE vu8 abs_s8(vu8 v) { return (vu8)vabsq_s8((vs8)v); }
+NBL_INLINE vs16 abs_s16(vs16 v) { return vabsq_s16(v); }
+NBL_INLINE vs16 add_signed_bytes(vu8 v) { return vpaddlq_s8((vs8)v); }
+NBL_INLINE vs16 add_unsigned_bytes(vu8 v) { return (vs16)vpaddlq_u8(v); }
+NBL_INLINE bool any_set(vu8 v) { return vmaxvq_u8(v) >= 0x80; }
 
 NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
 {

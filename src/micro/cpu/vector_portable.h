@@ -91,6 +91,8 @@ NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b) { return fma_f32(a, b, sum
 NBL_INLINE vs32 even_halves(vs16 v) { return (vs32)((vu32)v << 16) >> 16; }
 NBL_INLINE vs32 odd_halves(vs16 v) { return (vs32)v >> 16; }
 
+NBL_INLINE vu16 add_in_place(vu16 sum, vu16 v) { return sum + v; }
+
 NBL_INLINE vs16 dot_bytes(vu8 u, vu8 s)
 {
     return (vs16)(((vu16)u & 0xff) * (vu16)even_bytes(s) + ((vu16)u >> 8) * (vu16)odd_bytes(s));
@@ -123,6 +125,15 @@ NBL_INLINE vu8 pack_s8(const vs32 v[4])
     all_four wide;
     memcpy(&wide, v, sizeof wide);
     return __builtin_convertvector(wide, vu8);
+}
+
+NBL_INLINE vs16 abs_s16(vs16 v) { return (v ^ v >> 15) - (v >> 15); }
+NBL_INLINE vs16 add_signed_bytes(vu8 v) { return even_bytes(v) + odd_bytes(v); }
+NBL_INLINE vs16 add_unsigned_bytes(vu8 v) { return (vs16)(((vu16)v & 0xff) + ((vu16)v >> 8)); }
+NBL_INLINE bool any_set(vu8 v)
+{
+    const vu32 tops = (vu32)(v & 0x80);
+    return (tops[0] | tops[1] | tops[2] | tops[3]) != 0;
 }
 
 NBL_INLINE vu8 load_table(const void *from) { return load_u8(from); }

@@ -72,43 +72,6 @@ static void gather(const nbl_operand *x, size_t row, size_t column, size_t count
     }
 }
 
-NBL_INLINE void accumulate_row(size_t columns, const char *sums, float row_scale,
-                               const float *column_scales, bool first, char *total)
-{
-    for (size_t column = 0; column < columns; column += 16) {
-        NBL_UNROLL
-        for (size_t v = 0; v < 16 / LANES; v++) {
-            const size_t j = column + v * LANES;
-            const vf32 term = load_floats(sums + 4 * j, NBL_S32) * load_f32(column_scales + j);
-            store_f32(total + 4 * j,
-                      (first ? (vf32){0} : load_f32(total + 4 * j)) + term * row_scale);
-        }
-    }
-}
-
-static void accumulate(size_t rows, size_t columns, const void *sums, size_t sums_stride,
-                       const float *row_scales, const float *column_scales, bool first, void *total,
-                       size_t total_stride)
-{
-    for (size_t i = 0; i < rows; i++) {
-        const char *const from = (const char *)sums + i * sums_stride;
-        char *const to = (char *)total + i * total_stride;
-        if (first)
-            accumulate_row(columns, from, row_scales[i], column_scales, true, to);
-        else
-            accumulate_row(columns, from, row_scales[i], column_scales, false, to);
-    }
-}
-
-static void subtract_products(size_t columns, uint32_t x, const uint32_t *xs, uint32_t y,
-                              const uint32_t *ys, void *sums)
-{
-    for (size_t j = 0; j < columns; j += LANES) {
-        char *const sum = (char *)sums + 4 * j;
-        store_u32(sum, load_u32(sum) - x * load_u32(xs + j) - y * load_u32(ys + j));
-    }
-}
-
 /* Up to RUN floats as whole vectors of f32, where they lie if that can be done. Padding repeats
  * the first value. */
 NBL_INLINE const char *whole_vectors(const char *from, nbl_type type, size_t count, float *staged)

@@ -2,4 +2,11 @@
 
 #include "micro/epilogue/epilogue_body.h"
 
-const nbl_epilogue_kernel nbl_epilogue_avx2 = EPILOGUE_KERNEL("avx2", NBL_CPU_AVX2);
+const nbl_epilogue_kernel nbl_epilogue_avx2 = {
+    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+    .finish = finish,
+    .convert = convert,
+    .gather = gather,
+    .range = range,
+    .ranges = ranges,
+};

@@ -2,4 +2,11 @@
 
 #include "micro/epilogue/epilogue_body.h"
 
-const nbl_epilogue_kernel nbl_epilogue_avx512 = EPILOGUE_KERNEL("avx512", NBL_CPU_AVX512);
+const nbl_epilogue_kernel nbl_epilogue_avx512 = {
+    .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
+    .finish = finish,
+    .convert = convert,
+    .gather = gather,
+    .range = range,
+    .ranges = ranges,
+};

@@ -219,9 +219,4 @@ static void finish(const nbl_output *output, nbl_rect part, const void *sums, si
         }
 }
 
-#define EPILOGUE_KERNEL(name, needs)                                                               \
-    {                                                                                              \
-        {name, needs, 0}, finish, convert, gather, accumulate, subtract_products, range, ranges    \
-    }
-
 #endif

@@ -42,16 +42,6 @@ typedef struct nbl_epilogue_kernel {
     void (*gather)(const nbl_operand *x, size_t row, size_t column, size_t count, void *to,
                    nbl_type type);
 
-    /* total = (first ? 0 : total) + sums * column_scales * row_scales, on a multiple of 16
-     * columns. Strides are in bytes. */
-    void (*accumulate)(size_t rows, size_t columns, const void *sums, size_t sums_stride,
-                       const float *row_scales, const float *column_scales, bool first, void *total,
-                       size_t total_stride);
-
-    /* sums -= x * xs + y * ys in wrapping integers, on a multiple of 16 columns. */
-    void (*subtract_products)(size_t columns, uint32_t x, const uint32_t *xs, uint32_t y,
-                              const uint32_t *ys, void *sums);
-
     /* Widens [*low, *high] to take in `count` floats. False if one is not finite. */
     bool (*range)(const void *from, nbl_type type, size_t count, float *low, float *high);
 

@@ -2,4 +2,11 @@
 
 #include "micro/epilogue/epilogue_body.h"
 
-const nbl_epilogue_kernel nbl_epilogue_neon = EPILOGUE_KERNEL("neon", NBL_CPU_NEON);
+const nbl_epilogue_kernel nbl_epilogue_neon = {
+    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+    .finish = finish,
+    .convert = convert,
+    .gather = gather,
+    .range = range,
+    .ranges = ranges,
+};

@@ -2,4 +2,11 @@
 
 #include "micro/epilogue/epilogue_body.h"
 
-const nbl_epilogue_kernel nbl_epilogue_portable = EPILOGUE_KERNEL("portable", 0);
+const nbl_epilogue_kernel nbl_epilogue_portable = {
+    .kernel = {.name = "portable"},
+    .finish = finish,
+    .convert = convert,
+    .gather = gather,
+    .range = range,
+    .ranges = ranges,
+};

@@ -12,6 +12,7 @@ enum { MR = 32, SIDE = 16 };
 #include "micro/int8/int8_native_body.h"
 #include "micro/int8/int8_prepare_body.h"
 #include "micro/int8/int8_sums_body.h"
+#include "micro/int8/int8_terms_body.h"
 
 /* gcc does not know that the tile intrinsics touch memory. */
 NBL_INLINE void fence_memory(const void *escaping)
@@ -139,12 +140,15 @@ static void multiply(const nbl_int8_strip *s)
 
 /* Up to four rows, VNNI keeps pace with L2 and has no tiles to set up. */
 const nbl_int8_kernel nbl_int8_amx = {
-    .kernel = {"amx", NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI | NBL_CPU_AMX, .min_m = 5},
+    .kernel = {.name = "amx",
+               .needs = NBL_CPU_AVX512 | NBL_CPU_AVX512VNNI | NBL_CPU_AMX,
+               .min_m = 5},
     .mr = MR,
-    .planes = PLANES,
+    .arrays = ARRAYS,
     .a_type = NBL_S8,
     .products_per_ns = 1000,
     .prepare = prepare,
     .multiply = multiply,
-    .tools = {NBL_INT8_PACK_STRIP, sum_columns},
+    .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
 };

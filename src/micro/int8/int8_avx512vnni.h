@@ -11,6 +11,4 @@ NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_quads(sum, a, b); }
 
 #include "micro/int8/int8_native_body.h"
 
-void nbl_int8_avx512vnni_flipping(const nbl_int8_strip *strip);
-
 #endif

@@ -4,7 +4,10 @@
 
 enum { MR = 6, ACCUMULATORS = 12 };
 
-NBL_INLINE vu8 load_quad(const char *a, size_t plane NBL_UNUSED) { return (vu8)broadcast_u32(a); }
+NBL_INLINE vu8 load_quad(const char *a, size_t array_size NBL_UNUSED)
+{
+    return (vu8)broadcast_u32(a);
+}
 
 NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_quads(sum, a, b); }
 
@@ -12,5 +15,18 @@ NBL_INLINE vu32 dot(vu32 sum, vu8 a, vu8 b) { return dot_quads(sum, a, b); }
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_avxvnni =
-    INT8_KERNEL("avxvnni", NBL_CPU_AVX2 | NBL_CPU_AVXVNNI, 0, NBL_U8, 260, multiply);
+const nbl_int8_kernel nbl_int8_avxvnni = {
+    .kernel = {.name = "avxvnni", .needs = NBL_CPU_AVX2 | NBL_CPU_AVXVNNI},
+    .mr = MR,
+    .arrays = ARRAYS,
+    .a_type = NBL_U8,
+    .products_per_ns = 260,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
+    .dot_lines = dot_lines,
+    .prepare_groups = prepare_groups,
+    .multiply_groups = multiply_groups,
+    .in_place = multiply,
+};

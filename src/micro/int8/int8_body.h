@@ -1,9 +1,11 @@
-/* Walks a strip in tiles. Needs what the bodies that it includes do, and
+/* Walks a strip in tiles, which are a few rows by a few vectors of sums held in registers. A kernel
+ * supplies what the bodies included here need, and
  *
- *   MR, ACCUMULATORS         the tallest tile, and how many accumulators a tile may have
- *   vu32 total(accumulator)  the sums it holds; all-zero bits hold zero
- *
- * and, after it, sum_tile.
+ *   MR, ACCUMULATORS                the tallest tile, and how many accumulators a tile may have
+ *   accumulator                     whatever holds the sums of a vector's worth of columns
+ *   accumulator holding(vu32 sums)  one that starts from these sums
+ *   vu32 total(accumulator)         the sums that it holds
+ *   sum_tile                        the inner loop, which is declared below
  */
 #ifndef NBL_INT8_BODY_H
 #define NBL_INT8_BODY_H
@@ -11,6 +13,13 @@
 #include "micro/int8/int8_lines_body.h"
 #include "micro/int8/int8_prepare_body.h"
 #include "micro/int8/int8_sums_body.h"
+#include "micro/int8/int8_terms_body.h"
+
+/* In bytes, tuned on Zen 3 and Zen 5. */
+enum {
+    LONG_STRIP = 16 << 10, /* the hardware's prefetcher is too slow to start on a shorter one */
+    BYTES_AHEAD = 4 << 10  /* how far ahead of its only pass B is prefetched */
+};
 
 /* How a pass fetches B. */
 typedef enum fetching {
@@ -21,16 +30,18 @@ typedef enum fetching {
 
 /* One pass of a tile down a slice of the strip. */
 typedef struct pass {
-    const char *a, *row_start;
+    const char *a;
+    const char *row_start; /* the value that preparing left at the end of the first row */
     const int8_t *b;
     char *c;
-    size_t row, column, quads, plane;
-    bool first; /* slice, which brings in the start values */
-    uintptr_t ahead;
-    size_t pace; /* how far `ahead` moves with each quad */
+    size_t row, column, quads, array_size;
+    bool first;      /* this is the strip's first slice, which brings in the start values */
+    uintptr_t ahead; /* the next address to prefetch */
+    size_t pace;     /* how far `ahead` moves with each quad */
 } pass;
 
-/* A small tile would wait for its own sums, so it may spread its quads over two sets of them. */
+/* Each addition to an accumulator waits for the one before. A tile with too few accumulators to
+ * hide that wait has a second set of them, and the quads take turns. */
 NBL_INLINE size_t sets_of_sums(size_t count) { return 4 * count <= ACCUMULATORS ? 2 : 1; }
 
 /* Adds the pass's products to sets of rows x vectors sums, and moves `ahead` on. */
@@ -51,9 +62,25 @@ NBL_INLINE vu32 tile_total(const accumulator *sums, size_t count, size_t at)
     return sets_of_sums(count) > 1 ? total(sums[at]) + total(sums[count + at]) : total(sums[at]);
 }
 
-/* `scaled` should be a constant. */
+/* Here and below, `terms` is either a constant NULL or the terms of a short group. */
+NBL_INLINE void start_tile(accumulator *sums, size_t rows, size_t vectors, const nbl_int8_strip *s,
+                           const pass *p, const nbl_int8_terms *terms)
+{
+    NBL_UNROLL
+    for (size_t i = 0; i < sets_of_sums(rows * vectors) * rows; i++) {
+        vu32 start = {0};
+        if (ARRAYS > 1 && i < rows && terms)
+            start = broadcast_u32(&terms->rows[p->row + i].start);
+        else if (ARRAYS > 1 && i < rows && p->first)
+            start = broadcast_u32(p->row_start + i * s->a_stride);
+        NBL_UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[i * vectors + v] = holding(start);
+    }
+}
+
 NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
-                           const nbl_int8_strip *s, const pass *p, bool scaled)
+                           const nbl_int8_strip *s, const pass *p, const nbl_int8_terms *terms)
 {
     const bool accumulate = s->accumulate || !p->first;
     NBL_UNROLL
@@ -63,26 +90,16 @@ NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
         NBL_UNROLL
         for (size_t v = 0; v < vectors; v++)
             row[v] = tile_total(sums, rows * vectors, i * vectors + v);
-        if (PLANES > 1 && p->first) {
-            NBL_UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                row[v] += broadcast_u32(p->row_start + i * s->a_stride);
+        if (terms) {
+            store_with_terms(row, vectors, terms, p->row + i, p->column, accumulate, c);
+            continue;
         }
         if (s->start && p->first) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
                 row[v] += load_u32(s->start + p->column + v * LANES);
         }
-        if (scaled) {
-            const float row_scale = s->row_scales[p->row + i];
-            NBL_UNROLL
-            for (size_t v = 0; v < vectors; v++) {
-                const vf32 term =
-                    to_f32((vs32)row[v]) * load_f32(s->column_scales + p->column + v * LANES);
-                row[v] = (vu32)((accumulate ? load_f32(c + v * VECTOR_BYTES) : (vf32){0}) +
-                                term * row_scale);
-            }
-        } else if (accumulate) {
+        if (accumulate) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
                 row[v] += load_u32(c + v * VECTOR_BYTES);
@@ -103,19 +120,14 @@ NBL_INLINE void move_down(const nbl_int8_strip *s, pass *p, size_t rows)
 
 /* `count` tiles, one below the other. */
 NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_strip *s, pass *p,
-                      fetching how)
+                      fetching how, const nbl_int8_terms *terms)
 {
     pass t = *p;
     for (; count; count--) {
         accumulator sums[ACCUMULATORS];
-        NBL_UNROLL
-        for (size_t i = 0; i < sets_of_sums(rows * vectors) * rows * vectors; i++)
-            sums[i] = (accumulator){0};
+        start_tile(sums, rows, vectors, s, &t, terms);
         sum_tile(sums, rows, vectors, s, &t, how);
-        if (s->row_scales)
-            store_tile(sums, rows, vectors, s, &t, true);
-        else
-            store_tile(sums, rows, vectors, s, &t, false);
+        store_tile(sums, rows, vectors, s, &t, terms);
         move_down(s, &t, rows);
     }
     p->ahead = t.ahead;
@@ -124,24 +136,24 @@ NBL_INLINE void tiles(size_t count, size_t rows, size_t vectors, const nbl_int8_
 /* The widest tile that this many rows leave registers for. */
 NBL_INLINE size_t tile_vectors(size_t rows)
 {
-    const bool spills = rows * (WIDEST / 2 + 1) + 1 >= REGISTERS; /* with its quads and B */
+    const bool spills = rows * (WIDEST / 2 + 1) + 1 >= REGISTERS; /* counting A and B */
     return rows * WIDEST <= ACCUMULATORS                  ? WIDEST
            : rows * WIDEST / 2 <= ACCUMULATORS && !spills ? WIDEST / 2
                                                           : NARROWEST;
 }
 
 NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s, pass *p,
-                             fetching how)
+                             fetching how, const nbl_int8_terms *terms)
 {
     const size_t widest = tile_vectors(rows);
     pass t = *p;
     for (size_t left = s->width / LANES, vectors; left; left -= vectors) {
         if (left >= widest)
-            tiles(count, rows, vectors = widest, s, &t, how);
+            tiles(count, rows, vectors = widest, s, &t, how, terms);
         else if (widest == WIDEST && left >= WIDEST / 2)
-            tiles(count, rows, vectors = WIDEST / 2, s, &t, how);
+            tiles(count, rows, vectors = WIDEST / 2, s, &t, how, terms);
         else
-            tiles(count, rows, vectors = NARROWEST, s, &t, how);
+            tiles(count, rows, vectors = NARROWEST, s, &t, how, terms);
         t.b += vectors * VECTOR_BYTES;
         t.c += vectors * VECTOR_BYTES;
         t.column += vectors * LANES;
@@ -149,29 +161,30 @@ NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s,
     p->ahead = t.ahead;
 }
 
-NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how)
+NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how,
+                           const nbl_int8_terms *terms)
 {
     if (s->rows >= MR)
-        tiles_across(s->rows / MR, MR, s, &p, how);
+        tiles_across(s->rows / MR, MR, s, &p, how, terms);
     move_down(s, &p, s->rows - s->rows % MR);
     NBL_UNROLL
     for (size_t rows = 1; rows < MR; rows++)
         if (s->rows % MR == rows)
-            tiles_across(1, rows, s, &p, how);
+            tiles_across(1, rows, s, &p, how, terms);
 }
 
-/* Apart, so that each has the registers to itself. */
+/* These are separate functions so that the compiler allocates registers for each on its own. */
 NBL_NOINLINE void stream(const nbl_int8_strip *restrict s, const pass *p)
 {
-    tiles_down(s, *p, STREAMING);
+    tiles_down(s, *p, STREAMING, NULL);
 }
 NBL_NOINLINE void few_passes(const nbl_int8_strip *restrict s, const pass *p)
 {
-    tiles_down(s, *p, FEW_PASSES);
+    tiles_down(s, *p, FEW_PASSES, NULL);
 }
 NBL_NOINLINE void many_passes(const nbl_int8_strip *restrict s, const pass *p)
 {
-    tiles_down(s, *p, MANY_PASSES);
+    tiles_down(s, *p, MANY_PASSES, NULL);
 }
 
 NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
@@ -181,7 +194,8 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
            (rest ? nbl_ceil_div(vectors, tile_vectors(rest)) : 0);
 }
 
-/* A short, wide last tile would wait for its loads, so it takes rows from the one before. */
+/* A last tile of one or two rows would load B faster than L1 can deliver it, so the last two tiles
+ * share their rows more evenly. */
 NBL_INLINE void pass_down(const nbl_int8_strip *s, pass p, size_t passes)
 {
     void (*const run)(const nbl_int8_strip *, const pass *) = passes < 4 ? few_passes : many_passes;
@@ -204,20 +218,26 @@ NBL_INLINE void pass_down(const nbl_int8_strip *s, pass p, size_t passes)
  * prefetch the next slice at an even pace. */
 static void multiply(const nbl_int8_strip *s)
 {
-    const size_t b_stride = QUAD * s->width, plane = nbl_round_up(QUAD * s->quads, NBL_LINE);
-    /* In bytes. The hardware never finds the streams of a shorter one. */
-    enum { LONG_STRIP = 16 << 10, AHEAD = 4 << 10 };
+    const size_t b_stride = QUAD * s->width, array_size = nbl_round_up(QUAD * s->quads, NBL_LINE);
     const size_t passes = count_passes(s);
-    pass p = {s->a,    s->a + PLANES * plane,         s->b, s->c, 0, 0, s->quads, plane, true,
-              s->next, nbl_ceil_div(b_stride, passes)};
+    pass p = {.a = s->a,
+              .row_start = s->a + ARRAYS * array_size,
+              .b = s->b,
+              .c = s->c,
+              .quads = s->quads,
+              .array_size = array_size,
+              .first = true,
+              .ahead = s->next,
+              .pace = nbl_ceil_div(b_stride, passes)};
     if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
-        p.ahead = (uintptr_t)s->b + AHEAD;
+        p.ahead = (uintptr_t)s->b + BYTES_AHEAD;
         (nbl_cpu_has(NBL_ONE_STREAM) ? few_passes : stream)(s, &p);
         return;
     }
-    /* With few passes, the next slice arrives before this one is done with. */
-    const size_t room = nbl_cache_size(1) * (passes < 8 ? 3 : 6) / 8;
-    const size_t slices = s->row_scales ? 1 : nbl_ceil_div(s->quads * b_stride, room);
+    /* With few passes, the next slice arrives while this one is still in use, and both must fit. */
+    enum { FEW = 8 };
+    const size_t room = nbl_cache_size(1) * 3 / (passes < FEW ? 8 : 4);
+    const size_t slices = nbl_ceil_div(s->quads * b_stride, room);
     const size_t slice = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
     for (size_t q = 0; q < s->quads; q += slice) {
         p.a = s->a + QUAD * q;
@@ -228,15 +248,5 @@ static void multiply(const nbl_int8_strip *s)
         p.first = false;
     }
 }
-
-/* The last arguments are `in_place`. */
-#define INT8_KERNEL(name, needs, min_m, a_type, products_per_ns, ...)                              \
-    {                                                                                              \
-        {name, needs, min_m}, MR, PLANES, a_type, true, products_per_ns, prepare, multiply,        \
-            {NBL_INT8_PACK_STRIP, sum_columns}, dot_lines,                                         \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
 
 #endif

@@ -1,23 +1,23 @@
 /* The int8 kernel for any ISA that can add four products into each 32-bit lane. Needs what
  * int8_body.h does, and
  *
- *   quad load_quad(a, plane)           four prepared elements of A, for every lane
+ *   quad load_quad(a, array_size)           four prepared elements of A, for every lane
  *   accumulator dot(sum, quad, vu8 b)  sum plus their products with a vector of B
  */
 #ifndef NBL_INT8_DOT_BODY_H
 #define NBL_INT8_DOT_BODY_H
 
-#include "micro/int8/int8_body.h"
+#include "micro/int8/int8_groups_body.h"
 
 /* The operand with fewer vectors stays in registers while the other goes by. */
 NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char *a, size_t a_stride,
-                     size_t plane, const int8_t *b)
+                     size_t array_size, const int8_t *b)
 {
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = rows < vectors ? at % rows : at / vectors,
                      v = rows < vectors ? at / rows : at % vectors;
-        sums[i * vectors + v] = dot(sums[i * vectors + v], load_quad(a + i * a_stride, plane),
+        sums[i * vectors + v] = dot(sums[i * vectors + v], load_quad(a + i * a_stride, array_size),
                                     load_u8(b + v * VECTOR_BYTES));
     }
 }
@@ -25,7 +25,7 @@ NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char 
 NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const nbl_int8_strip *s,
                          pass *p, fetching how)
 {
-    const size_t a_stride = s->a_stride, b_stride = QUAD * s->width, plane = p->plane;
+    const size_t a_stride = s->a_stride, b_stride = QUAD * s->width, array_size = p->array_size;
     const char *a = p->a, *const end = a + QUAD * p->quads;
     const int8_t *b = p->b;
     const size_t count = rows * vectors, sets = sets_of_sums(count);
@@ -37,8 +37,8 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
         for (size_t q = 0; q < part; q++, a += QUAD, b += b_stride) {
             NBL_UNROLL
             for (size_t i = 0; i < STREAMS; i++)
-                step(sums + i % sets * count, rows, vectors, a + i * part * QUAD, a_stride, plane,
-                     b + i * part * b_stride);
+                step(sums + i % sets * count, rows, vectors, a + i * part * QUAD, a_stride,
+                     array_size, b + i * part * b_stride);
         }
         a += (STREAMS - 1) * part * QUAD;
         b += (STREAMS - 1) * part * b_stride;
@@ -53,12 +53,12 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
         ahead = look_ahead(ahead, pace, nbl_max(unrolled * vectors, spans_strip ? 0 : WIDEST), how);
         NBL_UNROLL
         for (size_t i = 0; i < unrolled; i++)
-            step(sums + i % sets * count, rows, vectors, a + i * QUAD, a_stride, plane,
+            step(sums + i % sets * count, rows, vectors, a + i * QUAD, a_stride, array_size,
                  b + i * b_stride);
     }
     p->ahead = ahead;
     for (; (how == STREAMING || unrolled > 1) && a < end; a += QUAD, b += b_stride)
-        step(sums, rows, vectors, a, a_stride, plane, b);
+        step(sums, rows, vectors, a, a_stride, array_size, b);
 }
 
 #endif

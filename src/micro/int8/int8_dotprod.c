@@ -7,5 +7,18 @@ enum { MR = 6, ACCUMULATORS = 24 };
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_dotprod =
-    INT8_KERNEL("dotprod", NBL_CPU_NEON | NBL_CPU_DOTPROD, 0, NBL_S8, 80, multiply);
+const nbl_int8_kernel nbl_int8_dotprod = {
+    .kernel = {.name = "dotprod", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD},
+    .mr = MR,
+    .arrays = ARRAYS,
+    .a_type = NBL_S8,
+    .products_per_ns = 80,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
+    .dot_lines = dot_lines,
+    .prepare_groups = prepare_groups,
+    .multiply_groups = multiply_groups,
+    .in_place = multiply,
+};

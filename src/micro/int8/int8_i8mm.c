@@ -8,7 +8,7 @@ enum { MR = 6, ACCUMULATORS = 24 };
 
 #include "micro/int8/int8_native_body.h"
 
-#include "micro/int8/int8_body.h"
+#include "micro/int8/int8_groups_body.h"
 
 /* Until they are untangled, the two accumulators of a pair of rows hold 2 x 2 squares. */
 NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char *a, size_t a_stride,
@@ -70,5 +70,17 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
 }
 
 /* With fewer than four rows the zips cost what smmla saves. */
-const nbl_int8_kernel nbl_int8_i8mm =
-    INT8_KERNEL("i8mm", NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, 4, NBL_S8, 120, NULL);
+const nbl_int8_kernel nbl_int8_i8mm = {
+    .kernel = {.name = "i8mm", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, .min_m = 4},
+    .mr = MR,
+    .arrays = ARRAYS,
+    .a_type = NBL_S8,
+    .products_per_ns = 120,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
+    .dot_lines = dot_lines,
+    .prepare_groups = prepare_groups,
+    .multiply_groups = multiply_groups,
+};

@@ -1,15 +1,14 @@
-/* The int8 kernels. They multiply prepared rows of A by one strip of B (see reorder/int8_layout.h).
- */
-#ifndef NBL_MICRO_INT8_H
-#define NBL_MICRO_INT8_H
+/* The int8 kernels. They multiply prepared rows of A by one strip of B, which
+ * reorder/int8_layout.h describes. All their integer arithmetic wraps at 32 bits. */
+#ifndef NBL_INT8_KERNELS_H
+#define NBL_INT8_KERNELS_H
 
 #include "micro/cpu/cpu.h"
 #include "reorder/int8_layout.h"
 
-enum { NBL_INT8_DEEPEST_SCALED = 256 };
+#include <narrowblas/epilogue.h>
 
-/* c = (accumulate ? c : 0) + (start + A B). With scales c is f32, and the second term is multiplied
- * by its column's scale and then its row's. */
+/* c = (accumulate ? c : 0) + start + A B */
 typedef struct nbl_int8_strip {
     size_t rows;
     size_t width; /* 16, 32, 48 or 64 columns, all of which are stored */
@@ -17,9 +16,8 @@ typedef struct nbl_int8_strip {
     const char *a;
     size_t a_stride;
     const int8_t *b;
-    uintptr_t next;                          /* the B that will be wanted after this, to prefetch */
-    const uint32_t *start;                   /* a value per column, or NULL */
-    const float *row_scales, *column_scales; /* both or neither */
+    uintptr_t next;        /* the B that will be wanted after this, to prefetch */
+    const uint32_t *start; /* a value per column, or NULL */
     bool accumulate;
     char *c;
     size_t c_stride;
@@ -27,29 +25,90 @@ typedef struct nbl_int8_strip {
 
 typedef void nbl_int8_routine(const nbl_int8_strip *strip);
 
+/* Part of A, with its rows contiguous. XORed with `flip`, its bytes have the kernel's type. */
+typedef struct nbl_int8_rows {
+    size_t rows, depth;
+    const char *data;
+    size_t stride;
+    nbl_type type;
+    uint8_t flip;
+} nbl_int8_rows;
+
+/* Zero points and scales. A group of k contributes
+ *
+ *     (sum of a b  -  a_zero * sum of b  -  b_zero * sum of (a - a_zero)) * b_scale * a_scale
+ *
+ * to each element of C. These are the terms that belong to one row of A and one group. */
+typedef struct nbl_int8_row_terms {
+    uint32_t start; /* what the kernel must add to its own sum of a b */
+    uint32_t zero, sum;
+    float scale;
+} nbl_int8_row_terms;
+
+/* All the terms of one group of a strip. Each array of columns is NULL if it plays no part. */
+typedef struct nbl_int8_terms {
+    const nbl_int8_row_terms *rows;
+    const uint32_t *column_sums, *b_zeros;
+    const float *b_scales; /* with these, C is f32 */
+} nbl_int8_terms;
+
+/* A short group's sum cannot wrap unless a zero point lies outside -LIMIT to LIMIT - 1. */
+enum { NBL_INT8_SHORT_GROUP = 256, NBL_INT8_ZERO_LIMIT = 2048 };
+
+/* The short groups, all of one length, that make up a strip. */
+typedef struct nbl_int8_groups {
+    size_t quads;                   /* in each */
+    const nbl_int8_row_terms *rows; /* for every row of the first group, then of the next */
+    /* Groups x the strip's width, with a column stride of 1. Either may be absent. */
+    nbl_operand b_zeros, b_scales;
+} nbl_int8_groups;
+
+enum { NBL_INT8_RUNS_MR = 6 };
+
+/* A faster route, for tiles of A whose values are mostly small: see int8_proof_body.h. */
+typedef struct nbl_int8_runs {
+    size_t deepest; /* slice of k */
+    /* Prepares up to NBL_INT8_RUNS_MR rows, for use with this many columns, in the `size` bytes
+     * that so many prepared rows take. Returns false if the tile does not suit this route. */
+    bool (*prepare)(const nbl_int8_rows *a, size_t columns, char *tile, size_t size);
+    nbl_int8_routine *multiply;
+} nbl_int8_runs;
+
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
     size_t mr;     /* prepared A has room for a multiple of this many rows */
-    size_t planes; /* bytes that an element of A takes once prepared */
+    size_t arrays; /* a prepared row is this many arrays, each with a byte for each element */
     /* The type of A that it multiplies. The other is offset by 128 to become this one, and the
      * caller corrects for that through `start`. */
     nbl_type a_type;
-    bool scales;            /* it takes them, on a strip up to NBL_INT8_DEEPEST_SCALED deep */
     double products_per_ns; /* roughly, to choose a count of threads */
 
-    /* Prepares rows of A, each byte first XORed with `flip`, and pads them with zeros.
-     * A call for rows further down starts at a multiple of 16. */
+    /* Prepares rows of A, each byte first XORed with `flip`, and pads them with zeros. */
     void (*prepare)(size_t rows, size_t depth, const char *a, size_t stride, uint8_t flip,
                     char *prepared, size_t prepared_stride);
     nbl_int8_routine *multiply;
     nbl_int8_tools tools;
+    /* Applies the terms to the sums in `from`, and stores or adds the result as multiply() does.
+     * `from` may be the strip's c. */
+    void (*apply_terms)(const nbl_int8_strip *strip, const nbl_int8_terms *terms, nbl_matrix from);
     /* The dot product of one prepared row with each of `count` lines of s8, XORed with `flip`.
      * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
     void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
                       size_t stride, uint8_t flip, uint32_t *sums);
-    /* Optional: multiply() for whole quads of an A that is not prepared, of `a_type` and then of
-     * the other type. */
-    nbl_int8_routine *in_place[2];
+
+    /* The rest is optional. */
+
+    /* Prepares rows for multiply_groups(), with the stride of rows one cache line longer. Each of
+     * the terms comes with its zero point, in the kernel's type, and has the rest filled in. */
+    void (*prepare_groups)(const nbl_int8_rows *a, size_t group, char *prepared,
+                           size_t prepared_stride, nbl_int8_row_terms *terms,
+                           size_t terms_per_group);
+    /* Multiplies each group and applies its terms at once. Returns false if one of B's zero points
+     * is past NBL_INT8_ZERO_LIMIT. */
+    bool (*multiply_groups)(const nbl_int8_strip *strip, const nbl_int8_groups *groups);
+    /* multiply() for whole quads of an A that is not prepared: of `a_type`, and of the other. */
+    nbl_int8_routine *in_place, *in_place_flipped;
+    const nbl_int8_runs *runs;
 } nbl_int8_kernel;
 
 /* What is added to a value of this type to make it the kernel's type of A. */
@@ -65,20 +124,17 @@ NBL_INLINE double nbl_int8_nanoseconds(const nbl_int8_kernel *kernel, size_t m, 
     return (double)n * (double)k * (multiplying > reading ? multiplying : reading);
 }
 
-/* A prepared row is its planes, each of whole cache lines, and then a line that begins with a
+/* A prepared row is its arrays, each of whole cache lines, and then a line that begins with a
  * value to add to the row's sums. That line also keeps the stride from being a power of two. */
 NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t depth)
 {
-    return kernel->planes * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
+    return kernel->arrays * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
 }
 
 nbl_int8_strip_packer nbl_int8_pack_strip_avx2;
-#ifdef __AVX2__
-#define NBL_INT8_PACK_STRIP nbl_int8_pack_strip_avx2
-#else
-#define NBL_INT8_PACK_STRIP nbl_int8_pack_strip
-#endif
+nbl_int8_routine nbl_int8_multiply_flipped_avx512vnni;
 
+extern const nbl_int8_runs nbl_int8_runs_avx2, nbl_int8_runs_avx512, nbl_int8_runs_neon;
 extern const nbl_int8_kernel nbl_int8_portable, nbl_int8_avx2, nbl_int8_avxvnni, nbl_int8_avx512,
     nbl_int8_avx512vnni, nbl_int8_amx, nbl_int8_neon, nbl_int8_dotprod, nbl_int8_i8mm;
 extern const nbl_kernel *const nbl_int8_kernels[];

@@ -1,7 +1,7 @@
 /* Dot products of one prepared row with lines of bytes that have not been reordered. Needs total()
  * as for int8_body.h, and
  *
- *   accumulator dot_line(sum, a, plane, vu8 b)  sum plus the products of a vector of each
+ *   accumulator dot_line(sum, a, array_size, vu8 b)  sum plus the products of a vector of each
  */
 #ifndef NBL_INT8_LINES_BODY_H
 #define NBL_INT8_LINES_BODY_H
@@ -11,7 +11,7 @@
 NBL_INLINE void dot_some_lines(size_t count, size_t depth, const char *a, const char *lines,
                                size_t stride, uint8_t flip, uint32_t *sums)
 {
-    const size_t plane = nbl_round_up(depth, NBL_LINE);
+    const size_t array_size = nbl_round_up(depth, NBL_LINE);
     accumulator partial[4];
     NBL_UNROLL
     for (size_t i = 0; i < count; i++)
@@ -20,7 +20,8 @@ NBL_INLINE void dot_some_lines(size_t count, size_t depth, const char *a, const 
     for (; p + VECTOR_BYTES <= depth; p += VECTOR_BYTES) {
         NBL_UNROLL
         for (size_t i = 0; i < count; i++)
-            partial[i] = dot_line(partial[i], a + p, plane, load_u8(lines + i * stride + p) ^ flip);
+            partial[i] =
+                dot_line(partial[i], a + p, array_size, load_u8(lines + i * stride + p) ^ flip);
     }
     if (p < depth) {
         /* Each line's last whole vector, read again from where its tail starts. A is zero beyond.
@@ -32,12 +33,12 @@ NBL_INLINE void dot_some_lines(size_t count, size_t depth, const char *a, const 
         NBL_UNROLL
         for (size_t i = 0; i < count; i++)
             partial[i] =
-                dot_line(partial[i], a + p, plane,
+                dot_line(partial[i], a + p, array_size,
                          load_u8((const char *)ends + (i + 1) * VECTOR_BYTES - (depth - p)));
     }
     NBL_UNROLL
     for (size_t i = 0; i < count; i++)
-        sums[i] = sum_lanes(total(partial[i])) + (uint32_t)nbl_load_s32(a + PLANES * plane);
+        sums[i] = sum_lanes(total(partial[i])) + (uint32_t)nbl_load_s32(a + ARRAYS * array_size);
 }
 
 static NBL_UNUSED void dot_lines(size_t count, size_t depth, const char *a, const char *lines,

@@ -6,21 +6,22 @@
 
 #include "micro/int8/int8_kernels.h"
 
-enum { PLANES = 1, SUMMED_QUADS = NBL_INT8_BLOCK };
+enum { ARRAYS = 1, SUMMED_QUADS = NBL_INT8_BLOCK };
 
 typedef vu32 accumulator;
 
-NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane NBL_UNUSED)
+NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t array_size NBL_UNUSED)
 {
     store_u8(to, a);
     return (vs16){0};
 }
 
-NBL_INLINE vu32 dot_line(vu32 sum, const char *a, size_t plane NBL_UNUSED, vu8 b)
+NBL_INLINE vu32 dot_line(vu32 sum, const char *a, size_t array_size NBL_UNUSED, vu8 b)
 {
     return dot_quads(sum, load_u8(a), b);
 }
 
+NBL_INLINE accumulator holding(vu32 sums) { return sums; }
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 NBL_INLINE vu32 add_bytes(vu32 partial, vu8 b) { return dot_quads(partial, (vu8){0} + 1, b); }
 NBL_INLINE vu32 byte_totals(vu32 partial) { return partial; }

@@ -2,19 +2,19 @@
  * lies in two lanes until the end. A tile is 2 rows by 16 columns, in 16 registers. */
 #include "micro/cpu/vector_neon.h"
 
-enum { PLANES = 1, MR = 2, ACCUMULATORS = 8 };
+enum { ARRAYS = 1, MR = 2, ACCUMULATORS = 8 };
 
 typedef struct accumulator {
     int32x4_t low, high;
 } accumulator;
 
-NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane NBL_UNUSED)
+NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t array_size NBL_UNUSED)
 {
     store_u8(to, a);
     return (vs16){0};
 }
 
-NBL_INLINE vs8 load_quad(const char *a, size_t plane NBL_UNUSED)
+NBL_INLINE vs8 load_quad(const char *a, size_t array_size NBL_UNUSED)
 {
     vs8 quad = (vs8)broadcast_u32(a);
     PIN(quad); /* or clang builds its two halves apart */
@@ -28,9 +28,14 @@ NBL_INLINE accumulator dot(accumulator sum, vs8 a, vu8 b)
         vpadalq_s16(sum.high, vmull_high_s8((int8x16_t)a, (int8x16_t)b))};
 }
 
-NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane NBL_UNUSED, vu8 b)
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t array_size NBL_UNUSED, vu8 b)
 {
     return dot(sum, (vs8)load_u8(a), b);
+}
+
+NBL_INLINE accumulator holding(vu32 sums)
+{
+    return (accumulator){vzip1q_s32((vs32)sums, (vs32){0}), vzip2q_s32((vs32)sums, (vs32){0})};
 }
 
 NBL_INLINE vu32 total(accumulator sum) { return (vu32)vpaddq_s32(sum.low, sum.high); }
@@ -45,4 +50,18 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return (vu32)vpaddlq_s16((int16x8_t)
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_neon = INT8_KERNEL("neon", NBL_CPU_NEON, 0, NBL_S8, 15, NULL);
+const nbl_int8_kernel nbl_int8_neon = {
+    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+    .mr = MR,
+    .arrays = ARRAYS,
+    .a_type = NBL_S8,
+    .products_per_ns = 15,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
+    .dot_lines = dot_lines,
+    .prepare_groups = prepare_groups,
+    .multiply_groups = multiply_groups,
+    .runs = &nbl_int8_runs_neon,
+};

@@ -5,7 +5,7 @@
  */
 #include "micro/cpu/vector_portable.h"
 
-enum { PLANES = 2, MR = 2, ACCUMULATORS = 8 };
+enum { ARRAYS = 2, MR = 2, ACCUMULATORS = 8 };
 
 typedef vu32 accumulator;
 typedef struct quad {
@@ -14,16 +14,16 @@ typedef struct quad {
 
 NBL_INLINE quad widen(vu8 bytes) { return (quad){even_bytes(bytes), odd_bytes(bytes)}; }
 
-NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane)
+NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t array_size)
 {
     store_u8(to, (vu8)-widen(a).even);
-    store_u8(to + plane, (vu8)-widen(a).odd);
+    store_u8(to + array_size, (vu8)-widen(a).odd);
     return (vs16){0};
 }
 
-NBL_INLINE quad load_quad(const char *a, size_t plane)
+NBL_INLINE quad load_quad(const char *a, size_t array_size)
 {
-    return (quad){(vs16)broadcast_u32(a), (vs16)broadcast_u32(a + plane)};
+    return (quad){(vs16)broadcast_u32(a), (vs16)broadcast_u32(a + array_size)};
 }
 
 NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
@@ -31,11 +31,12 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
     return sum - add_halves(a.even * widen(b).even + a.odd * widen(b).odd);
 }
 
-NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane, vu8 b)
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t array_size, vu8 b)
 {
-    return dot(sum, (quad){(vs16)load_u8(a), (vs16)load_u8(a + plane)}, b);
+    return dot(sum, (quad){(vs16)load_u8(a), (vs16)load_u8(a + array_size)}, b);
 }
 
+NBL_INLINE accumulator holding(vu32 sums) { return sums; }
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */
@@ -48,4 +49,17 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_portable = INT8_KERNEL("portable", 0, 0, NBL_S8, 15, NULL);
+const nbl_int8_kernel nbl_int8_portable = {
+    .kernel = {.name = "portable"},
+    .mr = MR,
+    .arrays = ARRAYS,
+    .a_type = NBL_S8,
+    .products_per_ns = 15,
+    .prepare = prepare,
+    .multiply = multiply,
+    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
+    .apply_terms = apply_terms,
+    .dot_lines = dot_lines,
+    .prepare_groups = prepare_groups,
+    .multiply_groups = multiply_groups,
+};

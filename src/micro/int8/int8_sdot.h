@@ -5,7 +5,7 @@
 
 #include "micro/cpu/vector_dotprod.h"
 
-NBL_INLINE float load_quad(const char *a, size_t plane NBL_UNUSED) { return load_lane(a); }
+NBL_INLINE float load_quad(const char *a, size_t array_size NBL_UNUSED) { return load_lane(a); }
 NBL_INLINE vu32 dot(vu32 sum, float a, vu8 b) { return dot_lane(sum, a, b); }
 
 #endif

@@ -12,7 +12,7 @@
 #ifndef NBL_INT8_SIGN_BODY_H
 #define NBL_INT8_SIGN_BODY_H
 
-enum { PLANES = 2 };
+enum { ARRAYS = 2 };
 
 typedef vu32 accumulator;
 typedef struct quad {
@@ -20,17 +20,28 @@ typedef struct quad {
 } quad;
 
 /* A lane's term is at most 256, and a block has at most 64 vectors. */
-NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t plane)
+NBL_INLINE vs16 prepare_vector(vu8 a, char *to, size_t array_size)
 {
     const quad x = {abs_s8(a), (vu8)((vs8)a < 0)};
     store_u8(to, x.magnitude);
-    store_u8(to + plane, x.sign);
+    store_u8(to + array_size, x.sign);
     return -dot_bytes(x.magnitude, x.sign);
 }
 
-NBL_INLINE quad load_quad(const char *a, size_t plane)
+/* |a - zero| may reach 255, and a pair of products fits 16 bits while two of them sum to 256. */
+#define SUBTRACTS_ZERO
+NBL_INLINE vs16 prepare_difference(vu8 a, int8_t zero, char *to, size_t array_size, vu8 *unsafe)
 {
-    return (quad){(vu8)broadcast_u32(a), (vu8)broadcast_u32(a + plane)};
+    const vu8 sign = (vu8)((vs8)a < zero), magnitude = ((a - (uint8_t)zero) ^ sign) - sign;
+    store_u8(to, magnitude);
+    store_u8(to + array_size, sign);
+    *unsafe |= (vu8)(add_unsigned_bytes(magnitude) > 256);
+    return -dot_bytes(magnitude, sign);
+}
+
+NBL_INLINE quad load_quad(const char *a, size_t array_size)
+{
+    return (quad){(vu8)broadcast_u32(a), (vu8)broadcast_u32(a + array_size)};
 }
 
 NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
@@ -40,11 +51,12 @@ NBL_INLINE accumulator dot(accumulator sum, quad a, vu8 b)
     return sum;
 }
 
-NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t plane, vu8 b)
+NBL_INLINE accumulator dot_line(accumulator sum, const char *a, size_t array_size, vu8 b)
 {
-    return dot(sum, (quad){load_u8(a), load_u8(a + plane)}, b);
+    return dot(sum, (quad){load_u8(a), load_u8(a + array_size)}, b);
 }
 
+NBL_INLINE accumulator holding(vu32 sums) { return sums; }
 NBL_INLINE vu32 total(accumulator sum) { return sum; }
 
 /* Pairs are summed in 16 bits, which hold 128 of them. */

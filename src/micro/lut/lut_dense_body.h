@@ -160,7 +160,7 @@ static void multiply(const nbl_int8_strip *s)
 
 #define DENSE_KERNEL(name, needs, rate)                                                            \
     {                                                                                              \
-        .kernel = {name, needs, 0}, .mr = 1, .planes = PLANES, .a_type = NBL_U8,                   \
+        .kernel = {name, needs, 0}, .mr = 1, .arrays = ARRAYS, .a_type = NBL_U8,                   \
         .products_per_ns = (rate), .multiply = multiply, .dot_lines = dot_lines                    \
     }
 
