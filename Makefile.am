@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(srcdir)/include -I$(srcdir)/src
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla \
-	$(OLD_GCC_WARNINGS) $(WERROR)
+	$(FALSE_WARNINGS) $(WERROR)
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 # The convenience libraries' objects serve the static libraries too, so libtool's second pass is

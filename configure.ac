@@ -29,7 +29,11 @@ AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 dnl Older releases of gcc mistake designated initialisers and compound assignments for faults.
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#if !defined __clang__ && __GNUC__ < 12
 #error
-#endif]])], [], [AC_SUBST([OLD_GCC_WARNINGS], ["-Wno-missing-field-initializers -Wno-conversion"])])
+#endif]])], [], [AC_SUBST([FALSE_WARNINGS], ["-Wno-missing-field-initializers -Wno-conversion"])])
+dnl In C an enumerator is an int. New releases of clang hold it to C++'s rule against float arithmetic.
+AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#if __clang_major__ >= 12
+#error
+#endif]])], [], [AC_SUBST([FALSE_WARNINGS], [-Wno-enum-float-conversion])])
 
 dnl Unloading a library from under its worker threads would crash them, so ours stay loaded.
 AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
