@@ -68,6 +68,7 @@ libcore_la_SOURCES = \
 	src/gemm/int8/int8_workspace.h \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
+	src/gemm/lut/lut_block.h src/gemm/lut/lut_problem.h src/reorder/lut_pack.c \
 	src/gemm/quantise.c \
 	src/gemm/search/lists.c src/gemm/search/lists.h src/gemm/search/rescore.c \
 	src/gemm/search/scaled_gemm.c src/gemm/search/scaled_gemm.h src/gemm/search/search.c \
@@ -94,6 +95,7 @@ libcore_la_SOURCES = \
 	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
 	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \
 	src/micro/epilogue/epilogue_ops_body.h src/micro/epilogue/epilogue_portable.c \
+	src/micro/epilogue/planes_body.h \
 	src/micro/epilogue/integer_ops_body.h \
 	src/micro/int8/int8_body.h src/micro/int8/int8_dot_body.h src/micro/int8/int8_kernels.c \
 	src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
@@ -104,7 +106,7 @@ libcore_la_SOURCES = \
 	src/micro/int8/int8_terms_body.h \
 	src/micro/lut/lut_body.h src/micro/lut/lut_chain_body.h src/micro/lut/lut_kernels.c \
 	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_portable.c \
-	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h \
+	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h src/micro/lut/lut_mask_body.h \
 	src/micro/search/merit_body.h src/micro/search/rescore_body.h src/micro/search/scaled_body.h \
 	src/micro/search/search_kernels.c src/micro/search/search_kernels.h \
 	src/micro/search/search_portable.c \

@@ -3,6 +3,7 @@
 
 #include "blas.h"
 
+#include <fenv.h>
 #include <math.h>
 
 /* Counts of rows, times planes, that select or multiply, use small tables and use large ones.
@@ -448,6 +449,92 @@ TEST(bad_arguments_are_named_and_write_nothing)
     assert_matrix(c, before, 0);
 }
 
+TEST(very_few_columns_of_every_type)
+{
+    for (size_t round = 0; round < repeats(120); round++)
+        check_any_way(random_in(1, round % 4 ? 4 : 40), 1 + round % 9,
+                      random_in(1, round % 10 || quick ? 200 : 9000));
+}
+
+TEST(a_huge_float_keeps_its_sign)
+{
+    const matrix b = tight_matrix(NBL_F32, 1, 1), c = tight_matrix(NBL_F32, 1, 1);
+    const activations a = plain_activations(1, 1, 1, NBL_LUT_MINUS_PLUS);
+    fill_matrix(b, 2e38);
+    const nbl_weights weights = lut_weights(b);
+    for (int bit = 0; bit <= 1; bit++) {
+        fill_activations(a, bit);
+        assert_ok(multiply(a, &weights, c, NULL));
+        assert_all(c, bit ? 2e38F : -2e38F);
+    }
+}
+
+/* The weights have so few bits that every sum is exact, in any order, unless it overflows. */
+TEST(floats_overflow_only_if_their_sum_does)
+{
+    for (size_t round = 0; round < repeats(80); round++) {
+        const size_t m = heights[round % (quick ? 3 : 4)], n = random_in(1, round % 3 ? 40 : 4);
+        const size_t k = random_in(1, round % 5 ? 8 : 140);
+        const activations a = any_activations(m, k);
+        const matrix b = random_lut_matrix(NBL_F32, k, n);
+        const double unit = ldexp(1, 126 - (int)random_in(0, a.bits + 1));
+        for (size_t at = 0; at < k * n; at++)
+            put(b, at / n, at % n, ((double)random_in(0, 6) - 3) * unit);
+        force_shares(random_in(1, 4));
+        (random_bool() ? feraiseexcept : feclearexcept)(FE_OVERFLOW);
+        check_through(a, b, NULL);
+    }
+}
+
+/* A column's total does not fit a float, though nothing else overflows. */
+TEST(a_stored_total_may_be_infinite)
+{
+    const matrix b = tight_matrix(NBL_F32, 3, 1);
+    const activations a = plain_activations(1, 3, 1, NBL_LUT_MINUS_PLUS);
+    fill_matrix(b, 0x1.8p126);
+    fill_activations(a, 1);
+    check_through(a, b, NULL);
+}
+
+/* C is compared byte for byte, and then feeds a second layer. */
+TEST(to_planes_that_the_next_layer_takes)
+{
+    for (size_t round = 0; round < repeats(40); round++) {
+        const size_t m = random_in(1, 70), n = random_in(1, round % 5 ? 70 : 600), k = 20;
+        const unsigned bits = 1 + round % 4;
+        const activations a = any_activations(m, k);
+        const matrix b = random_lut_matrix(NBL_S8, k, n);
+        const nbl_weights weights = lut_weights(b);
+        const float scale = 0x1p-7F;
+        const nbl_op op = {.kind = NBL_OP_MUL, .x = nbl_per_tensor(&scale, NBL_F32)};
+        const nbl_epilogue epilogue = {NBL_PLANES_1 + bits - 1, &op, random_in(0, 1), {0}};
+        const bool by_rows = a.plane.order == NBL_ROW_MAJOR;
+        const size_t lines = by_rows ? m : n, length = by_rows ? n : m;
+        const size_t ld = bits * nbl_ceil_div(length, 8) + random_in(0, 9);
+        uint8_t *const c = guarded(lines * ld), *const expected = guarded_copy(c, lines * ld);
+        const matrix plane = {c, NBL_BITS, m, n, ld, lines * ld, a.plane.order, NBL_NO_TRANS};
+        const double *const sums = product(a, b);
+        for (size_t q = 0; q < bits; q++) {
+            matrix to = plane;
+            to.data = expected + q * (ld / bits);
+            for (size_t line = 0; line < lines; line++)
+                memset((char *)to.data + line * ld, 0, nbl_ceil_div(length, 8));
+            for (size_t at = 0; at < m * n; at++) {
+                const double v = rounded(NBL_U8, sums[at] * (epilogue.count ? scale : 1));
+                put(to, at / n, at % n, (int)fmin(v, (1 << bits) - 1) >> q & 1);
+            }
+        }
+        force_shares(random_in(1, 5));
+        assert_ok(multiply(a, &weights, plane, &epilogue));
+        assert_memory_equal(c, expected, lines * ld);
+        matrix cramped = plane;
+        cramped.ld = bits * nbl_ceil_div(length, 8) - 1;
+        assert_int_equal(multiply(a, &weights, cramped, &epilogue), NBL_ERR_STRIDE);
+        check_through((activations){plane, bits, ld / bits, NBL_LUT_ZERO_ONE},
+                      random_lut_matrix(NBL_S8, n, 5), NULL);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest lut_products[] = {
@@ -462,6 +549,12 @@ int main(int argc, char **argv)
         CASE(sums_reach_the_limit_of_32_bits_and_no_further),
         CASE(floats_have_the_same_bits_however_they_are_computed),
         CASE(a_weight_that_is_not_selected_costs_no_precision),
+        CASE(very_few_columns_of_every_type),
+        CASE(a_huge_float_keeps_its_sign),
+        CASE(floats_overflow_only_if_their_sum_does),
+        CASE(a_stored_total_may_be_infinite),
+        CASE(planes_hold_the_saturated_values),
+        CASE(to_planes_that_the_next_layer_takes),
         CASE(through_the_epilogue),
         CASE(to_bits_by_threshold),
         CASE(agrees_with_openblas_and_blis),
@@ -470,7 +563,6 @@ int main(int argc, char **argv)
         CASE(strides_past_4_gib),
     };
     const struct CMUnitTest lut_arguments[] = {
-        CASE(planes_hold_the_saturated_values),
         CASE(planes_may_lie_side_by_side_but_not_overlap),
         CASE(bad_arguments_are_named_and_write_nothing),
     };

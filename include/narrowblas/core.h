@@ -89,7 +89,13 @@ typedef enum nbl_type {
     NBL_F16,  /* IEEE binary16 */
     NBL_BF16, /* the top half of a binary32 */
     NBL_F32,
-    NBL_BITS /* eight to a byte, lowest bit first; each stored row or column starts a byte */
+    NBL_BITS, /* eight to a byte, lowest bit first; each stored row or column starts a byte */
+    /* For C only: integers from 0 to 2^bits - 1, as that many planes of NBL_BITS. The planes lie
+     * side by side in each stored row or column, lowest first, ldc / bits bytes apart. */
+    NBL_PLANES_1,
+    NBL_PLANES_2,
+    NBL_PLANES_3,
+    NBL_PLANES_4
 } nbl_type;
 
 typedef enum nbl_family {

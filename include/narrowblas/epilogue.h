@@ -4,8 +4,9 @@
  * result is stored. With no operations, integer sums reach an integer C without passing through
  * float. The epilogue gives the same bits on every CPU, but for a NaN's sign and payload.
  *
- * Stores round to nearest, ties to even. Integer types saturate and store NaN as 0; f16 and bf16
- * overflow to infinity. Every operation passes NaN on. Tanh and sigmoid are within 3e-7 of the
+ * Stores round to nearest, ties to even. Integer types and planes saturate and store NaN as 0;
+ * f16 and bf16 overflow to infinity. Planes need a beta of 0, and their padding bits are cleared.
+ * Every operation passes NaN on. Tanh and sigmoid are within 3e-7 of the
  * true value, SiLU, swish and the GELUs within 5e-7 |v|.
  */
 #ifndef NARROWBLAS_EPILOGUE_H

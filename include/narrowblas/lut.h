@@ -32,7 +32,8 @@ typedef enum nbl_lut_mode { NBL_LUT_ZERO_ONE = 1, NBL_LUT_MINUS_PLUS } nbl_lut_m
  * that pad a row or column are ignored. `order` applies to A and C.
  *
  * Integer weights give exact s32 sums, or NBL_ERR_OVERFLOW if any activations of this mode and
- * width could take one past INT32_MAX in size. Float weights give f32 sums. */
+ * width could give a sum whose absolute value exceeds INT32_MAX. Float weights give f32 sums. An
+ * epilogue of type NBL_BITS or NBL_PLANES_1 to NBL_PLANES_4 writes the next layer's input. */
 NBL_API nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
                                 nbl_lut_mode mode, unsigned bits, const void *a, size_t lda,
                                 size_t plane_stride, const nbl_weights *b, void *c, size_t ldc,
@@ -67,6 +68,7 @@ typedef struct nbl_lut_chain {
     const void *tables, *kernel;
     uint8_t count, group, narrow;
     uint8_t layers[NBL_LUT_MAX_LAYERS][3];
+    uint8_t bits;
 } nbl_lut_chain;
 
 /* The bytes that these layers' tables take: at most 1 MiB. */
@@ -80,6 +82,15 @@ NBL_API nbl_status nbl_chain_lut(const nbl_lut_layer *layers, size_t count, void
 /* Takes m rows of chain->k bits to m rows of chain->n bits. Both are row-major NBL_BITS. */
 NBL_API nbl_status nbl_run_chain_lut(const nbl_lut_chain *chain, size_t m, const void *a,
                                      size_t lda, void *c, size_t ldc);
+
+/* The same three calls for inputs of 1 to 4 bits, in planes as nbl_gemm_lut takes them. Only the
+ * first layer's inputs are that wide. The tables may take 256 bytes more than 1 MiB. */
+NBL_API nbl_status nbl_chain_size_lut_planes(const nbl_lut_layer *layers, size_t count,
+                                             unsigned bits, size_t *size);
+NBL_API nbl_status nbl_chain_lut_planes(const nbl_lut_layer *layers, size_t count, unsigned bits,
+                                        void *buffer, size_t size, nbl_lut_chain *chain);
+NBL_API nbl_status nbl_run_chain_lut_planes(const nbl_lut_chain *chain, size_t m, const void *a,
+                                            size_t lda, size_t plane_stride, void *c, size_t ldc);
 
 #ifdef __cplusplus
 }

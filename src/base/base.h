@@ -94,7 +94,7 @@ NBL_INLINE int32_t nbl_load_s32(const void *from)
     return value;
 }
 
-/* Bytes in one element; 0 for NBL_BITS and for values that are not types. */
+/* Bytes in one element; 0 for bits, and for values that are not types. */
 NBL_INLINE size_t nbl_type_size(nbl_type type)
 {
     static const uint8_t sizes[] = {[NBL_S8] = 1,  [NBL_U8] = 1,   [NBL_S16] = 2, [NBL_S32] = 4,
@@ -104,6 +104,17 @@ NBL_INLINE size_t nbl_type_size(nbl_type type)
 
 NBL_INLINE bool nbl_is_integer(nbl_type type) { return type >= NBL_S8 && type <= NBL_S32; }
 NBL_INLINE bool nbl_is_float(nbl_type type) { return type >= NBL_F16 && type <= NBL_F32; }
+
+NBL_INLINE bool nbl_is_planes(nbl_type type)
+{
+    return type >= NBL_PLANES_1 && type <= NBL_PLANES_4;
+}
+
+/* The planes of bits in a matrix of this type: 1 for NBL_BITS, and 0 if it is of whole bytes. */
+NBL_INLINE unsigned nbl_count_planes(nbl_type type)
+{
+    return nbl_is_planes(type) ? (unsigned)(type - NBL_PLANES_1) + 1 : type == NBL_BITS;
+}
 
 /* A checked matrix. Its rows, or its columns if `transposed`, are contiguous and `stride` bytes
  * apart. */

@@ -15,7 +15,7 @@ nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_
     if ((order != NBL_ROW_MAJOR && order != NBL_COL_MAJOR) ||
         (trans != NBL_NO_TRANS && trans != NBL_TRANS))
         return NBL_ERR_FLAG;
-    const size_t size = type == NBL_BITS ? 1 : nbl_type_size(type);
+    const size_t planes = nbl_count_planes(type), size = planes ? 1 : nbl_type_size(type);
     if (size == 0)
         return NBL_ERR_TYPE;
     const bool transposed = (order == NBL_COL_MAJOR) != (trans == NBL_TRANS);
@@ -25,7 +25,7 @@ nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_
     const bool empty = rows == 0 || columns == 0;
     if (!empty && !data)
         return NBL_ERR_NULL;
-    if (!empty && ld < (type == NBL_BITS ? nbl_ceil_div(length, 8) : length))
+    if (!empty && ld < (planes ? planes * nbl_ceil_div(length, 8) : length))
         return NBL_ERR_STRIDE;
     *matrix = (nbl_matrix){data, ld * size, transposed};
     return NBL_OK;
@@ -62,7 +62,7 @@ static nbl_status check_integer_op(const nbl_epilogue *epilogue, const nbl_op *o
 {
     const bool reads_c = op->kind == NBL_OP_SCALE_S32 && op->beta != 0;
     if (op != epilogue->ops || sums != NBL_S32 || op->scale.data ||
-        (reads_c && epilogue->type == NBL_BITS))
+        (reads_c && nbl_count_planes(epilogue->type)))
         return NBL_ERR_EPILOGUE;
     return !op->x.data || nbl_is_integer(op->x.type) ? NBL_OK : NBL_ERR_TYPE;
 }
@@ -70,7 +70,7 @@ static nbl_status check_integer_op(const nbl_epilogue *epilogue, const nbl_op *o
 static nbl_status check_epilogue(const nbl_epilogue *epilogue, size_t m, size_t n, nbl_type sums,
                                  double beta)
 {
-    if (epilogue->count > NBL_MAX_OPS || (epilogue->type == NBL_BITS && beta != 0))
+    if (epilogue->count > NBL_MAX_OPS || (nbl_count_planes(epilogue->type) && beta != 0))
         return NBL_ERR_EPILOGUE;
     if (epilogue->count && !epilogue->ops)
         return NBL_ERR_NULL;

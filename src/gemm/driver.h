@@ -15,7 +15,7 @@ typedef struct nbl_worker {
 NBL_INLINE size_t nbl_row_step(const nbl_job *job)
 {
     /* A column of bits can only be cut between bytes. */
-    const bool cuts_bytes = job->output.transposed && job->output.epilogue.type == NBL_BITS;
+    const bool cuts_bytes = job->output.transposed && nbl_count_planes(job->output.epilogue.type);
     size_t step = job->mr;
     while (cuts_bytes && step % 8)
         step *= 2;

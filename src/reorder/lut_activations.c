@@ -58,31 +58,3 @@ size_t nbl_lut_list_bits(const uint64_t *words, size_t step, size_t count, uint1
     starts[count] = (uint16_t)length;
     return length;
 }
-
-/* Bit `bit` of each of eight bytes. The product carries them all into its top byte. */
-NBL_INLINE uint8_t gather_bit(uint64_t bytes, size_t bit)
-{
-    return (uint8_t)((bytes >> bit & 0x0101010101010101) * 0x0102040810204080 >> 56);
-}
-
-NBL_INLINE void split_16(u8x16 values, unsigned bits, uint8_t *planes, size_t plane_stride,
-                         size_t bytes)
-{
-    const u64x2 saturated = (u64x2)(values | (u8x16)(values > (uint8_t)((1U << bits) - 1)));
-    for (size_t q = 0; q < bits; q++)
-        for (size_t i = 0; i < bytes; i++)
-            planes[q * plane_stride + i] = gather_bit(saturated[i], q);
-}
-
-void nbl_lut_split_planes(const uint8_t *values, size_t count, unsigned bits, uint8_t *planes,
-                          size_t plane_stride)
-{
-    size_t p = 0;
-    for (; p + 16 <= count; p += 16)
-        split_16(load_16(values + p), bits, planes + p / 8, plane_stride, 2);
-    if (p < count) {
-        u8x16 last = {0};
-        memcpy(&last, values + p, count - p);
-        split_16(last, bits, planes + p / 8, plane_stride, nbl_bit_bytes(count - p));
-    }
-}

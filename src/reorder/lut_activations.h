@@ -17,8 +17,4 @@ enum { NBL_LUT_LIST_SLACK = 8 };
 size_t nbl_lut_list_bits(const uint64_t *words, size_t step, size_t count, uint16_t *list,
                          size_t length, uint16_t *starts);
 
-/* Splits `count` bytes, saturated to `bits` bits, into that many rows of bits. */
-void nbl_lut_split_planes(const uint8_t *values, size_t count, unsigned bits, uint8_t *planes,
-                          size_t plane_stride);
-
 #endif

@@ -18,11 +18,11 @@
  * The totals turn sums for bits of 0 and 1 into sums for -1 and +1; a single row is its own totals,
  * and has none. Padding is zero.
  *
- * For integers the header holds what the reorder proved:
+ * For integers the header holds bounds that the reorder found:
  *
  *     variant    how many words' selected weights always sum within 16 bits
- *     detail[0]  the largest size of any sum of a column's weights
- *     detail[1]  the largest sum of the sizes of a column's weights
+ *     detail[0]  the largest absolute value of a sum of some of a column's weights
+ *     detail[1]  the largest sum of the absolute values of a column's weights
  *
  * A word is the 64 rows from a multiple of 64.
  */
@@ -32,7 +32,20 @@
 #include "reorder/header.h"
 #include "reorder/int8_layout.h"
 
+#include <narrowblas/lut.h>
+
 enum { NBL_LUT_STRIP = 128, NBL_LUT_WORD = 64, NBL_LUT_THIN_N = 4, NBL_LUT_THIN_K = 2 };
+
+enum { NBL_LUT_S16_BIAS = 1 << 15 };
+
+/* How many words of selected weights surely sum within 16 bits; 0 for floats. */
+NBL_INLINE size_t nbl_lut_short_run(const nbl_weights *b) { return b->variant; }
+
+/* The largest absolute value that one plane can sum to; 0 for floats. */
+NBL_INLINE uint64_t nbl_lut_largest_sum(const nbl_weights *b, nbl_lut_mode mode)
+{
+    return b->detail[mode == NBL_LUT_MINUS_PLUS];
+}
 
 NBL_INLINE bool nbl_lut_takes(nbl_type type)
 {

@@ -1,7 +1,7 @@
 /* One block of a LUT-dot product that multiplies s8 weights. For each slice of k, the planes of A
  * are merged into bytes, which an int8 kernel takes down each strip of B. */
 #include "base/bits.h"
-#include "gemm/lut/lut_gemm.h"
+#include "gemm/lut/lut_block.h"
 
 enum { STRIP = NBL_INT8_STRIP, EDGE_STRIDE = 4 * STRIP };
 
@@ -9,7 +9,7 @@ typedef struct workspace {
     char *edge; /* sums of a ragged last strip, which C has no room for */
     char *prepared;
     char *row;                          /* of bytes, that awaits preparing */
-    char *upright;                      /* [plane][row] of a transposed A */
+    char *upright;                      /* a transposed A turned into rows: [plane][row] */
     int8_t quad[NBL_INT8_QUAD * STRIP]; /* packed from a thin B */
 } workspace;
 
@@ -20,9 +20,7 @@ static size_t carve(const nbl_lut_problem *p, const nbl_block *block, workspace 
     const size_t per_word = (rows * p->dense->arrays + 1) * NBL_LUT_WORD +
                             (p->a.transposed ? rows * p->planes * sizeof(uint64_t) : 0);
     const size_t room = block->scratch_size - rows * (EDGE_STRIDE + NBL_LINE);
-    size_t words = nbl_ceil_div(p->b->k, NBL_LUT_WORD);
-    if (words * per_word > room)
-        words = nbl_ceil_div(words, nbl_ceil_div(words, room / per_word));
+    const size_t words = nbl_even_piece(nbl_ceil_div(p->b->k, NBL_LUT_WORD), room / per_word, 1);
     const size_t depth = words * NBL_LUT_WORD;
     char *scratch = block->scratch;
     w->edge = nbl_carve(&scratch, rows * EDGE_STRIDE);
@@ -47,8 +45,8 @@ static void prepare_a(const nbl_lut_problem *p, const workspace *w, nbl_rect par
     const bool ready = p->dense->arrays == 1;
     for (size_t i = 0; i < part.rows; i++) {
         char *const to = w->prepared + i * stride;
-        p->kernel->spell(bits + i * row_stride, plane_stride, p->planes, part.columns,
-                         ready ? to : w->row);
+        p->kernel->merge_planes(bits + i * row_stride, plane_stride, p->planes, part.columns,
+                                ready ? to : w->row);
         if (ready)
             memset(to + stride - NBL_LINE, 0, sizeof(uint32_t)); /* the row's start value */
         else

@@ -2,16 +2,24 @@
 #include "gemm/lut/lut_gemm.h"
 
 #include "base/bits.h"
+#include "gemm/lut/lut_block.h"
 #include "gemm/scheduler.h"
-#include "reorder/lut_activations.h"
 
-/* Floats are summed in runs of a fixed length, which the smallest scratch must hold. */
-enum { FLOAT_STEP = 2, FLOAT_SELECT_RUN = 4, FLOAT_TABLE_RUN = 16, LONGEST_CHUNK = 64 };
+/* Floats are summed in runs of a fixed count of words, which the smallest scratch must hold. */
+enum { FLOAT_STEP = 2, FLOAT_LIST_RUN = 4, FLOAT_TABLE_RUN = 16, MASK_RUN = 64 };
 
-enum { BUILDING_ROWS = 32 };
+/* Counts of rows, times planes, from which a table repays its building. Lists cost least for wide
+ * s16 weights, so tables pay later there. Set on Zen 3 and Zen 5. */
+enum { TABLE_ROWS = 14, TABLE_ROWS_FOR_WIDE_S16 = 32, LARGE_TABLE_ROWS = 288 };
 
-static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, unsigned bits,
-                               const void *a, size_t lda, size_t plane_stride, nbl_matrix *first)
+/* Building a table, and only reading B, take as long as this many more rows. Set on Zen 3. */
+enum { BUILDING_ROWS = 32, READING_ROWS = 2 };
+
+/* A block that uses tables. Set on Zen 3. */
+enum { L2_BYTES_PER_ROW = 512, FEWEST_TALL_ROWS = 1024, LONGEST_CHUNK = 64 /* words */ };
+
+nbl_status nbl_check_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, unsigned bits,
+                            const void *a, size_t lda, size_t plane_stride, nbl_matrix *first)
 {
     NBL_TRY(nbl_check_matrix(order, trans, m, k, a, NBL_BITS, lda, first));
     if (bits < 1 || bits > NBL_LUT_MAX_BITS)
@@ -23,19 +31,8 @@ static nbl_status check_planes(nbl_order order, nbl_trans trans, size_t m, size_
     return plane_stride < nbl_bit_bytes(first->transposed ? m : k) ? NBL_ERR_STRIDE : NBL_OK;
 }
 
-/* The rows, counting each plane, from which a table repays its building (on Zen 3 and 5). Selecting
- * from floats or from narrow weights has more overhead, so there it pays sooner. */
-static size_t table_lines(size_t rows, const nbl_weights *b)
-{
-    if (rows >= 288)
-        return NBL_LUT_LARGE_TABLE;
-    const size_t fewest = b->type == NBL_S8                           ? 0
-                          : b->type == NBL_S16 && 2 * b->n > NBL_LINE ? 32
-                                                                      : 14;
-    return rows >= fewest ? NBL_LUT_SMALL_TABLE : 0;
-}
-
-/* Roughly. A line serves 4 bits, and fetching or tabulating B counts as `extra` more rows. */
+/* An estimate for tables, where each 4 bits look up a cache line. `extra` rows stand for the work
+ * on B alone. */
 static double look_up_nanoseconds(const nbl_lut_problem *p, size_t m, size_t extra, nbl_type type)
 {
     const size_t lines = nbl_ceil_div(p->b->n * nbl_type_size(type), NBL_LINE);
@@ -53,7 +50,7 @@ static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
 {
     if (p->b->type != NBL_S8 || p->b->k == 0)
         return NULL;
-    /* One row waits for a large B, which the general kernel streams best. */
+    /* With one row, the time goes in fetching a large B, which the general kernel does best. */
     if (m == 1 && p->b->n * p->b->k > nbl_cache_size(2) && !nbl_lut_is_thin(p->b))
         return nbl_pick_kernel(nbl_int8_kernels, m);
     const nbl_int8_kernel *const dense =
@@ -64,59 +61,65 @@ static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
                : NULL;
 }
 
-static void choose_method(nbl_lut_problem *p, size_t m)
+static nbl_lut_method choose_method(const nbl_lut_problem *p, size_t rows)
 {
     const nbl_weights *const b = p->b;
-    const size_t rows = m * p->planes;
-    p->dense = choose_dense(p, m);
-    if (p->dense) {
-        p->width = NBL_INT8_STRIP;
-        return;
-    }
-    p->lines = table_lines(rows, b);
-    if (b->type == NBL_F32) {
-        p->type = NBL_F32;
-        p->run = p->lines ? FLOAT_TABLE_RUN : FLOAT_SELECT_RUN;
-        p->step = FLOAT_STEP;
-    } else {
-        const bool narrow = p->lines && b->variant;
-        p->type = narrow ? NBL_S16 : NBL_S32;
-        p->run = narrow ? b->variant : NBL_MAX_DIMENSION;
-        /* Several rows share a step's weights, which then take half of L1. */
-        p->step = rows == 1
-                      ? p->run
-                      : nbl_ceil_div(nbl_cache_size(1) / 2, NBL_LUT_WORD * nbl_lut_stride(b, 0));
-    }
-    p->width = p->lines ? NBL_LINE / nbl_type_size(p->type) : nbl_lut_strip_columns(b->type);
-    if (p->lines)
+    if (b->type == NBL_S8)
+        return p->dense ? NBL_LUT_DENSE : NBL_LUT_TABLES;
+    /* A view must add floats in the same order as the whole matrix does. */
+    const size_t row_bytes = nbl_stored_columns(b) * nbl_type_size(b->type);
+    const bool wide_s16 = b->type == NBL_S16 && row_bytes > NBL_LINE;
+    const bool many_rows = rows >= (wide_s16 ? TABLE_ROWS_FOR_WIDE_S16 : TABLE_ROWS);
+    if (row_bytes <= (many_rows ? NBL_LUT_MASKED_STRIDE / 2 : NBL_LUT_MASKED_STRIDE))
+        return NBL_LUT_MASKS;
+    return many_rows ? NBL_LUT_TABLES : NBL_LUT_LISTS;
+}
+
+static void plan_sums(nbl_lut_problem *p, size_t rows)
+{
+    const nbl_weights *const b = p->b;
+    const bool floats = b->type == NBL_F32;
+    p->type = floats ? NBL_F32 : NBL_S32;
+    p->width = nbl_lut_strip_columns(b->type);
+    if (p->method == NBL_LUT_TABLES) {
+        const size_t short_run = nbl_lut_short_run(b);
+        p->table_lines = rows >= LARGE_TABLE_ROWS ? NBL_LUT_LARGE_TABLE : NBL_LUT_SMALL_TABLE;
+        p->type = short_run ? NBL_S16 : p->type;
+        p->width = NBL_LINE / nbl_type_size(p->type);
+        p->run = floats ? FLOAT_TABLE_RUN : short_run ? short_run : NBL_MAX_DIMENSION;
         p->step = 1;
+    } else if (p->method == NBL_LUT_LISTS) {
+        /* Several rows share a step's weights, which then take half of L1. */
+        const size_t cached =
+            nbl_ceil_div(nbl_cache_size(1) / 2, NBL_LUT_WORD * nbl_lut_stride(b, 0));
+        p->run = floats ? FLOAT_LIST_RUN : NBL_MAX_DIMENSION;
+        p->step = floats ? FLOAT_STEP : rows == 1 ? p->run : cached;
+    } else if (p->method == NBL_LUT_MASKS) {
+        p->run = p->step = MASK_RUN;
+    }
 }
 
 static void plan_blocks(nbl_lut_problem *p)
 {
+    enum { FEW_ROWS = NBL_LUT_FEW_ROWS, STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * sizeof(int32_t) };
     nbl_job *const job = &p->job;
     const bool plain = nbl_is_plain(&job->output);
-    enum {
-        FEW_ROWS = NBL_LUT_FEW_ROWS,
-        STACK_SUMS = FEW_ROWS * NBL_LUT_STRIP * 4,
-        L2_BYTES_PER_ROW = 512
-    };
     const size_t m = job->m, all = nbl_round_up(job->n, NBL_LUT_STRIP);
-    const size_t mc = p->dense || p->planes == 1 ? FEW_ROWS
-                      : p->planes == 2           ? FEW_ROWS / 2
-                                                 : FEW_ROWS / 4;
-    job->best = job->frugal = plain ? (nbl_blocking){mc, all, NBL_STACK_SCRATCH}
-                                    : (nbl_blocking){mc, FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
-                                                     NBL_STACK_SCRATCH - STACK_SUMS};
-    if (!p->lines)
+    const size_t mc = p->dense ? FEW_ROWS : FEW_ROWS / p->planes / 8 * 8;
+    job->best = job->frugal =
+        (nbl_blocking){.mc = mc,
+                       .nc = plain ? all : FEW_ROWS / nbl_min(m, mc) * NBL_LUT_STRIP,
+                       .scratch = NBL_STACK_SCRATCH - (plain ? 0 : STACK_SUMS)};
+    if (p->method != NBL_LUT_TABLES)
         return;
 
     /* Each block builds its own tables, so blocks are as tall as L2 allows, and threads share out
      * the columns before the rows. */
-    const size_t tallest = nbl_max(nbl_cache_size(2) / L2_BYTES_PER_ROW, 1024) / p->planes;
-    const size_t rows = nbl_round_up(nbl_ceil_div(m, nbl_ceil_div(m, tallest)), 8);
+    const size_t tallest = nbl_max(nbl_cache_size(2) / L2_BYTES_PER_ROW, FEWEST_TALL_ROWS);
+    const size_t rows = nbl_round_up(nbl_even_piece(m, tallest / p->planes, 8), 8);
     const size_t words = nbl_min(nbl_ceil_div(p->b->k, NBL_LUT_WORD), LONGEST_CHUNK);
-    job->best = (nbl_blocking){rows, plain ? all : NBL_LUT_STRIP, nbl_lut_scratch(p, rows, words)};
+    job->best = (nbl_blocking){
+        .mc = rows, .nc = plain ? all : NBL_LUT_STRIP, .scratch = nbl_lut_scratch(p, rows, words)};
     job->setup_rows = rows;
 }
 
@@ -130,21 +133,23 @@ nbl_status nbl_lut_plan(const nbl_call *call, nbl_lut_problem *p)
     *p = (nbl_lut_problem){
         .b = b, .planes = call->bits, .plane_stride = call->plane_stride, .mode = call->mode};
     NBL_TRY(nbl_lut_check_mode(p->mode));
-    NBL_TRY(check_planes(call->order, call->transa, m, call->k, call->bits, call->a, call->lda,
-                         p->plane_stride, &p->a));
+    NBL_TRY(nbl_check_planes(call->order, call->transa, m, call->k, call->bits, call->a, call->lda,
+                             p->plane_stride, &p->a));
     NBL_TRY(nbl_check_weights(b, NBL_FAMILY_LUT, call->k, call->n));
     NBL_TRY(nbl_start_job(call, b->type == NBL_F32 ? NBL_F32 : NBL_S32, job));
-    if (b->detail[p->mode == NBL_LUT_MINUS_PLUS] * ((1U << p->planes) - 1) > INT32_MAX)
+    if (nbl_lut_largest_sum(b, p->mode) * ((1U << p->planes) - 1) > INT32_MAX)
         return NBL_ERR_OVERFLOW;
     if (m == 0 || b->n == 0)
         return NBL_OK;
 
     p->kernel = nbl_pick_kernel(nbl_lut_kernels, m);
-    choose_method(p, m);
+    p->dense = choose_dense(p, m);
+    p->method = choose_method(p, m * p->planes);
+    plan_sums(p, m * p->planes);
     job->mr = p->dense && !p->a.transposed ? p->dense->mr : 8; /* bits are cut between bytes */
     job->nr = p->width;
-    job->nanoseconds =
-        p->dense ? dense_nanoseconds(p->dense, b, m) : look_up_nanoseconds(p, m, 2, p->type);
+    job->nanoseconds = p->dense ? dense_nanoseconds(p->dense, b, m)
+                                : look_up_nanoseconds(p, m, READING_ROWS, p->type);
     job->can_sum_in_c = true;
     job->sum_block = p->dense ? nbl_lut_multiply_block : nbl_lut_sum_block;
     plan_blocks(p);
@@ -188,8 +193,9 @@ nbl_status nbl_pack_planes(nbl_order order, nbl_trans trans, size_t m, size_t k,
                            size_t lda, unsigned bits, void *planes, size_t ldp, size_t plane_stride)
 {
     nbl_matrix from, to;
+    NBL_TRY(nbl_check_settings());
     NBL_TRY(nbl_check_matrix(order, trans, m, k, a, NBL_U8, lda, &from));
-    NBL_TRY(check_planes(order, trans, m, k, bits, planes, ldp, plane_stride, &to));
+    NBL_TRY(nbl_check_planes(order, trans, m, k, bits, planes, ldp, plane_stride, &to));
     if (m == 0 || k == 0)
         return NBL_OK;
     const size_t lines = from.transposed ? k : m, length = from.transposed ? m : k;
@@ -197,7 +203,6 @@ nbl_status nbl_pack_planes(nbl_order order, nbl_trans trans, size_t m, size_t k,
     if (bits > 1 && plane_stride < (lines - 1) * ldp + bytes &&
         ldp < (bits - 1) * plane_stride + bytes)
         return NBL_ERR_STRIDE; /* neither one after another nor side by side */
-    for (size_t i = 0; i < lines; i++)
-        nbl_lut_split_planes(a + i * lda, length, bits, (uint8_t *)planes + i * ldp, plane_stride);
+    nbl_pick_epilogue()->split_planes(lines, length, a, lda, bits, planes, ldp, plane_stride);
     return NBL_OK;
 }

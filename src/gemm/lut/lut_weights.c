@@ -32,7 +32,8 @@ nbl_status nbl_reorder_lut(nbl_order order, nbl_trans trans, size_t k, size_t n,
     return weights ? nbl_open_lut(buffer, size, weights) : NBL_OK;
 }
 
-/* A false proof gives wrong sums and nothing worse, since integers are added unsigned. */
+/* The header's bounds on the sums are taken on trust. If they are false the sums wrap, which is
+ * wrong but safe. */
 nbl_status nbl_open_lut(const void *buffer, size_t size, nbl_weights *weights)
 {
     nbl_weights stored;

@@ -13,6 +13,8 @@
  *   narrow_f16                    LANES f32 to memory, ties to even
  *   pick_f32(table, count, i)     table[i] in each lane, for i below count; it may read 16 entries,
  *                                 or up to the next power of two
+ *   pack_lanes(a, b)              the lanes of a and then of b, which must fit, as s16
+ *   zip_lanes(a, b, &low, &high)  alternates the lanes of a and b
  *   sign_bits(v)                  the top bit of each 32-bit lane, lane 0 lowest
  *   sum_lanes(v)                  the wrapping sum of the 32-bit lanes
  *   add_halves(v)                 the sum of the two signed 16-bit halves of each lane

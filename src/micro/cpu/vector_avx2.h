@@ -77,6 +77,19 @@ NBL_INLINE uint32_t sum_lanes(vu32 v)
     return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(sum, _mm_shuffle_epi32(sum, 0xb1)));
 }
 
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b)
+{
+    return (vu32)_mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
+}
+
+NBL_INLINE void zip_lanes(vu32 a, vu32 b, vu32 *low, vu32 *high)
+{
+    const __m256i x = (__m256i)a, y = (__m256i)b;
+    const __m256i lows = _mm256_unpacklo_epi32(x, y), highs = _mm256_unpackhi_epi32(x, y);
+    *low = (vu32)_mm256_permute2x128_si256(lows, highs, 0x20);
+    *high = (vu32)_mm256_permute2x128_si256(lows, highs, 0x31);
+}
+
 NBL_INLINE uint32_t sign_bits(vs32 v) { return (uint32_t)_mm256_movemask_ps((vf32)v); }
 
 /* Given the intrinsic, gcc 12 overwrites a factor instead, then copies and spills the sums. */

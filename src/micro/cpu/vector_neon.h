@@ -54,6 +54,14 @@ NBL_INLINE vf32 pick_f32(const float *table, size_t count, vs32 index)
 
 NBL_INLINE uint32_t sum_lanes(vu32 v) { return vaddvq_u32(v); }
 
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b) { return (vu32)vuzp1q_s16((vs16)a, (vs16)b); }
+
+NBL_INLINE void zip_lanes(vu32 a, vu32 b, vu32 *low, vu32 *high)
+{
+    *low = vzip1q_u32(a, b);
+    *high = vzip2q_u32(a, b);
+}
+
 NBL_INLINE uint32_t sign_bits(vs32 v) { return (uint32_t)vaddvq_s32(v >> 31 & (vs32){1, 2, 4, 8}); }
 
 NBL_INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)

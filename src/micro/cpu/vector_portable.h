@@ -80,6 +80,17 @@ NBL_INLINE vf32 pick_f32(const float *table, size_t count NBL_UNUSED, vs32 index
 
 NBL_INLINE uint32_t sum_lanes(vu32 v) { return v[0] + v[1] + v[2] + v[3]; }
 
+NBL_INLINE vu32 pack_lanes(vs32 a, vs32 b)
+{
+    return (vu32)NBL_SHUFFLE(u16x8, a, b, 0, 2, 4, 6, 8, 10, 12, 14);
+}
+
+NBL_INLINE void zip_lanes(vu32 a, vu32 b, vu32 *low, vu32 *high)
+{
+    *low = NBL_SHUFFLE(vu32, a, b, 0, 4, 1, 5);
+    *high = NBL_SHUFFLE(vu32, a, b, 2, 6, 3, 7);
+}
+
 NBL_INLINE uint32_t sign_bits(vs32 v)
 {
     const vs32 bits = v >> 31 & (vs32){1, 2, 4, 8};

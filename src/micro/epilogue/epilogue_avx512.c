@@ -9,4 +9,5 @@ const nbl_epilogue_kernel nbl_epilogue_avx512 = {
     .gather = gather,
     .range = range,
     .ranges = ranges,
+    .split_planes = split_planes,
 };

@@ -9,12 +9,13 @@
 
 #include "base/shuffle.h"
 #include "micro/epilogue/integer_ops_body.h"
+#include "micro/epilogue/planes_body.h"
 
 NBL_INLINE char *row_of_c(const patch *p, size_t i)
 {
     const nbl_type type = p->output->epilogue.type;
     return p->output->c + (p->at.row + i) * p->output->stride +
-           (type == NBL_BITS ? p->at.column / 8 : p->at.column * nbl_type_size(type));
+           (nbl_count_planes(type) ? p->at.column / 8 : p->at.column * nbl_type_size(type));
 }
 
 static void apply_alpha_beta(patch *p)
@@ -98,6 +99,16 @@ static void store_bits(const patch *p)
     }
 }
 
+static void store_planes(const patch *p, nbl_matrix values)
+{
+    const unsigned bits = nbl_count_planes(p->output->epilogue.type);
+    const size_t columns = p->at.columns, stride = p->output->stride;
+    uint8_t bytes[PATCH];
+    for (size_t i = 0; i < p->at.rows; i++)
+        convert(values.data + i * values.stride, p->type, bytes + i * columns, NBL_U8, columns);
+    split_planes(p->at.rows, columns, bytes, columns, bits, row_of_c(p, 0), stride, stride / bits);
+}
+
 /* A patch that lies across C is narrowed, if need be, and then transposed into it. */
 NBL_NOINLINE void store_across(const patch *p, nbl_matrix values)
 {
@@ -167,6 +178,8 @@ static void finish_patch(patch *p, const affine *start, nbl_matrix now)
 
     if (epilogue->type == NBL_BITS)
         store_bits(p);
+    else if (nbl_is_planes(epilogue->type))
+        store_planes(p, now);
     else if (across)
         store_across(p, now);
     else
@@ -179,7 +192,7 @@ static void finish_patch(patch *p, const affine *start, nbl_matrix now)
  * But bits must be packed along its columns, and what is read should be read as it lies. */
 static bool transposes_first(const nbl_output *output)
 {
-    bool first = output->epilogue.type == NBL_BITS || output->beta != 0;
+    bool first = nbl_count_planes(output->epilogue.type) || output->beta != 0;
     for (size_t i = 0; i < output->epilogue.count; i++) {
         const nbl_op *const op = &output->epilogue.ops[i];
         first |= op->kind <= NBL_OP_MUL && op->x.row_stride == 1 && op->x.column_stride > 1;

@@ -47,6 +47,10 @@ typedef struct nbl_epilogue_kernel {
 
     /* Widens each [low[i], high[i]] to take in from[i]. */
     void (*ranges)(const void *from, nbl_type type, size_t count, float *low, float *high);
+
+    /* Splits rows of `count` bytes, saturated to `bits` bits, into that many planes of bits. */
+    void (*split_planes)(size_t rows, size_t count, const uint8_t *values, size_t stride,
+                         unsigned bits, char *planes, size_t row_stride, size_t plane_stride);
 } nbl_epilogue_kernel;
 
 extern const nbl_epilogue_kernel nbl_epilogue_portable, nbl_epilogue_avx2, nbl_epilogue_avx512,

@@ -1,13 +1,11 @@
-/* The LUT-dot kernel: its parts, and the drain that ends them. Needs a vector_<isa>.h, and what
- * each part names, and
- *
- *   vu8 spread_bits(from)   a bit from memory for each byte, which is all ones if it is set
- */
+/* The LUT-dot kernel: its parts, the drain that ends them, and the merging of planes into bytes.
+ * Needs a vector_<isa>.h, and what lut_chain_body.h names. */
 #ifndef NBL_LUT_BODY_H
 #define NBL_LUT_BODY_H
 
 #include "base/bits.h"
 #include "micro/lut/lut_chain_body.h"
+#include "micro/lut/lut_mask_body.h"
 #include "micro/lut/lut_select_body.h"
 #include "micro/lut/lut_table_body.h"
 
@@ -21,9 +19,9 @@ NBL_INLINE vu32 load_partial(const char *from, size_t v, nbl_type type)
                            : load_u32(from + v * VECTOR_BYTES);
 }
 
-/* One line of 32-bit sums. `again` is all ones to double them. */
-NBL_INLINE void merge_planes(const char *partial, size_t stride, size_t planes, vu32 again,
-                             nbl_type type, vu32 *sums)
+/* One line of 32-bit sums. `doubling` is all ones to double them. */
+NBL_INLINE void sum_planes(const char *partial, size_t stride, size_t planes, vu32 doubling,
+                           nbl_type type, vu32 *sums)
 {
     const nbl_type wide = widened(type);
     NBL_UNROLL
@@ -37,7 +35,7 @@ NBL_INLINE void merge_planes(const char *partial, size_t stride, size_t planes, 
     }
     NBL_UNROLL
     for (size_t v = 0; v < VECTORS; v++)
-        sums[v] = add(sums[v], sums[v] & again, wide);
+        sums[v] = add(sums[v], sums[v] & doubling, wide);
 }
 
 /* A ragged end goes one sum at a time. */
@@ -55,7 +53,7 @@ NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes,
 {
     const size_t size = type == NBL_S16 ? 2 : 4, stride = p->partial_stride,
                  rest = columns % LINE_SUMS, whole = columns - rest;
-    const vu32 again = splat_u32(d.doubled ? UINT32_MAX : 0);
+    const vu32 doubling = splat_u32(d.doubled ? UINT32_MAX : 0);
     const char *partial = p->partial;
     for (size_t i = 0, rows = p->rows / planes; i < rows; i++, partial += planes * stride) {
         const char *const from = d.from + i * d.from_stride;
@@ -63,7 +61,7 @@ NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes,
         for (size_t j = 0; j < whole; j += LINE_SUMS) {
             prefetch((uintptr_t)to + ROWS_AHEAD * d.to_stride + 4 * j);
             vu32 sums[VECTORS];
-            merge_planes(partial + j * size, stride, planes, again, type, sums);
+            sum_planes(partial + j * size, stride, planes, doubling, type, sums);
             NBL_UNROLL
             for (size_t v = 0; v < VECTORS; v++) {
                 const size_t at = 4 * j + v * VECTOR_BYTES;
@@ -73,13 +71,14 @@ NBL_INLINE void drain_as(const nbl_lut_panel *p, nbl_lut_drain d, size_t planes,
         if (rest) {
             vu32 last[VECTORS];
             prefetch((uintptr_t)to + ROWS_AHEAD * d.to_stride + 4 * whole);
-            merge_planes(partial + whole * size, stride, planes, again, type, last);
+            sum_planes(partial + whole * size, stride, planes, doubling, type, last);
             add_few(last, rest, widened(type), from + 4 * whole, to + 4 * whole);
         }
     }
 }
 
-/* A table's rows are so short that the loops would cost more than the sums. */
+/* With tables, a row is one cache line. That case gets constants, or its loops would cost more than
+ * its sums. */
 NBL_INLINE void drain_planes(const nbl_lut_panel *p, const nbl_lut_drain *d, nbl_type type)
 {
     const size_t one_line = type == NBL_S16 ? 2 * LINE_SUMS : LINE_SUMS;
@@ -101,45 +100,41 @@ static void drain(const nbl_lut_panel *p, const nbl_lut_drain *d)
         drain_planes(p, d, NBL_F32);
 }
 
-NBL_INLINE void spell_word(const char *bits, size_t plane_stride, size_t planes, char *bytes)
+NBL_INLINE void merge_word(const char *bits, size_t plane_stride, size_t planes, char *bytes)
 {
     NBL_UNROLL
     for (size_t at = 0; at < NBL_LUT_WORD; at += VECTOR_BYTES) {
         vu8 negated = {0};
         NBL_UNROLL
-        for (size_t q = 1; q <= planes; q++)
-            negated += negated + spread_bits(bits + (planes - q) * plane_stride + at / 8);
+        for (size_t q = 1; q <= planes; q++) {
+            uint64_t piece = 0;
+            memcpy(&piece, bits + (planes - q) * plane_stride + at / 8, VECTOR_BYTES / 8);
+            negated += negated + (vu8)bytes_of_bits(piece);
+        }
         store_u8(bytes + at, -negated);
     }
 }
 
-NBL_INLINE void spell_as(const char *bits, size_t plane_stride, size_t planes, size_t count,
+NBL_INLINE void merge_as(const char *bits, size_t plane_stride, size_t planes, size_t count,
                          char *bytes)
 {
     for (; count >= NBL_LUT_WORD; count -= NBL_LUT_WORD, bits += 8, bytes += NBL_LUT_WORD)
-        spell_word(bits, plane_stride, planes, bytes);
+        merge_word(bits, plane_stride, planes, bytes);
     if (count) {
         uint64_t last[NBL_LUT_MAX_BITS];
         for (size_t q = 0; q < planes; q++)
             last[q] = nbl_load_bits(bits + q * plane_stride, count);
-        spell_word((const char *)last, sizeof *last, planes, bytes);
+        merge_word((const char *)last, sizeof *last, planes, bytes);
     }
 }
 
-static void spell(const char *bits, size_t plane_stride, size_t planes, size_t count, char *bytes)
+static void merge_planes(const char *bits, size_t plane_stride, size_t planes, size_t count,
+                         char *bytes)
 {
     NBL_UNROLL
     for (size_t constant = 1; constant <= NBL_LUT_MAX_BITS; constant++)
         if (planes == constant)
-            spell_as(bits, plane_stride, constant, count, bytes);
+            merge_as(bits, plane_stride, constant, count, bytes);
 }
-
-#define LUT_KERNEL(name, needs, lines_per_ns)                                                      \
-    {                                                                                              \
-        {name, needs, 0}, lines_per_ns, tabulate, look_up, add_selected, drain, spell, run_chain,  \
-        {                                                                                          \
-            BYTE_OF_QUARTER                                                                        \
-        }                                                                                          \
-    }
 
 #endif

@@ -1,7 +1,7 @@
 /* A chain of tiny layers (see reorder/lut_chain_layout.h). Needs a vector_<isa>.h, and
  *
- *   uint32_t short_sign_bits(const vu32 *v)   the top bit of each of a line's 32 s16
- *   BYTE_OF_QUARTER                           the byte of it that each quarter line goes to
+ *   uint32_t short_sign_bits(const vu32 *v)   the top bit of each of a line's 32 s16, in the
+ *                                             order that the descriptor's byte_of_quarter gives
  *
  * A row's bits stay in one general register. The narrowest layers are some 20 instructions with 25
  * cycles of latency, so a tile of rows goes through them together.
@@ -160,7 +160,7 @@ NBL_NOINLINE void run_singly(const nbl_lut_chain *chain, size_t m, const char *a
             run_rows(chain, 1, NBL_LUT_SHORT_GROUP, a + i * lda, 0, c + i * ldc, 0);
 }
 
-/* A ragged end steps back. */
+/* The last tile steps back over the one before it, so that every tile is whole. */
 NBL_INLINE void run_tiles(const nbl_lut_chain *chain, size_t rows, size_t m, const char *a,
                           size_t lda, char *c, size_t ldc)
 {
@@ -181,6 +181,56 @@ static void run_chain(const nbl_lut_chain *chain, size_t m, const char *a, size_
         run_tiles(chain, TILE / 2, m, a, lda, c, ldc);
     else
         run_tiles(chain, TILE, m, a, lda, c, ldc);
+}
+
+/* One line of the first layer's outputs. Each plane looks up the same table, highest plane first,
+ * and doubles the sum of those before it. The thresholds follow the table. */
+NBL_INLINE uint64_t sum_plane_line(const char *a, size_t plane_stride, size_t bits, size_t k,
+                                   const char *table, size_t group, size_t entry, nbl_type type)
+{
+    const size_t groups = nbl_ceil_div(k, group);
+    line sum = {{{0}}};
+    for (size_t q = bits; q--;) {
+        NBL_UNROLL
+        for (size_t v = 0; v < VECTORS; v++)
+            sum.v[v] = add(sum.v[v], sum.v[v], type);
+        uint64_t x = nbl_load_bits(a + q * plane_stride, k);
+        for (size_t g = 0; g < groups; g++, x >>= group)
+            add_line(&sum, table + ((g << group) + (x & ((1U << group) - 1))) * entry, type);
+    }
+    add_line(&sum, table + (groups << group) * entry, type);
+    return line_sign_bits(&sum, type);
+}
+
+NBL_INLINE void start_rows(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda,
+                           size_t plane_stride, uint64_t *outputs, size_t k, size_t group,
+                           size_t lines, nbl_type type)
+{
+    const size_t bits = chain->bits;
+    const char *const tables = chain->tables;
+    for (size_t i = 0; i < m; i++, a += lda) {
+        uint64_t y = 0;
+        for (size_t l = 0; l < lines; l++)
+            y |= sum_plane_line(a, plane_stride, bits, k, tables + l * NBL_LINE, group,
+                                lines * NBL_LINE, type)
+                 << l * (NBL_LINE / nbl_type_size(type));
+        outputs[i] = y;
+    }
+}
+
+static void start_chain(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda,
+                        size_t plane_stride, uint64_t *outputs)
+{
+    const size_t k = chain->k, group = chain->group, lines = chain->layers[0][NBL_LUT_LINES];
+    const nbl_type type = chain->layers[0][NBL_LUT_TYPE];
+    if (type == NBL_S16 && k == 32 && group == NBL_LUT_LONG_GROUP && lines == 1)
+        start_rows(chain, m, a, lda, plane_stride, outputs, 32, NBL_LUT_LONG_GROUP, 1, NBL_S16);
+    else if (type == NBL_S16)
+        start_rows(chain, m, a, lda, plane_stride, outputs, k, group, lines, NBL_S16);
+    else if (type == NBL_S32)
+        start_rows(chain, m, a, lda, plane_stride, outputs, k, group, lines, NBL_S32);
+    else
+        start_rows(chain, m, a, lda, plane_stride, outputs, k, group, lines, NBL_F32);
 }
 
 #endif

@@ -1,7 +1,8 @@
 /* The LUT-dot kernels. Each row of each plane of A has its own partial sums, of the narrowest type
  * that is safe. Many rows add to them from tables, and a few straight from the weights (see
- * reorder/lut_layout.h); before they can overflow they are drained into 32-bit sums. Where
- * s8 weights do not repay a table, an int8 kernel multiplies them instead.
+ * reorder/lut_layout.h). Before the partial sums can overflow they are drained: added to 32-bit
+ * sums and started afresh. Where s8 weights do not repay a table, an int8 kernel multiplies them
+ * instead.
  *
  * Every kernel adds in the same order, so floats come out the same on all.
  */
@@ -12,7 +13,8 @@
 #include "reorder/lut_chain_layout.h"
 #include "reorder/lut_layout.h"
 
-/* A word is cut into groups of 4 bits, or of 5 and 6, with a line for each value of each group. */
+/* The cache lines in a table. The 64 bits of a word are cut into groups of 4, or of 5 and 6, and
+ * there is a line of sums for each value of each group. */
 enum { NBL_LUT_SMALL_TABLE = 16 * 16, NBL_LUT_LARGE_TABLE = 8 * 32 + 4 * 64 };
 
 /* Entries of a list are prefetched this far ahead, so it must have as many to spare. */
@@ -20,6 +22,9 @@ enum { NBL_LUT_AHEAD = 32 };
 
 /* The most rows in a block that does not use tables. */
 enum { NBL_LUT_FEW_ROWS = 32 };
+
+/* The most bytes in a row of B that sum_masked() takes. */
+enum { NBL_LUT_MASKED_STRIDE = 16 };
 
 /* Partial sums, and the weights that are added to them. */
 typedef struct nbl_lut_panel {
@@ -61,14 +66,21 @@ typedef struct nbl_lut_kernel {
     void (*look_up)(const nbl_lut_panel *panel, const uint64_t *words, size_t lines,
                     const char *table);
     /* Adds the rows of a strip of s16 or f32 that are selected in words `first` up to `end`. */
-    void (*select)(const nbl_lut_panel *panel, const nbl_lut_lists *lists, size_t first,
-                   size_t end);
+    void (*sum_listed)(const nbl_lut_panel *panel, const nbl_lut_lists *lists, size_t first,
+                       size_t end);
+    /* Sets the partial sums from `depth` short rows of s16 or f32. The words are [word][row], and
+     * bits past the depth must be clear. */
+    void (*sum_masked)(const nbl_lut_panel *panel, const uint64_t *words, size_t depth);
     void (*drain)(const nbl_lut_panel *panel, const nbl_lut_drain *drain);
-    /* Writes the bytes that a row's planes spell, and zeros to the end of a word. */
-    void (*spell)(const char *bits, size_t plane_stride, size_t planes, size_t count, char *bytes);
+    /* Writes the values of a row's planes as bytes, and zeros to the end of a word. */
+    void (*merge_planes)(const char *bits, size_t plane_stride, size_t planes, size_t count,
+                         char *bytes);
 
     void (*run_chain)(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda, char *c,
                       size_t ldc);
+    /* Runs only the first layer of a chain whose inputs are planes. */
+    void (*start_chain)(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda,
+                        size_t plane_stride, uint64_t *outputs);
     uint8_t byte_of_quarter[4]; /* see nbl_lut_tabulate */
 } nbl_lut_kernel;
 

@@ -1,11 +1,9 @@
 /* A few rows: each adds up the rows of B that its bits select, and never reads the others.
- * Needs a vector_<isa>.h, and
+ * Needs a vector_<isa>.h.
  *
- *   zip(a, b, &low, &high)   alternates the lanes of a and b
- *
- * s16 weights are not widened. A pair is added as one number of twice the width, and its upper
- * half again on its own; the difference gives the lower. That is three operations for a vector.
- * Floats use the two accumulators for alternate rows.
+ * s16 weights are not widened. Two neighbours are added as one 32-bit number, and the upper one is
+ * also added on its own. Subtracting that afterwards leaves the sum of the lower ones. That is
+ * three operations for a vector. Floats use the two accumulators for alternate rows.
  */
 #ifndef NBL_LUT_SELECT_BODY_H
 #define NBL_LUT_SELECT_BODY_H
@@ -64,16 +62,15 @@ NBL_INLINE void select_pass(const char *b, size_t stride, const uint16_t *select
             add_to_partial(partial + v * VECTOR_BYTES, add(x[v], y[v], type), type, fresh);
         } else {
             vu32 low, high;
-            const uint32_t bias = (uint32_t)(count << 15);
-            zip(x[v] - (y[v] << 16) - bias, y[v] - bias, &low, &high);
+            const uint32_t bias = (uint32_t)count * NBL_LUT_S16_BIAS;
+            zip_lanes(x[v] - (y[v] << 16) - bias, y[v] - bias, &low, &high);
             add_to_partial(partial + 2 * v * VECTOR_BYTES, low, type, fresh);
             add_to_partial(partial + (2 * v + 1) * VECTOR_BYTES, high, type, fresh);
         }
     }
 }
 
-/* Reads `bytes` of each selected row, a constant, as is the stride of all but the narrowest strips.
- */
+/* Reads `bytes` of each selected row. `bytes` should be a constant. */
 NBL_INLINE void select_rows(const nbl_lut_panel *p, const nbl_lut_lists *lists, size_t first,
                             size_t end, size_t bytes, size_t stride, nbl_type type)
 {
@@ -100,8 +97,7 @@ NBL_INLINE void select_as(const nbl_lut_panel *p, const nbl_lut_lists *lists, si
         select_rows(p, lists, first, end, NBL_LUT_STRIP / 4, p->b_stride, type);
 }
 
-static void add_selected(const nbl_lut_panel *p, const nbl_lut_lists *lists, size_t first,
-                         size_t end)
+static void sum_listed(const nbl_lut_panel *p, const nbl_lut_lists *lists, size_t first, size_t end)
 {
     if (p->type == NBL_S32)
         select_as(p, lists, first, end, NBL_S32);

@@ -1,7 +1,5 @@
 /* Many rows: a word of B becomes a table that stays in L1 while every row looks up its sums.
- * Needs a vector_<isa>.h, and
- *
- *   vu32 pack_lanes(vs32 a, vs32 b)   the lanes of a and then of b, which fit, as s16
+ * Needs a vector_<isa>.h.
  *
  * Loads bound the look-ups, and stores the tabulating. A 32-byte load does the work of 64
  * multiply-adds from a small table and of 85 from a large one, which takes twice as long to build.
@@ -45,7 +43,8 @@ NBL_INLINE void sum_subsets(const vu32 *terms, size_t count, nbl_type type, vu32
     }
 }
 
-/* Rows past the last are never selected, so the last may stand in for them. */
+/* Writes the entries for `width` rows of B from `first`. Rows past `last` do not exist, but are
+ * never selected either, so row `last` is read in their place. */
 NBL_INLINE void tabulate_group(const char *b, size_t stride, size_t first, size_t last,
                                size_t width, nbl_type weight_type, nbl_type type, char *table)
 {
@@ -77,7 +76,7 @@ NBL_INLINE void tabulate_as(const nbl_lut_panel *p, size_t depth, size_t lines,
     const size_t stride = p->b_stride;
     for (size_t first = 0, width; first < NBL_LUT_WORD; first += width) {
         width = group_width(lines, first);
-        if (width == 4) /* whole quads, which the compiler is shown */
+        if (width == 4) /* rounding `first` tells the compiler that it starts a quad */
             tabulate_group(b, stride, first / 4 * 4, depth - 1, 4, weight_type, type, table);
         else if (width == 5)
             tabulate_group(b, stride, first, depth - 1, 5, weight_type, type, table);

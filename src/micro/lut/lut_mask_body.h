@@ -1,0 +1,134 @@
+/* Very few columns: a vector holds several rows of B, and each bit of A masks its own row. Needs a
+ * vector_<isa>.h.
+ *
+ * s16 weights are summed without widening, as in lut_select_body.h. There are always two cache
+ * lines of sums, so floats are added in the same order at every vector width.
+ */
+#ifndef NBL_LUT_MASK_BODY_H
+#define NBL_LUT_MASK_BODY_H
+
+#include "base/shuffle.h"
+#include "micro/lut/lut_line_body.h"
+
+enum { MASKED_BYTES = 2 * NBL_LINE, MASKED_VECTORS = 2 * VECTORS };
+
+/* All ones in the rows that are selected, among those `at` bytes into the weights of `bits`. Each
+ * 16-bit lane tests one bit of a 16-bit piece. */
+NBL_INLINE vu32 mask_rows(const char *bits, size_t at, size_t stride)
+{
+    static const uint16_t lanes[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+                                     11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+                                     22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+    const vu16 rows = (vu16)load_u32(lanes) / (uint16_t)(stride / 2) + (uint16_t)(at / stride % 16);
+    const vu16 tested = ((vu16){0} + 1) << rows % 16;
+    uint16_t pieces[2] = {0};
+    memcpy(pieces, bits + at / stride / 16 * 2, VECTOR_BYTES / stride > 16 ? 4 : 2);
+    const vu16 piece = ((vu16)(rows < 16) & pieces[0]) | ((vu16)(rows >= 16) & pieces[1]);
+    return (vu32)((piece & tested) == tested);
+}
+
+typedef struct masked_sums {
+    vu32 whole[MASKED_VECTORS], uppers[MASKED_VECTORS];
+} masked_sums;
+
+/* Adds a word's weights, of which there may be only `bytes`. */
+NBL_INLINE void add_masked(masked_sums *sums, const uint64_t *word, const char *b, size_t bytes,
+                           size_t stride, nbl_type type)
+{
+    const size_t period = nbl_max(16 * stride, MASKED_BYTES);
+    const char *bits = (const char *)word;
+    for (size_t done = 0; done < bytes; done += period, bits += period / stride / 8) {
+        NBL_UNROLL
+        for (size_t at = 0; at < period; at += VECTOR_BYTES) {
+            const size_t v = at / VECTOR_BYTES % MASKED_VECTORS;
+            if (at % NBL_LINE == 0 && done + at >= bytes)
+                break;
+            const vu32 w = load_u32(b + done + at) & mask_rows(bits, at, stride);
+            sums->whole[type == NBL_F32 ? v : 0] =
+                add(sums->whole[type == NBL_F32 ? v : 0], w, type);
+            if (type != NBL_F32)
+                sums->uppers[0] += w >> 16;
+        }
+    }
+}
+
+/* Adds up the 16-byte pieces of `count` vectors, always in the same tree. */
+NBL_INLINE u32x4 fold(const vu32 *vectors, size_t count, nbl_type type)
+{
+    u32x4 pieces[MASKED_BYTES / 16];
+    memcpy(pieces, vectors, count * VECTOR_BYTES);
+    NBL_UNROLL
+    for (size_t half = count * VECTOR_BYTES / 32; half; half /= 2) {
+        NBL_UNROLL
+        for (size_t i = 0; i < half; i++)
+            pieces[i] = type == NBL_F32 ? (u32x4)((f32x4)pieces[i] + (f32x4)pieces[i + half])
+                                        : pieces[i] + pieces[i + half];
+    }
+    return pieces[0];
+}
+
+NBL_INLINE u32x4 fold_floats(const masked_sums *sums, size_t stride)
+{
+    f32x4 x = (f32x4)fold(sums->whole, MASKED_VECTORS, NBL_F32);
+    if (stride <= 8)
+        x += (f32x4)NBL_SHUFFLE(u32x4, x, x, 2, 3, 0, 1);
+    if (stride == 4)
+        x += (f32x4)NBL_SHUFFLE(u32x4, x, x, 1, 0, 3, 2);
+    return (u32x4)x;
+}
+
+/* Gives eight columns, or fewer in `halves[0]`. */
+NBL_INLINE void fold_integers(const masked_sums *sums, size_t stride, u32x4 halves[2])
+{
+    const u32x4 odd = fold(sums->uppers, 1, NBL_S32),
+                even = fold(sums->whole, 1, NBL_S32) - (odd << 16);
+    halves[0] = NBL_SHUFFLE(u32x4, even, odd, 0, 4, 1, 5);
+    halves[1] = NBL_SHUFFLE(u32x4, even, odd, 2, 6, 3, 7);
+    if (stride <= 8)
+        halves[0] += halves[1];
+    if (stride <= 4)
+        halves[0] += NBL_SHUFFLE(u32x4, halves[0], halves[0], 2, 3, 0, 1);
+    if (stride == 2)
+        halves[0] += NBL_SHUFFLE(u32x4, halves[0], halves[0], 1, 0, 3, 2);
+}
+
+NBL_INLINE void mask_as(const nbl_lut_panel *p, const uint64_t *words, size_t depth, size_t stride,
+                        nbl_type type)
+{
+    const size_t whole = depth / NBL_LUT_WORD, word_bytes = NBL_LUT_WORD * stride;
+    for (size_t i = 0; i < p->rows; i++) {
+        masked_sums sums = {{{0}}, {{0}}};
+        const uint64_t *word = words + i;
+        uint32_t selected = 0;
+        for (size_t w = 0; w < whole; w++, word += p->rows) {
+            add_masked(&sums, word, p->b + w * word_bytes, word_bytes, stride, type);
+            selected += (uint32_t)__builtin_popcountll(*word);
+        }
+        if (depth % NBL_LUT_WORD) {
+            add_masked(&sums, word, p->b + whole * word_bytes, depth % NBL_LUT_WORD * stride,
+                       stride, type);
+            selected += (uint32_t)__builtin_popcountll(*word);
+        }
+        u32x4 columns[NBL_LINE / 16] = {{0}};
+        if (type == NBL_F32) {
+            columns[0] = fold_floats(&sums, stride);
+        } else {
+            fold_integers(&sums, stride, columns);
+            columns[0] -= selected * NBL_LUT_S16_BIAS;
+            columns[1] -= selected * NBL_LUT_S16_BIAS;
+        }
+        memcpy(p->partial + i * p->partial_stride, columns, sizeof columns);
+    }
+}
+
+static void sum_masked(const nbl_lut_panel *p, const uint64_t *words, size_t depth)
+{
+    NBL_UNROLL
+    for (size_t stride = 2; stride <= NBL_LUT_MASKED_STRIDE; stride *= 2)
+        if (p->b_stride == stride && p->type == NBL_S32)
+            mask_as(p, words, depth, stride, NBL_S32);
+        else if (p->b_stride == stride && stride >= sizeof(float))
+            mask_as(p, words, depth, stride, NBL_F32);
+}
+
+#endif
