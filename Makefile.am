@@ -124,6 +124,7 @@ libcore_la_SOURCES = \
 	src/reorder/int8_layout.c src/reorder/int8_layout.h \
 	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
 	src/reorder/lut_chain_layout.h src/reorder/lut_layout.c src/reorder/lut_layout.h \
+	src/reorder/sparse_layout.h src/sparse/prune.c src/sparse/dense.h \
 	src/reorder/xnor_layout.c src/reorder/xnor_layout.h \
 	src/sparse/bsr.c src/sparse/dense.c src/sparse/index.c src/sparse/index.h src/sparse/pack.c \
 	src/sparse/pack.h src/sparse/sources.h src/sparse/traverse.c src/sparse/traverse.h

@@ -2,6 +2,7 @@
 #include "sparse_test.h"
 
 #include "blas.h"
+#include "micro/sparse/sparse_kernels.h"
 #include "sparse/index.h"
 
 #include <math.h>
@@ -85,7 +86,8 @@ static void check_layer(matrix a, matrix b)
         for (size_t j = 0; j < n; j++) {
             const double sum = sums[i * n + j];
             put(expected, i, j,
-                apply_ops(&epilogue, i, j, real ? sum : fixed_point(&fixed, j, sum)));
+                apply_ops(&epilogue, i, j,
+                          real ? rounded(NBL_F32, sum) : fixed_point(&fixed, j, sum)));
         }
     const nbl_weights weights = sparse_weights(b, NULL);
     assert_ok(sparse_gemm(a, &weights, c, &fixed, &epilogue));
@@ -384,6 +386,22 @@ TEST(bad_arguments_are_named_and_write_nothing)
     assert_int_equal(sparse_gemm(tight_matrix(NBL_S8, 3, 5), &b, c, NULL, NULL), NBL_ERR_TYPE);
 }
 
+/* The terms have so few bits that every sum is exact, in any order, unless it overflows. */
+TEST(floats_overflow_only_if_their_sum_does)
+{
+    for (size_t round = 0; round < repeats(80); round++) {
+        const size_t m = random_in(1, 10), n = random_in(1, 40), k = random_in(1, 30);
+        const matrix a = random_matrix(NBL_F32, m, k, random_order(), random_trans());
+        const matrix b = block_matrix(NBL_F32, k, n, 70);
+        for (size_t at = 0; at < m * k; at++)
+            put(a, at / k, at % k, random_bool() ? 0x1p63 : -0x1p63);
+        for (size_t at = 0; at < k * n; at++)
+            put(b, at / n, at % n, rint(get(b, at / n, at % n) * 3) * 0x1p63);
+        force_shares(random_in(1, 3));
+        check_layer(a, b);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest sparse_products[] = {
@@ -395,6 +413,7 @@ int main(int argc, char **argv)
         CASE(the_longest_k_costs_only_its_blocks),
         CASE(floats_keep_their_bits_whatever_the_threads_and_memory),
         CASE(floats_are_added_in_one_order),
+        CASE(floats_overflow_only_if_their_sum_does),
         CASE(alpha_beta_and_c_as_an_operand),
         CASE(nan_reaches_only_the_strips_with_a_block_beside_it),
         CASE(fixed_point_rounds_saturates_and_wraps),

@@ -57,7 +57,7 @@ static nbl_status check_indices(const nbl_bsr_source *s)
 
 static size_t next_edge(size_t at) { return at - at % SIDE + SIDE; }
 
-static void cut_entry(const nbl_bsr_source *s, piece entry, visitor *visit, void *context)
+NBL_INLINE void cut_entry(const nbl_bsr_source *s, piece entry, visitor *visit, void *context)
 {
     const size_t bottom = nbl_min(entry.at.row + entry.at.rows, s->k);
     const size_t right = nbl_min(entry.at.column + entry.at.columns, s->n);
@@ -72,7 +72,7 @@ static void cut_entry(const nbl_bsr_source *s, piece entry, visitor *visit, void
         }
 }
 
-static void walk(const nbl_bsr_source *s, visitor *visit, void *context)
+NBL_INLINE void walk(const nbl_bsr_source *s, visitor *visit, void *context)
 {
     const nbl_bsr *const b = &s->b;
     const size_t height = b->block_rows, width = b->block_columns, size = nbl_type_size(b->type);
@@ -91,14 +91,14 @@ static void walk(const nbl_bsr_source *s, visitor *visit, void *context)
 static void count_piece(const nbl_bsr_source *s, const piece *p, void *context)
 {
     (void)context;
-    s->starts[p->at.column / SIDE]++;
+    s->starts[p->at.column / SIDE + 1]++;
 }
 
-/* Fills each strip from its end, which leaves its start behind. */
+/* Each strip's start moves on as it is filled, and so becomes its end. */
 static void list_piece(const nbl_bsr_source *s, const piece *p, void *context)
 {
     (void)context;
-    s->positions[--s->starts[p->at.column / SIDE]] = (uint32_t)(p->at.row - p->at.row % SIDE);
+    s->positions[s->starts[p->at.column / SIDE]++] = (uint32_t)(p->at.row - p->at.row % SIDE);
 }
 
 static int compare_positions(const void *left, const void *right)
@@ -107,12 +107,21 @@ static int compare_positions(const void *left, const void *right)
     return (x > y) - (x < y);
 }
 
+static void sort_positions(uint32_t *positions, size_t count)
+{
+    bool sorted = true;
+    for (size_t i = 1; i < count; i++)
+        sorted &= positions[i - 1] <= positions[i];
+    if (!sorted)
+        qsort(positions, count, sizeof *positions, compare_positions);
+}
+
 static void drop_repeats(nbl_bsr_source *s, size_t strips)
 {
     size_t count = 0;
-    for (size_t strip = 0; strip < strips; strip++) {
-        const size_t begin = s->starts[strip], end = s->starts[strip + 1];
-        qsort(s->positions + begin, end - begin, sizeof *s->positions, compare_positions);
+    for (size_t strip = 0, begin = 0, end; strip < strips; strip++, begin = end) {
+        end = s->starts[strip];
+        sort_positions(s->positions + begin, end - begin);
         s->starts[strip] = count;
         for (size_t i = begin; i < end; i++)
             if (i == begin || s->positions[i] != s->positions[count - 1])
@@ -147,7 +156,7 @@ nbl_status nbl_bsr_survey(nbl_bsr_source *s)
     return NBL_OK;
 }
 
-static void add_element(nbl_type type, const char *from, char *to)
+NBL_INLINE void add_element(nbl_type type, const char *from, char *to)
 {
     if (type == NBL_F32) {
         float x, y;
@@ -164,6 +173,14 @@ static void add_element(nbl_type type, const char *from, char *to)
     }
 }
 
+NBL_INLINE void add_whole(const piece *p, nbl_type type, char *restrict to)
+{
+    NBL_UNROLL
+    for (size_t i = 0; i < NBL_SPARSE_AREA; i++)
+        add_element(type, p->values + i / SIDE * p->row_stride + i % SIDE * p->column_stride,
+                    to + nbl_sparse_slot(type, i / SIDE, i % SIDE) * nbl_type_size(type));
+}
+
 static void add_piece(const nbl_bsr_source *s, const piece *p, void *values)
 {
     const size_t strip = p->at.column / SIDE, top = p->at.row % SIDE, left = p->at.column % SIDE;
@@ -171,6 +188,15 @@ static void add_piece(const nbl_bsr_source *s, const piece *p, void *values)
         nbl_sparse_find(s->positions, s->starts[strip], s->starts[strip + 1], p->at.row - top);
     const size_t size = nbl_type_size(s->b.type);
     char *const to = (char *)values + block * NBL_SPARSE_AREA * size;
+    if (p->at.rows * p->at.columns == NBL_SPARSE_AREA) {
+        if (s->b.type == NBL_F32)
+            add_whole(p, NBL_F32, to);
+        else if (s->b.type == NBL_S16)
+            add_whole(p, NBL_S16, to);
+        else
+            add_whole(p, NBL_S8, to);
+        return;
+    }
     for (size_t j = 0; j < p->at.columns; j++)
         for (size_t i = 0; i < p->at.rows; i++)
             add_element(s->b.type, p->values + i * p->row_stride + j * p->column_stride,

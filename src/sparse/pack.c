@@ -24,7 +24,7 @@ NBL_INLINE void pack_elements(nbl_matrix a, nbl_type type, nbl_rect part, char *
     }
 }
 
-/* Sixteen packed bytes' worth of a row: a four of floats, or two of integers. */
+/* As much of a row as packs into 16 bytes: four floats or eight integers. */
 NBL_INLINE u64x2 load_packed(const char *from, nbl_type type)
 {
     if (type != NBL_S8)
@@ -65,6 +65,39 @@ NBL_INLINE void pack_run(const char *from, size_t stride, nbl_type type, size_t 
     }
 }
 
+/* Four columns of four rows of a transposed A. */
+NBL_INLINE void pack_square(const char *from, size_t stride, nbl_type type, char *to)
+{
+    u8x16 v[SIDE];
+    NBL_UNROLL
+    for (size_t p = 0; p < SIDE; p++) {
+        uint64_t few = 0;
+        if (type != NBL_F32)
+            memcpy(&few, from + p * stride, SIDE * nbl_type_size(type));
+        v[p] = type == NBL_F32
+                   ? load_16(from + p * stride)
+                   : (u8x16)(type == NBL_S8 ? load_packed((const char *)&few, type) : (u64x2){few});
+    }
+    transpose_vectors(v, SIDE, nbl_sparse_packed_size(type));
+    NBL_UNROLL
+    for (size_t i = 0; i < nbl_sparse_packed_size(type); i++)
+        store_16(to + 16 * i, v[i]);
+}
+
+/* Four columns. The last square of a transposed A steps back over the one before it. */
+NBL_INLINE void pack_columns(nbl_matrix a, nbl_type type, nbl_rect part, char *to)
+{
+    if (!a.transposed || part.rows < SIDE) {
+        pack_elements(a, type, part, to);
+        return;
+    }
+    for (size_t top = 0; top < part.rows; top += SIDE) {
+        const size_t i = nbl_min(top, part.rows - SIDE);
+        pack_square(nbl_element(a, part.row + i, part.column, nbl_type_size(type)), a.stride, type,
+                    to + i * SIDE * nbl_sparse_packed_size(type));
+    }
+}
+
 NBL_INLINE void pack(nbl_matrix a, nbl_type type, nbl_rect part, char *to)
 {
     const size_t size = nbl_type_size(type), packed = nbl_sparse_packed_size(type);
@@ -74,8 +107,8 @@ NBL_INLINE void pack(nbl_matrix a, nbl_type type, nbl_rect part, char *to)
         pack_run(nbl_element(a, part.row, part.column + p, size), a.stride, type, part.rows,
                  to + p * column_bytes);
     for (; p + SIDE <= part.columns; p += SIDE)
-        pack_elements(a, type, (nbl_rect){part.row, part.column + p, part.rows, SIDE},
-                      to + p * column_bytes);
+        pack_columns(a, type, (nbl_rect){part.row, part.column + p, part.rows, SIDE},
+                     to + p * column_bytes);
     if (p < part.columns)
         pack_elements(a, type, (nbl_rect){part.row, part.column + p, part.rows, part.columns - p},
                       to + p * column_bytes);

@@ -1,4 +1,4 @@
-/* Building a payload (see sparse/index.h) from checked arguments. */
+/* Building a payload (see reorder/sparse_layout.h) from checked arguments. */
 #ifndef NBL_SPARSE_SOURCES_H
 #define NBL_SPARSE_SOURCES_H
 
@@ -6,7 +6,7 @@
 
 #include <narrowblas/sparse.h>
 
-/* dense.c */
+/* dense.c and prune.c */
 typedef struct nbl_dense_source {
     size_t k, n;
     nbl_operand b, mask; /* the mask may be none */

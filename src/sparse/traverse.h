@@ -2,6 +2,7 @@
 #ifndef NBL_SPARSE_TRAVERSE_H
 #define NBL_SPARSE_TRAVERSE_H
 
+#include "micro/sparse/sparse_kernels.h"
 #include "sparse/index.h"
 
 enum {

@@ -1,14 +1,76 @@
 /* Sparse GEMM: the checks, and the plan handed to the driver. */
 #include "gemm/sparse/sparse_gemm.h"
 
+#include "gemm/overflow.h"
 #include "gemm/scheduler.h"
 
-enum { NR = NBL_SPARSE_GROUP_COLUMNS };
+enum { NR = NBL_SPARSE_GROUP_COLUMNS, SIDE = NBL_SPARSE_SIDE };
+
+/* Set on Zen 3. */
+enum {
+    USES_OF_PACKED_A = 32, /* that repay packing it */
+    L3_PER_L2 = 8,
+    MANY_ROWS = 96,
+    BUFFERED_COLUMNS = 1024
+};
 
 static void sum_block(const void *planned, const nbl_block *block)
 {
     nbl_sparse_sum(&((const nbl_sparse_job *)planned)->problem, block->at, block->sums,
                    block->stride, block->scratch, block->frugal, !block->first);
+}
+
+static float load_float(const char *from)
+{
+    float x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+static void sum_slowly(const void *problem, nbl_rect part, nbl_slow_sums *sums)
+{
+    const nbl_sparse_problem *const p = problem;
+    for (size_t j = 0; j < part.columns; j++) {
+        const nbl_sparse_word *const starts = p->b.starts + (part.column + j) / SIDE;
+        for (size_t block = starts[0]; block < starts[1]; block++) {
+            const char *const values = p->b.values + block * p->b.layout.block_size;
+            const size_t top = p->b.positions[block];
+            for (size_t i = 0; i < nbl_min(SIDE, p->b.layout.k - top); i++)
+                nbl_add_term(
+                    sums, j, load_float(nbl_element(p->a, part.row, top + i, sizeof(float))),
+                    load_float(values + nbl_sparse_slot(NBL_F32, i, j % SIDE) * sizeof(float)));
+        }
+    }
+}
+
+/* The kernel's relu would hide a sum that overflowed downwards, so the block is summed again
+ * without it and its bias. They follow the mending. */
+static void redo_block(const nbl_sparse_job *planned, const nbl_block *block)
+{
+    const nbl_sparse_finish finish = planned->problem.finish;
+    const nbl_overflow_watch watch = nbl_watch_overflow();
+    nbl_sparse_job bare = *planned;
+    bare.problem.finish = (nbl_sparse_finish){0};
+    sum_block(&bare, block);
+    nbl_mend_sums(&bare.problem, block, sum_slowly);
+    for (size_t i = 0; i < block->at.rows; i++)
+        for (size_t j = 0; j < block->at.columns; j++) {
+            char *const at = block->sums + i * block->stride + j * sizeof(float);
+            float sum = load_float(at);
+            if (finish.bias)
+                sum += load_float(finish.bias + (block->at.column + j) * sizeof(float));
+            sum = finish.relu && sum < 0 ? 0 : sum;
+            memcpy(at, &sum, sizeof sum);
+        }
+    (void)nbl_overflowed(&watch);
+}
+
+static void sum_float_block(const void *planned, const nbl_block *block)
+{
+    const nbl_overflow_watch watch = nbl_watch_overflow();
+    sum_block(planned, block);
+    if (nbl_overflowed(&watch))
+        redo_block(planned, block);
 }
 
 static size_t column_share(const void *planned, size_t index, size_t count)
@@ -20,18 +82,16 @@ static size_t column_share(const void *planned, size_t index, size_t count)
  * repays the packing. Otherwise it is streamed from L3, and may as well be larger. */
 static size_t panel_width(const nbl_sparse_problem *p)
 {
-    enum { USES_OF_PACKED_A = 32 };
     const nbl_sparse_layout *const b = &p->b.layout;
     const size_t cached = nbl_cache_size(2) / 2 / b->block_size;
     const size_t fewest = USES_OF_PACKED_A * p->depth / NBL_SPARSE_SIDE;
-    const size_t blocks = cached >= fewest ? cached : nbl_max(8 * cached, fewest);
+    const size_t blocks = cached >= fewest ? cached : nbl_max(L3_PER_L2 * cached, fewest);
     const size_t in_strip = b->blocks / (b->strips * p->slices) + 1;
     return nbl_min(nbl_round_up(blocks / in_strip * NBL_SPARSE_SIDE + 1, NR), NBL_SPARSE_WIDEST);
 }
 
 static void plan_blocks(const nbl_sparse_problem *p, nbl_job *job)
 {
-    enum { MANY_ROWS = 96, BUFFERED_COLUMNS = 1024 };
     const size_t mr = p->routine.mr;
     const size_t nc = p->m <= mr ? NBL_SPARSE_WIDEST : panel_width(p);
     if (nbl_is_plain(&job->output)) {
@@ -117,7 +177,7 @@ nbl_status nbl_sparse_plan(const nbl_call *call, nbl_sparse_job *planned)
     job->nanoseconds = (double)(job->m + 1) * (double)nbl_sparse_work_before(&p->b, job->n) /
                        kernel->blocks_per_ns;
     job->can_sum_in_c = true;
-    job->sum_block = sum_block;
+    job->sum_block = type == NBL_F32 ? sum_float_block : sum_block;
     job->column_share = column_share;
     plan_blocks(p, job);
     return NBL_OK;

@@ -8,16 +8,14 @@
 
 enum { FLOAT_ROWS = 6, INTEGER_ROWS = 8 };
 
-NBL_INLINE vf32 repeat_floats(const void *from)
+NBL_INLINE vf32 end_float_strip(const vf32 *sums)
 {
-    return (vf32)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
+    return sums[0] + _mm256_permute_ps(sums[1], 0x4e);
 }
 
-NBL_INLINE vf32 park_floats(const vf32 *sums) { return sums[0] + _mm256_permute_ps(sums[1], 0x4e); }
-
-NBL_INLINE vf32 fold_floats(const vu32 *parked)
+NBL_INLINE vf32 fold_floats(const vu32 *ended)
 {
-    const vf32 a = (vf32)parked[0], b = (vf32)parked[1];
+    const vf32 a = (vf32)ended[0], b = (vf32)ended[1];
     return _mm256_permute2f128_ps(a, b, 0x20) +
            _mm256_permute_ps(_mm256_permute2f128_ps(a, b, 0x31), 0xb1);
 }
@@ -48,7 +46,7 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
     }
 }
 
-NBL_INLINE vu32 park_integers(const vu32 *sums, size_t row) { return sums[row]; }
+NBL_INLINE vu32 end_integer_strip(const vu32 *sums, size_t row) { return sums[row]; }
 
 /* These work within each half. */
 NBL_INLINE vu32 even_lanes(vu32 a, vu32 b)
@@ -62,28 +60,34 @@ NBL_INLINE vu32 odd_lanes(vu32 a, vu32 b)
 NBL_INLINE vu32 add_pairs(vu32 a, vu32 b) { return even_lanes(a, b) + odd_lanes(a, b); }
 
 /* From a tile by columns: one strip's results for `row`, in the half that has that row. */
-NBL_INLINE __m256i pick_row(const vu32 *parked, size_t row)
+NBL_INLINE __m256i pick_row(const vu32 *ended, size_t row)
 {
     enum { COLUMN = 2 * NBL_SPARSE_GROUP };
-    const vu32 *const column = parked + row / 4 * NBL_SPARSE_GROUP;
+    const vu32 *const column = ended + row / 4 * NBL_SPARSE_GROUP;
     const vu32 left = add_pairs(column[0], column[COLUMN]);
     const vu32 right = add_pairs(column[2 * COLUMN], column[3 * COLUMN]);
     return (__m256i)(row % 2 ? odd_lanes(left, right) : even_lanes(left, right));
 }
 
-NBL_INLINE vu32 fold_integers(const vu32 *parked, nbl_type type, size_t rows, size_t row)
+NBL_INLINE vu32 fold_integers(const vu32 *ended, nbl_type type, size_t rows, size_t row)
 {
     if (by_columns(type, rows)) {
-        const __m256i a = pick_row(parked, row), b = pick_row(parked + 1, row);
+        const __m256i a = pick_row(ended, row), b = pick_row(ended + 1, row);
         return (vu32)(row % 4 < 2 ? _mm256_permute2x128_si256(a, b, 0x20)
                                   : _mm256_permute2x128_si256(a, b, 0x31));
     }
-    parked += row * NBL_SPARSE_GROUP;
-    return (vu32)_mm256_permute4x64_epi64((__m256i)add_pairs(parked[0], parked[1]), 0xd8);
+    ended += row * NBL_SPARSE_GROUP;
+    return (vu32)_mm256_permute4x64_epi64((__m256i)add_pairs(ended[0], ended[1]), 0xd8);
 }
-
-NBL_INLINE vs32 relu_s32(vs32 v) { return (vs32)_mm256_max_epi32((__m256i)v, (__m256i){0}); }
 
 #include "micro/sparse/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_avx2 = SPARSE_KERNEL("avx2", NBL_CPU_AVX2, 0, 3);
+const nbl_sparse_kernel nbl_sparse_avx2 = {
+    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+    .blocks_per_ns = 3, /* on Zen 3 */
+    .f32 = {.mr = FLOAT_ROWS, .multiply = multiply_f32},
+    .s16 = {.mr = INTEGER_ROWS, .multiply = multiply_s16},
+    .s8 = {.mr = INTEGER_ROWS, .multiply = multiply_s8},
+    .gru = gru,
+    .add = add_vectors,
+};

@@ -1,19 +1,19 @@
 /* The sparse product, for any vector width.
  *
  * A block is multiplied lane by lane with its four activations repeated, so the loop over a strip
- * has no shuffles. Strips are short, and ending one must cost little: its sums are parked on the
- * stack as they are, and those of a group are then folded and finished in whole vectors.
+ * has no shuffles. A strip has few blocks, so ending one must cost little. Its lanes go to the
+ * stack still unsummed, and those of a group of strips are then folded and finished in whole
+ * vectors.
  *
  * An ISA supplies FLOAT_ROWS and INTEGER_ROWS, the heights of its tallest tiles, and:
  *
- *   repeat_floats(from)                        four floats, across a vector
- *   park_floats(sums)                          a row's PARTS accumulators as one vector
- *   fold_floats(parked)                        LANES / 4 strips of those as results, each
+ *   end_float_strip(sums)                      a row's PARTS accumulators as one vector
+ *   fold_floats(ended)                         the results of LANES / 4 such strips, each
  *                                              (d0 + d2) + (d1 + d3) of a block's diagonals
  *   add_integers(sums, type, rows, a, values)  a block's products, in up to PARTS vectors a row
- *   park_integers(sums, row)
- *   fold_integers(parked, type, rows, row)     `parked` is that of row 0; rows are GROUP apart
- *   relu_s32(v)
+ *   end_integer_strip(sums, row)               a row's accumulators as one vector
+ *   fold_integers(ended, type, rows, row)      the results of a row; rows of `ended` are GROUP
+ * apart
  */
 #ifndef NBL_SPARSE_BODY_H
 #define NBL_SPARSE_BODY_H
@@ -39,14 +39,15 @@ NBL_INLINE void add_floats(vf32 *sums, size_t rows, const char *a, const char *v
     }
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++) {
-        const vf32 x = repeat_floats(a + i * SIDE * sizeof(float));
+        const vf32 x = (vf32)load_table(a + i * SIDE * sizeof(float));
         NBL_UNROLL
         for (size_t v = 0; v < PARTS; v++)
             sums[i * PARTS + v] = add_product(sums[i * PARTS + v], block[v], x);
     }
 }
 
-/* By way of where position 0 would be: a number, because that may lie outside any buffer. */
+/* Finding where position 0 would lie, once, saves a subtraction for each block. That address may be
+ * outside any buffer, so it is kept as a number. */
 NBL_INLINE const char *packed_at(const char *band, size_t column_bytes, size_t origin,
                                  size_t position)
 {
@@ -69,7 +70,7 @@ NBL_INLINE void add_block(const nbl_sparse_tile *t, nbl_type type, size_t rows, 
 }
 
 NBL_INLINE void sum_strip(const nbl_sparse_tile *t, nbl_type type, size_t rows, bool paired,
-                          size_t strip, vu32 *parked)
+                          size_t strip, vu32 *ended)
 {
     const size_t end = t->end[strip];
     size_t b = t->begin[strip];
@@ -94,8 +95,8 @@ NBL_INLINE void sum_strip(const nbl_sparse_tile *t, nbl_type type, size_t rows, 
     }
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++)
-        parked[i * GROUP] = type == NBL_F32 ? (vu32)park_floats(sums.floats + i * PARTS)
-                                            : park_integers(sums.integers, i);
+        ended[i * GROUP] = type == NBL_F32 ? (vu32)end_float_strip(sums.floats + i * PARTS)
+                                           : end_integer_strip(sums.integers, i);
 }
 
 NBL_INLINE vu32 add(nbl_type type, vu32 x, vu32 y)
@@ -105,18 +106,18 @@ NBL_INLINE vu32 add(nbl_type type, vu32 x, vu32 y)
 
 NBL_INLINE vu32 relu(nbl_type type, vu32 v)
 {
-    return type == NBL_F32 ? (vu32)max_f32((vf32){0}, (vf32)v) : (vu32)relu_s32((vs32)v);
+    return type == NBL_F32 ? (vu32)max_f32((vf32){0}, (vf32)v) : (vu32)max_s32((vs32)v, (vs32){0});
 }
 
 /* One vector of columns. Each step is decided once for all the rows. */
 NBL_INLINE void finish(const nbl_sparse_tile *t, nbl_type type, size_t rows, size_t column,
-                       const vu32 *parked)
+                       const vu32 *ended)
 {
     vu32 v[NBL_SPARSE_MOST_ROWS];
     NBL_UNROLL
     for (size_t i = 0; i < rows; i++)
-        v[i] = type == NBL_F32 ? (vu32)fold_floats(parked + i * GROUP)
-                               : fold_integers(parked, type, rows, i);
+        v[i] = type == NBL_F32 ? (vu32)fold_floats(ended + i * GROUP)
+                               : fold_integers(ended, type, rows, i);
     if (__builtin_expect(t->accumulate, 0)) {
         NBL_UNROLL
         for (size_t i = 0; i < rows; i++)
@@ -150,13 +151,13 @@ NBL_INLINE void finish(const nbl_sparse_tile *t, nbl_type type, size_t rows, siz
 
 NBL_INLINE void multiply_rows(const nbl_sparse_tile *tile, nbl_type type, size_t rows, bool paired)
 {
-    const nbl_sparse_tile t = *tile; /* which stores to C then cannot alias */
+    const nbl_sparse_tile t = *tile; /* a copy, which stores to C cannot change */
     for (size_t first = 0; first < t.groups * GROUP; first += GROUP) {
-        vu32 parked[NBL_SPARSE_MOST_ROWS * GROUP];
+        vu32 ended[NBL_SPARSE_MOST_ROWS * GROUP];
         for (size_t s = 0; s < GROUP; s++)
-            sum_strip(&t, type, rows, paired, first + s, parked + s);
+            sum_strip(&t, type, rows, paired, first + s, ended + s);
         for (size_t s = 0; s < GROUP; s += LANES / SIDE)
-            finish(&t, type, rows, (first + s) * SIDE, parked + s);
+            finish(&t, type, rows, (first + s) * SIDE, ended + s);
     }
 }
 
@@ -186,11 +187,5 @@ NBL_INLINE void multiply(const nbl_sparse_tile *t, nbl_type type)
 static void multiply_f32(const nbl_sparse_tile *tile) { multiply(tile, NBL_F32); }
 static void multiply_s16(const nbl_sparse_tile *tile) { multiply(tile, NBL_S16); }
 static void multiply_s8(const nbl_sparse_tile *tile) { multiply(tile, NBL_S8); }
-
-#define SPARSE_KERNEL(name, needs, min_m, blocks_per_ns)                                           \
-    {                                                                                              \
-        {name, needs, min_m}, blocks_per_ns, {FLOAT_ROWS, multiply_f32},                           \
-            {INTEGER_ROWS, multiply_s16}, {INTEGER_ROWS, multiply_s8}, gru, add_vectors            \
-    }
 
 #endif

@@ -1,27 +1,24 @@
-/* The sparse kernels. They multiply packed rows of A by strips of B (see sparse/index.h). */
+/* The sparse kernels. They multiply packed rows of A by strips of B (see reorder/sparse_layout.h).
+ */
 #ifndef NBL_MICRO_SPARSE_H
 #define NBL_MICRO_SPARSE_H
 
 #include "micro/cpu/cpu.h"
+#include "reorder/sparse_layout.h"
 
 enum {
-    NBL_SPARSE_SIDE = 4,
-    NBL_SPARSE_AREA = 16,
     NBL_SPARSE_GROUP = 4, /* strips that a kernel finishes together */
-    NBL_SPARSE_GROUP_COLUMNS = 16,
+    NBL_SPARSE_GROUP_COLUMNS = NBL_SPARSE_GROUP * NBL_SPARSE_SIDE,
     NBL_SPARSE_PAIRED_ROWS = 3, /* the tallest tile that can be `paired` */
     NBL_SPARSE_MOST_ROWS = 8    /* the tallest of any kernel */
 };
-
-/* A stored buffer may lie at any address. */
-typedef uint32_t nbl_sparse_word __attribute__((aligned(1), may_alias));
 
 /* Packed A is [depth / 4][rows][4], so that all the activations a block needs lie together. Its
  * elements are f32, or s16 for both integer types. A kernel may load 8 bytes past the end. */
 NBL_INLINE size_t nbl_sparse_packed_size(nbl_type type) { return type == NBL_F32 ? 4 : 2; }
 
-/* Integer rows after the fourth are packed apart, as a second band. A position then scales to an
- * address by at most 8, which x86 does for nothing. */
+/* Integer rows after the fourth are packed apart, as a second band. Each k then takes at most 8
+ * bytes of a band, and x86 can multiply a position by 8 as part of a load. */
 NBL_INLINE size_t nbl_sparse_first_band(nbl_type type, size_t rows)
 {
     return type == NBL_F32 ? rows : nbl_min(rows, 4);

@@ -7,17 +7,15 @@
 #include "base/shuffle.h"
 #include "micro/sparse/sparse_kernels.h"
 
-NBL_INLINE vf32 repeat_floats(const void *from) { return load_f32(from); }
-
 NBL_INLINE vf32 swap_halves(vf32 v) { return (vf32)NBL_SHUFFLE(vu32, v, v, 2, 3, 0, 1); }
 NBL_INLINE vf32 swap_neighbours(vf32 v) { return (vf32)NBL_SHUFFLE(vu32, v, v, 1, 0, 3, 2); }
 
-NBL_INLINE vf32 park_floats(const vf32 *sums)
+NBL_INLINE vf32 end_float_strip(const vf32 *sums)
 {
     return (sums[0] + swap_halves(sums[2])) + swap_neighbours(sums[1] + swap_halves(sums[3]));
 }
 
-NBL_INLINE vf32 fold_floats(const vu32 *parked) { return (vf32)parked[0]; }
+NBL_INLINE vf32 fold_floats(const vu32 *ended) { return (vf32)ended[0]; }
 
 /* Four s16 from memory, twice over. */
 NBL_INLINE vs16 repeat_quad(const void *from)
@@ -27,10 +25,10 @@ NBL_INLINE vs16 repeat_quad(const void *from)
     return (vs16)(u64x2){quad, quad};
 }
 
-NBL_INLINE vu32 fold_integers(const vu32 *parked, nbl_type type, size_t rows, size_t row)
+NBL_INLINE vu32 fold_integers(const vu32 *ended, nbl_type type, size_t rows, size_t row)
 {
     (void)type, (void)rows;
-    return parked[row * NBL_SPARSE_GROUP];
+    return ended[row * NBL_SPARSE_GROUP];
 }
 
 #endif

@@ -34,14 +34,20 @@ NBL_INLINE void add_integers(vu32 *sums, nbl_type type, size_t rows, const char 
     }
 }
 
-NBL_INLINE vu32 park_integers(const vu32 *sums, size_t row)
+NBL_INLINE vu32 end_integer_strip(const vu32 *sums, size_t row)
 {
     sums += 4 * row;
     return vpaddq_u32(vpaddq_u32(sums[0], sums[1]), vpaddq_u32(sums[2], sums[3]));
 }
 
-NBL_INLINE vs32 relu_s32(vs32 v) { return vmaxq_s32(v, (vs32){0}); }
-
 #include "micro/sparse/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_neon = SPARSE_KERNEL("neon", NBL_CPU_NEON, 0, 1.5);
+const nbl_sparse_kernel nbl_sparse_neon = {
+    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+    .blocks_per_ns = 1.5, /* estimated */
+    .f32 = {.mr = FLOAT_ROWS, .multiply = multiply_f32},
+    .s16 = {.mr = INTEGER_ROWS, .multiply = multiply_s16},
+    .s8 = {.mr = INTEGER_ROWS, .multiply = multiply_s8},
+    .gru = gru,
+    .add = add_vectors,
+};

@@ -37,14 +37,20 @@ NBL_INLINE vu32 add_pairs(vu32 a, vu32 b)
     return NBL_SHUFFLE(vu32, a, b, 0, 2, 4, 6) + NBL_SHUFFLE(vu32, a, b, 1, 3, 5, 7);
 }
 
-NBL_INLINE vu32 park_integers(const vu32 *sums, size_t row)
+NBL_INLINE vu32 end_integer_strip(const vu32 *sums, size_t row)
 {
     sums += 4 * row;
     return add_pairs(add_pairs(sums[0], sums[1]), add_pairs(sums[2], sums[3]));
 }
 
-NBL_INLINE vs32 relu_s32(vs32 v) { return v & (v > 0); }
-
 #include "micro/sparse/sparse_body.h"
 
-const nbl_sparse_kernel nbl_sparse_portable = SPARSE_KERNEL("portable", 0, 0, 1);
+const nbl_sparse_kernel nbl_sparse_portable = {
+    .kernel = {.name = "portable"},
+    .blocks_per_ns = 1, /* on Zen 3 */
+    .f32 = {.mr = FLOAT_ROWS, .multiply = multiply_f32},
+    .s16 = {.mr = INTEGER_ROWS, .multiply = multiply_s16},
+    .s8 = {.mr = INTEGER_ROWS, .multiply = multiply_s8},
+    .gru = gru,
+    .add = add_vectors,
+};
