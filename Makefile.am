@@ -379,7 +379,7 @@ python__narrowblas_la_LIBADD = libhost.la libsettings.la libcore.la
 python__narrowblas_la_LDFLAGS = $(LIBRARY_LINK) -module -avoid-version -rpath /unused \
 	-export-symbols-regex '^PyInit_'
 EXTRA_DIST += pyproject.toml setup.py python/narrowblas python/tests \
-	examples/dask_search.py bench/python_speed.py
+	examples/dask_search.py bench/python_speed.py bench/search_recall.py bench/search_speed.py
 
 .PHONY: python-module
 python-module: config.h
