@@ -89,9 +89,16 @@ TEST(filters_are_packed_by_tap_with_their_means)
 TEST(transposing_any_shape)
 {
     for (size_t i = 0; i < repeats(100); i++) {
-        const bool large = i == 1 && !quick;
-        const size_t rows = large ? 1700 : random_in(0, i % 10 ? 140 : 700);
-        const size_t columns = large ? 1301 : random_in(0, i % 5 ? 140 : quick ? 300 : 600);
+        const bool large = i == 1;
+        const size_t rows = large ? (quick ? 133 : 1700)
+                                  : random_in(0, i % 10 == 5 ? 30
+                                                 : i % 10    ? 140
+                                                             : 700);
+        const size_t columns = large ? (quick ? 261 : 1301)
+                                     : random_in(0, i % 20 == 10 ? 30
+                                                    : i % 5      ? 140
+                                                    : quick      ? 300
+                                                                 : 600);
         const size_t to_rows = columns, to_columns = rows;
         const matrix from = random_rows(NBL_BITS, rows, columns),
                      to = random_rows(NBL_BITS, to_rows, to_columns), expected = copy_matrix(to);
