@@ -115,16 +115,23 @@ static void drop_file_pages(const void *data, size_t size)
     close(map);
 }
 
+/* ggml has no threads while a model loads, so the library's own do the work, on every CPU. */
+static size_t loading_threads(void)
+{
+    static _Atomic size_t count;
+    if (!count)
+        count = getenv("NBL_NUM_THREADS") ? nbl_get_num_threads() : nbl_get_num_cpus();
+    return count;
+}
+
 /* False if the library refuses the weights, as it does those with a scale that is not finite. */
 static bool reorder(const ggml_tensor *t, const char *blocks)
 {
     slot_layout layout;
     if (!lay_out(t, &layout))
         return false;
-    /* ggml has no threads yet, so these are the library's own. */
     nbl_threads previous = {0};
-    nbl_set_local_threads(
-        &(nbl_threads){.count = getenv("NBL_NUM_THREADS") ? 0 : nbl_get_num_cpus()}, &previous);
+    nbl_set_local_threads(&(nbl_threads){.count = loading_threads()}, &previous);
     slot *const s = slot_of(t);
     nbl_status status = NBL_OK;
     for (size_t i = 0; status == NBL_OK && i < layout.count; i++)
