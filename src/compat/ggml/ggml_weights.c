@@ -188,10 +188,6 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
         munmap(memory, 2 * half);
         return NULL;
     }
-#ifdef MADV_HUGEPAGE
-    /* This saves most of the page faults in loading, and of the TLB misses in decoding. */
-    madvise(memory + half, half, MADV_HUGEPAGE);
-#endif
     const struct ggml_backend_buffer_i calls = {.free_buffer = free_buffer,
                                                 .get_base = get_base,
                                                 .set_tensor = set_tensor,
