@@ -1,16 +1,20 @@
 /* Runs our tasks on the OpenMP threads that a host already has. */
 #include "compat/host/host.h"
 
+#include "micro/cpu/cpu.h"
+
 #include <stdatomic.h>
 
 /* gcc's entry point for a parallel region. LLVM's and Intel's libraries have it too. */
 typedef void gomp_parallel(void (*region)(void *), void *data, unsigned threads, unsigned flags);
 typedef int omp_query(void);
 
+enum { MOST_SPINS = 4096 }; /* about 60 microseconds on Zen 5 */
+
 typedef struct openmp {
     const void *caller;
     gomp_parallel *parallel;
-    omp_query *max_threads, *in_parallel;
+    omp_query *max_threads, *team_size, *in_parallel;
     nbl_pool pool;
 } openmp;
 
@@ -18,7 +22,9 @@ typedef struct tasks {
     nbl_task *task;
     void *argument;
     size_t count;
+    omp_query *team_size;
     _Atomic size_t next;
+    _Atomic int arrived;
 } tasks;
 
 static void claim_tasks(void *data)
@@ -26,13 +32,20 @@ static void claim_tasks(void *data)
     tasks *const t = data;
     for (size_t i = t->next++; i < t->count; i = t->next++)
         t->task(t->argument, i);
+    /* Once a process has had more OpenMP threads than CPUs, libgomp's barrier sleeps almost at
+     * once, and waking takes as long as a small product. So the team gathers here first. */
+    const int team = t->team_size();
+    t->arrived++;
+    for (size_t spins = 0; t->arrived < team && spins < MOST_SPINS; spins++)
+        nbl_pause();
 }
 
 /* The team has its usual size however few the tasks are, or libgomp would end the other threads. */
 static void run_on_team(void *context, nbl_task *task, void *argument, size_t count)
 {
     const openmp *const host = context;
-    host->parallel(claim_tasks, &(tasks){.task = task, .argument = argument, .count = count}, 0, 0);
+    tasks t = {.task = task, .argument = argument, .count = count, .team_size = host->team_size};
+    host->parallel(claim_tasks, &t, 0, 0);
 }
 
 /* A search takes far longer than a small product, so each thread remembers its latest callers. */
@@ -49,6 +62,7 @@ static const openmp *find_openmp(const void *caller)
                      .pool = {run_on_team, host}};
     if (host->parallel) {
         host->max_threads = (omp_query *)nbl_host_function(caller, "omp_get_max_threads");
+        host->team_size = (omp_query *)nbl_host_function(caller, "omp_get_num_threads");
         host->in_parallel = (omp_query *)nbl_host_function(caller, "omp_in_parallel");
         nbl_host_has_threads();
     }
@@ -58,7 +72,7 @@ static const openmp *find_openmp(const void *caller)
 bool nbl_host_threads(const void *caller, nbl_threads *threads)
 {
     const openmp *const host = find_openmp(caller);
-    if (!host->max_threads || !host->in_parallel)
+    if (!host->max_threads || !host->team_size || !host->in_parallel)
         return false;
     const size_t count = host->in_parallel() ? 1 : (size_t)host->max_threads();
     *threads = (nbl_threads){.count = nbl_min(count, NBL_MAX_THREADS), .pool = &host->pool};
