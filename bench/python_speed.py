@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the Python package: what a call adds to C, a model in PyTorch, and search beside faiss."""
+"""Times the Python package: what a call adds to C, and a language model in PyTorch."""
 
 import argparse
 import copy
@@ -91,40 +91,16 @@ def time_model(name: str, threads: int) -> None:
             print(f"| {key} | {perplexity:.2f} | {128 / prompt[key]:.0f} | {1 / step[key]:.0f} |")
 
 
-def time_search() -> None:
-    import faiss
-
-    faiss.omp_set_num_threads(1)
-    random = np.random.default_rng(0)
-    print("| Bits | Queries | faiss, ms | narrowblas, ms | Ratio |\n|--:|--:|--:|--:|--:|")
-    for bits, counts in ((768, (1, 16, 300)), (384, (50,))):
-        codes = random.integers(0, 256, (10**6, bits // 8), np.uint8)
-        indexes: dict[str, Any] = {
-            "faiss": faiss.IndexBinaryFlat(bits),
-            "ours": nb.BinaryIndex(bits),
-        }
-        for index in indexes.values():
-            index.add(codes)
-        for m in counts:
-            queries = random.integers(0, 256, (m, bits // 8), np.uint8)
-            calls = {key: partial(index.search, queries, 10) for key, index in indexes.items()}
-            theirs, ours = best_seconds({**calls}, 1).values()
-            print(f"| {bits} | {m} | {1e3 * theirs:.1f} | {1e3 * ours:.1f} | {theirs / ours:.1f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["calls", "model", "search"])
+    parser.add_argument("what", choices=["calls", "model"])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--threads", type=int, default=1, help="for the model")
     arguments = parser.parse_args()
-    model = partial(time_model, arguments.model, arguments.threads)
-    jobs: dict[str, Callable[[], None]] = {
-        "calls": time_calls,
-        "model": model,
-        "search": time_search,
-    }
-    jobs[arguments.what]()
+    if arguments.what == "calls":
+        time_calls()
+    else:
+        time_model(arguments.model, arguments.threads)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ bool read_epilogue(PyObject *description, nbl_type type, steps *room, const nbl_
     if (!PyArg_ParseTuple(description, "IO&O!", &planes, to_operand, &e->threshold, &PyList_Type,
                           &ops))
         return false;
-    e->type = planes ? NBL_BITS : type;
+    e->type = e->threshold.data ? NBL_BITS : planes ? NBL_PLANES_1 + planes - 1 : type;
     e->count = (size_t)PyList_Size(ops);
     if (e->count > NBL_MAX_OPS)
         return raise_status(NBL_ERR_EPILOGUE);

@@ -27,6 +27,7 @@ static const struct {
     NAMED(OP_CLIP),
     NAMED(OP_GELU_TANH),
     NAMED(OP_GELU_ERF),
+    NAMED(OP_SILU),
     NAMED(OP_SWISH),
     NAMED(OP_TANH),
     NAMED(OP_SIGMOID),

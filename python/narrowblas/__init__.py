@@ -61,6 +61,10 @@ __all__ = [
 
 quantize, quantize_activations, quantize_weights = quantise, quantise_activations, quantise_weights
 
+# Pickles then name only what is public, and outlive any rearrangement of the files.
+for _class in (BinaryIndex, Bits, Chain, Filters, Int8Index, Linear, Product, Weights):
+    _class.__module__ = __name__
+
 if TYPE_CHECKING:
     from . import torch as torch
 else:

@@ -94,16 +94,17 @@ def typed(x: object, name: str, allowed: tuple[DType, ...], hint: str = "") -> A
     if array.dtype.kind not in "iuf":
         given = type(x).__name__ if array.dtype == object else array.dtype
         raise TypeError(f"{name} must be an array of {either(allowed)}, not {given}")
-    hint = hint or f"convert it with .astype(np.{allowed[0]}) if the loss is acceptable"
+    like = [dtype for dtype in allowed if dtype.kind == array.dtype.kind] or allowed
+    hint = hint or f"convert it with .astype(np.{like[0]}) if the loss is acceptable"
     raise TypeError(f"{name} must be {either(allowed)}, not {array.dtype}: {hint}")
 
 
-def to_quantise(x: object, name: str) -> Array:
+def to_quantise(x: object, name: str, allowed: tuple[DType, ...] = FLOATS) -> Array:
     """Floats that are about to be quantised, which loses far more than leaving float64 does."""
     array = as_array(x)
     if array.dtype == F64:
         return array.astype(F32)
-    return typed(x, name, FLOATS)
+    return typed(x, name, allowed)
 
 
 def shaped(x: Array, name: str, shape: Shape) -> Array:

@@ -35,11 +35,12 @@ class Product:
         rows: ArrayLike | None = None,
         out_rows: ArrayLike | None = None,
         threshold: ArrayLike | None = None,
+        bits: int | None = None,
         **options: Unpack[Options],
     ) -> None:
         self._keywords: dict[str, Any] = dict(options)
-        if threshold is not None:
-            self._keywords["threshold"] = threshold
+        if threshold is not None or bits is not None:
+            self._keywords.update(threshold=threshold, bits=bits)
         if isinstance(weights, Linear):
             weights._keywords(self._keywords)
             weights = weights.weights

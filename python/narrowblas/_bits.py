@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _narrowblas as _c
 from ._arrays import (
+    BF16,
     BOOL,
+    F16,
     F32,
+    F64,
     I8,
     U8,
     Array,
     Shape,
+    as_array,
     by_rows,
     check_last_axis,
     flatten,
@@ -59,6 +63,8 @@ class Bits:
     def __getitem__(self, index: Any) -> Bits:
         """Indexes the leading axes."""
         leading = index if isinstance(index, tuple) else (index,)
+        if any(part is Ellipsis for part in leading):
+            raise IndexError("only the leading axes of Bits can be indexed, so ... has no place")
         try:
             data = self.data[(*leading, slice(None))]
         except IndexError as error:
@@ -73,6 +79,12 @@ class Bits:
         if self.bits == 1:
             return np.asarray(digits[..., 0, :].view(BOOL), dtype)
         return np.asarray(np.packbits(digits, -2, "little")[..., 0, :], dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == np.asarray(other)
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != np.asarray(other)
 
     def __repr__(self) -> str:
         return f"<narrowblas.Bits of shape {self.shape}, {self.bits} to a value>"
@@ -90,7 +102,7 @@ def pack(values: Array, bits: int = 1) -> NDArray[np.uint8]:
 
 def width_of(values: Array, name: str, most: int = _c.LUT_MAX_BITS) -> int:
     """How many bits these uint8 values need. The library would saturate any that need more."""
-    largest = int(np.maximum.reduce(values, None, initial=1))
+    largest = int(np.maximum.reduce(values, axis=None, initial=1))
     if largest >> most:
         raise ValueError(f"{name} must hold values from 0 to {2**most - 1}, but has {largest}")
     return largest.bit_length()
@@ -107,7 +119,11 @@ def pack_bits(x: ArrayLike, bits: int | None = None) -> Bits:
     A bit is set where a bool, int8 or float value is above zero. uint8 values are kept whole, in
     `bits` bits each, by default as few as hold them all.
     """
-    values = typed(x, "x", (F32, I8, BOOL, U8), "pass x > 0 for its signs")
+    values = as_array(x)
+    if values.dtype == F64:
+        values = np.asarray(values > 0)
+    else:
+        values = typed(x, "x", (F32, I8, BOOL, U8, F16, BF16), "pass x > 0 for its signs")
     if not values.ndim:
         raise ValueError("x must have at least one axis")
     width = whole(_c.LUT_MAX_BITS if bits is None else bits, "bits", 1, _c.LUT_MAX_BITS)

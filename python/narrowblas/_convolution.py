@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -20,6 +21,7 @@ from ._arrays import (
     choose,
     flatten,
     operand,
+    to_quantise,
     typed,
     whole,
 )
@@ -40,6 +42,14 @@ _CHANNELS_LAST = {"NCHW": False, "NHWC": True}
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
+def _signs(x: ArrayLike, name: str, binarise: bool) -> Array:
+    if binarise:
+        return to_quantise(x, name, SIGNS)
+    values = typed(x, name, SIGNS, f"pass {name} > 0, or binarise=True")
+    check_signs(values, name, "pass binarise=True")
+    return values
+
+
 class Filters(Stored):
     """Filters of +1 and -1 for conv2d(), where True and False will do.
 
@@ -50,11 +60,9 @@ class Filters(Stored):
 
     def __init__(self, f: ArrayLike, layout: Layout = "NCHW", *, binarise: bool = False) -> None:
         last = choose(_CHANNELS_LAST, layout, "layout")
-        values = typed(f, "filters", SIGNS)
+        values = _signs(f, "filters", binarise)
         if values.ndim != 4 or 0 in values.shape[1:]:
             raise ValueError(f"filters must have four axes, {layout}, not shape {values.shape}")
-        if not binarise:
-            check_signs(values, "filters", "pass binarise=True")
         n, channels, height, width = (values.transpose(_TO_FIRST) if last else values).shape
         k = channels * height * width
         bits, means = np.empty((n, bytes_for(k)), U8), np.empty(n, F32)
@@ -77,6 +85,8 @@ class Filters(Stored):
     def _restore(self, values: dict[str, Any], arrays: list[Array]) -> None:
         self.weights, self.means = restored({}, arrays[0]), arrays[1].view(F32)
         self.shape, self.layout = tuple(values["shape"]), values["layout"]
+        if self.weights.shape != (math.prod(self.shape[1:]), self.shape[0]):
+            raise ValueError("its weights do not have the filters' shape")
 
 
 def _pair(x: Any, name: str) -> tuple[Any, Any]:
@@ -161,7 +171,8 @@ def conv2d(
     padding: Padding = 0,
     dilation: Pair = 1,
     *,
-    threshold: ArrayLike,
+    threshold: ArrayLike | None = None,
+    bits: int | None = None,
     border: int = 0,
     binarise: bool = False,
     out: Bits | None = None,
@@ -198,11 +209,9 @@ def conv2d(
         _check_bits(x)
         given, (a, a_by_pixel) = x.shape, (by_rows(flatten(x.data)), True)
     else:
-        x = typed(x, "x", SIGNS)
+        x = _signs(x, "x", binarise)
         if x.ndim != 4:
             raise ValueError(f"x must have four axes, {filters.layout}, not shape {x.shape}")
-        if not binarise:
-            check_signs(x, "x", "pass binarise=True")
         images = x if last else x.transpose(_TO_LAST)
         given = images.shape
         a, a_by_pixel = _as_matrix(images.view(I8) if images.dtype == BOOL else images)

@@ -8,7 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _narrowblas as _c
-from ._arrays import BOOL, F32, I32, NUMBERS, Array, DType, choose, either, is_bfloat16, typed
+from ._arrays import (
+    BOOL,
+    F32,
+    I32,
+    NUMBERS,
+    Array,
+    DType,
+    choose,
+    either,
+    is_bfloat16,
+    typed,
+    whole,
+)
 
 Step = str | tuple[Any, ...]
 # What the binding takes: the planes of bits to store or 0, their threshold, and the operations.
@@ -32,7 +44,7 @@ _OPERATIONS: dict[str, tuple[int, tuple[float, ...] | None]] = {
     "leaky_relu": (_c.OP_LEAKY_RELU, (0.01,)),
     "gelu": (_c.OP_GELU_ERF, ()),
     "gelu_tanh": (_c.OP_GELU_TANH, ()),
-    "silu": (_c.OP_SWISH, (1,)),
+    "silu": (_c.OP_SILU, ()),
     "swish": (_c.OP_SWISH, (1,)),
     "tanh": (_c.OP_TANH, ()),
     "sigmoid": (_c.OP_SIGMOID, ()),
@@ -80,17 +92,24 @@ def read_epilogue(keywords: dict[str, Any], sums: DType, fit: Fit) -> tuple[Epil
             ops.append(
                 (kind, fit(typed(x, name, _OPERANDS), name)) if kind else _operation(x, name, fit)
             )
-    for step in keywords.pop("then", ()):
+    then = keywords.pop("then", ())
+    for step in [then] if isinstance(then, str) else then:
         ops.append(_operation(step, "a step", fit))
     exact = bool(ops) and sums is I32 and ops[0][0] == _c.OP_ADD and ops[0][1].dtype.kind in "biu"
     if exact:
         ops[0] = (_c.OP_ADD_S32, ops[0][1])
-    threshold = keywords.pop("threshold", None)
+    threshold, planes = keywords.pop("threshold", None), keywords.pop("bits", None)
+    if planes is not None:
+        planes = whole(planes, "bits", 1, _c.LUT_MAX_BITS)
     if threshold is not None:
+        if planes not in (None, 1):
+            raise ValueError(f"a threshold gives one bit, not {planes}")
+        planes = 1
         threshold = fit(typed(threshold, "threshold", _OPERANDS), "threshold")
     if keywords:
-        raise TypeError(f"this product takes no keyword {next(iter(keywords))!r}")
-    return (int(threshold is not None), threshold, ops), F32 if len(ops) > exact else sums
+        unknown = next(iter(keywords))
+        raise TypeError(f"this product takes no keyword {unknown!r}; see help(nb.matmul)")
+    return (planes or 0, threshold, ops), F32 if len(ops) > exact else sums
 
 
 def result_types(natural: DType, asked: DTypeLike | None, out: Array | None) -> tuple[DType, DType]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from . import _narrowblas as _c
 from ._arrays import (
+    BOOL,
     F32,
     I16,
     I32,
@@ -22,9 +23,8 @@ from ._arrays import (
     typed,
     whole,
 )
-from ._bits import SIGNS, Bits, bytes_for
+from ._bits import SIGNS, Bits, bytes_for, check_signs, pack_bits
 from ._files import State, Stored, as_bytes
-from ._product import read_bits
 from ._weights import Weights, check_weights, restored
 
 
@@ -33,7 +33,7 @@ class Chain(Stored):
 
     Calling it takes bits through all the layers at once, which is much faster than a product for
     each. A layer sets a bit where its sum exceeds its threshold, by default 0. With `bipolar`,
-    bits stand for -1 and +1, and otherwise for 0 and 1.
+    bits stand for -1 and +1, and otherwise for 0 and 1. The first layer's inputs have `bits` bits.
     """
 
     def __init__(
@@ -42,8 +42,10 @@ class Chain(Stored):
         thresholds: Sequence[ArrayLike] | None = None,
         *,
         bipolar: bool = False,
+        bits: int = 1,
     ) -> None:
         self.layers, self.bipolar = tuple(layers), bool(bipolar)
+        self.bits = whole(bits, "bits", 1, _c.LUT_MAX_BITS)
         whole(len(self.layers), "the number of layers", 1, _c.LUT_MAX_LAYERS)
         limits = [0] * len(self.layers) if thresholds is None else list(thresholds)
         if len(limits) != len(self.layers):
@@ -60,18 +62,23 @@ class Chain(Stored):
             values = operand(typed(limit, "a threshold", NUMBERS[:2]), "a threshold", w.shape[1:])
             self._thresholds.append(values.copy())
         each = zip(self.layers, self._thresholds, strict=True)
-        self._handle = _c.make_chain(*((w._handle, self.bipolar, limit) for w, limit in each))
+        steps = tuple((w._handle, self.bipolar, limit) for w, limit in each)
+        self._handle = _c.make_chain(self.bits, steps)
 
     def __call__(self, a: ArrayLike | Bits) -> Bits:
         values = a if isinstance(a, Bits) else typed(a, "a", (U8, *SIGNS))
         check_last_axis(values.shape, "a", self.layers[0].shape[0])
-        flat = flatten(values.data if isinstance(values, Bits) else values)
-        rows, bipolar, _ = read_bits(values, flat, self.bipolar, 1)
-        if bipolar != self.bipolar:
-            raise ValueError("a holds +1 and -1, so the chain needs bipolar=True")
+        if not isinstance(values, Bits):
+            if values.dtype not in (U8, BOOL):
+                check_signs(values, "a", "pass nb.pack_bits(a)")
+                if not self.bipolar:
+                    raise ValueError("a holds +1 and -1, so the chain needs bipolar=True")
+            values = pack_bits(values, self.bits)
+        if values.bits != self.bits:
+            raise ValueError(f"a must have {self.bits} bits to a value, not {values.bits}")
         n = self.layers[-1].shape[1]
         data = np.empty((*values.shape[:-1], bytes_for(n)), U8)
-        _c.run_chain(self._handle, by_rows(rows), flatten(data))
+        _c.run_chain(self._handle, by_rows(flatten(values.data)), flatten(data))
         return Bits(data, n)
 
     def __repr__(self) -> str:
@@ -79,7 +86,8 @@ class Chain(Stored):
         return f"<narrowblas.Chain {' -> '.join(map(str, widths))}>"
 
     def _state(self) -> State:
-        values = {"bipolar": self.bipolar, "layers": [w._state()[0] for w in self.layers]}
+        values: dict[str, Any] = {"bipolar": self.bipolar, "bits": self.bits}
+        values["layers"] = [w._state()[0] for w in self.layers]
         values["floats"] = [limit.dtype == F32 for limit in self._thresholds]
         return values, [w._buffer for w in self.layers] + list(map(as_bytes, self._thresholds))
 
@@ -87,7 +95,7 @@ class Chain(Stored):
         layers = list(map(restored, values["layers"], arrays))
         each = zip(arrays[len(layers) :], values["floats"], strict=True)
         limits = [array.view(F32 if floats else I32) for array, floats in each]
-        Chain.__init__(self, layers, limits, bipolar=values["bipolar"])
+        Chain.__init__(self, layers, limits, bipolar=values["bipolar"], bits=values["bits"])
 
 
 def gru(

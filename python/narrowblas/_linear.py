@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -195,7 +195,7 @@ class Linear(Stored):
         """Takes floats of shape (..., k) to float32 of shape (..., n). The steps of matmul(), such
         as activation=, gate=, residual= and dtype=, apply to the layer's output."""
         values, w = typed(x, "x", FLOATS), self._weights
-        shape, (k, n) = values.shape, w.shape
+        shape, (k, n) = values.shape, w._shape
         check_last_axis(shape, "x", k)
         if steps or out is not None or not values.flags.c_contiguous:
             y: Array = multiply(values, w, out, self._keywords(steps))
@@ -204,6 +204,11 @@ class Linear(Stored):
         y = np.empty((*shape[:-1], n), F32)
         _c.multiply(w._handle, flatten(values), flatten(y), self._add_bias, () if self.q8 else None)
         return y
+
+    __array_ufunc__ = None  # so that `x @ layer` comes to the method below
+
+    def __rmatmul__(self, x: object) -> NoReturn:
+        raise TypeError("call a layer, as layer(x); x @ layer.weights leaves out its bias")
 
     def __repr__(self) -> str:
         return (

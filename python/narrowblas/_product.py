@@ -84,7 +84,7 @@ def _fixed_point(w: View, shift: int, keywords: Keywords) -> tuple[Any, ...]:
     return bias, whole(shift, "shift", 0, 31), relu
 
 
-def read_bits(
+def _read_bits(
     a: Array | Bits, flat: Array, bipolar: bool, most: int = _c.LUT_MAX_BITS
 ) -> tuple[Array, bool, int]:
     """The packed rows of `a`, whether its bits mean -1 and +1, and its planes."""
@@ -128,14 +128,14 @@ def plan(
     a: Any, w: View, out: Any, keywords: Keywords, batched: bool = False, m: int | None = None
 ) -> Plan:
     """Consumes `keywords`. In a batch, `m` is the height of C if it is not that of A."""
-    family, (k, n), sums = w.family, w.shape, w._sums
+    family, (k, n), sums = w.family, w._shape, w._sums
     takes_bits = family == "xnor" or family == "lut"
     if isinstance(a, Bits):
         if not takes_bits:
             raise TypeError(f"a must be {either(w._inputs)} for {family} weights, not Bits")
         data = a.data
     else:
-        a = data = typed(a, "a", w._inputs)
+        a = data = typed(a, "a", w._inputs, "pass a > 0" if family == "xnor" else "")
     given = a.shape
     check_last_axis(given, "a", k)
     shape = (*given[:-1], n) if m is None else (m, n)
@@ -147,10 +147,10 @@ def plan(
 
     options: tuple[Any, ...] | None = None
     if family == "lut":
-        flat, bipolar, bits = read_bits(a, flat, keywords.pop("bipolar", False))
+        flat, bipolar, bits = _read_bits(a, flat, keywords.pop("bipolar", False))
         options = bipolar, bits
     elif family == "xnor":
-        flat = read_bits(a, flat, True, 1)[0]
+        flat = _read_bits(a, flat, True, 1)[0]
     elif not keywords:
         pass
     elif family == "int8":
@@ -177,6 +177,7 @@ def plan(
         out is not None
         and not (
             (_c.is_rows(c) if batched or epilogue[0] else _c.is_matrix(c))
+            and (epilogue[0] < 2 or c.flags.c_contiguous)  # planes share out a row's whole stride
             and (c is target or not c.size or _c.may_overlap(c, target))
             and not _clashes(c, flat, epilogue)
         )
@@ -198,7 +199,7 @@ def find_room(
         result = allocate(shape, dtype, axes) if out is None else out
         return result, result if type(result) is np.ndarray else np.asarray(result), stored
     if asked is not None:
-        raise TypeError("a threshold gives Bits, so it takes no dtype")
+        raise TypeError("threshold= and bits= give Bits, which have no dtype")
     if out is None:
         data = allocate((*shape[:-1], planes * bytes_for(shape[-1])), U8, axes)
         out = Bits(data, shape[-1], planes)

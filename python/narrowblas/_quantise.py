@@ -61,7 +61,7 @@ def quantise(
         how = (width, size, not symmetric, row_scales)
         return Weights(reordered(_c.reorder_floats, by_rows(values.T), *how))
 
-    table, width = read_levels(levels)
+    table, width = read_levels(levels if isinstance(levels, str) else to_quantise(levels, "levels"))
     if bits not in (None, width):
         raise ValueError(f"{table.size} levels take {width} bits, not {bits}")
     if row_scales:

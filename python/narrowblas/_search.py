@@ -19,6 +19,7 @@ from ._arrays import (
     U8,
     Array,
     DType,
+    as_array,
     by_rows,
     check_last_axis,
     choose,
@@ -71,6 +72,9 @@ class _Index(Stored):
         self._waiting_count = 0
         self._last: _Part | None = None
 
+    def train(self, codes: ArrayLike) -> None:
+        """Does nothing, as in faiss: an exact index needs no training."""
+
     def _reorder(self, codes: Array) -> _Part:
         raise NotImplementedError
 
@@ -109,7 +113,10 @@ class _Index(Stored):
     def _each_part(self, allowed: ArrayLike | None) -> Iterator[tuple[_Part, int, Array | None]]:
         """Each part, the number of codes before it, and the bits that say which are allowed."""
         if allowed is not None:
-            mask = typed(allowed, "allowed", (BOOL,), "it has a value for each code")
+            mask = as_array(allowed)
+            if mask.size and mask.dtype != BOOL:
+                raise TypeError(f"allowed must have a bool for each code, not be {mask.dtype}")
+            mask = mask.astype(BOOL, copy=False)
             allowed = np.packbits(shaped(mask, "allowed", (self.ntotal,)), bitorder="little")
         parts = self._parts
         if self._waiting_count or not parts:

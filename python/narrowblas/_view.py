@@ -22,7 +22,7 @@ class View:
         self._handle, family, element, k, n, bits, group = _c.open_weights(buffer, first, count)
         self._buffer, self._first, self._count = buffer, first, count
         self.family: str = _FAMILIES[family]
-        self.shape: tuple[int, int] = (k, n)
+        self._shape: tuple[int, int] = (k, n)
         self.bits: int = bits
         self.group: int = group
         scaled = self.family in ("codebook", "blocks")
@@ -34,6 +34,10 @@ class View:
             "lut": (U8, *SIGNS),
             "sparse": (self.dtype,),
         }.get(self.family, FLOATS)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
 
 
 def reordered(function: Callable[..., int], *arguments: object) -> Array:

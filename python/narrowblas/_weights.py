@@ -102,14 +102,14 @@ class Weights(View, Stored):
         return multiply(inputs[0], self, out, keywords)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, keywords: Any) -> Any:
-        if function is np.dot and len(inputs) == 2:
+        if function is np.dot:
             return np.matmul(*inputs, **keywords)
         if function in (np.shape, np.ndim):
             return getattr(self, function.__name__)
         return NotImplemented
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise TypeError("reordered weights are not an array: use a @ weights, or .dequantise()")
+        raise TypeError("reordered weights are not an array: use a @ weights, with a dense a")
 
     def __repr__(self) -> str:
         kind = f"{self.bits}-bit" if self.family in ("codebook", "blocks") else self.dtype
@@ -147,7 +147,10 @@ def indices(x: ArrayLike, name: str, length: int) -> Array:
 def check_weights(weights: object) -> None:
     if not isinstance(weights, Weights):
         given = type(weights).__name__
-        raise TypeError(f"weights must come from nb.reorder() or nb.quantise(), not be {given}")
+        hint = "; call a layer itself, as layer(x)" if given == "Linear" else ""
+        raise TypeError(
+            f"weights must come from nb.reorder() or nb.quantise(), not be {given}{hint}"
+        )
 
 
 @overload
@@ -163,6 +166,15 @@ def matmul(
     threshold: ArrayLike,
     **options: Unpack[Options],
 ) -> Bits: ...
+@overload
+def matmul(
+    a: ArrayLike | Bits,
+    weights: Weights,
+    out: Bits | None = None,
+    *,
+    bits: int,
+    **options: Unpack[Options],
+) -> Bits: ...
 def matmul(a: Any, weights: Weights, out: Any = None, **options: Any) -> Any:
     """`a @ weights`, for `a` of shape (..., k), and whatever follows it, in one pass.
 
@@ -176,6 +188,7 @@ def matmul(a: Any, weights: Weights, out: Any = None, **options: Any) -> Any:
         then: further steps, in any order: activations, ("add", x) and ("multiply", x).
         dtype: of the result. Integer types round to nearest and saturate.
         threshold: makes the result Bits, set where it is exceeded.
+        bits: makes the result Bits of 1 to 4 bits to a value, rounded and saturated.
 
     Some families take more:
         a_scale, a_zero, b_scale, b_zero, group (int8): the real values are (q - zero) * scale,

@@ -76,7 +76,7 @@ class _Weight(torch.Tensor):
             return function(*real(args), **{key: real(x) for key, x in (kwargs or {}).items()})
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override, unused-ignore]
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         return cls.__torch_function__(function, types, args, kwargs)
@@ -123,7 +123,7 @@ class Linear(torch.nn.Module):
             y: torch.Tensor = torch.compiler.disable(self.forward)(x)
             return y
         if x.requires_grad and torch.is_grad_enabled():
-            y = _Frozen.apply(x, self)
+            y = _Frozen.apply(x, self)  # type: ignore[no-untyped-call, unused-ignore]
             return y
         if x.is_nested:
             return torch.nested.as_nested_tensor([*map(self.forward, x.unbind())], layout=x.layout)

@@ -48,6 +48,7 @@ def test_convolution(rng, size, stride, padding, dilation, border, storage, data
     assert convolve(x, bias=bias, residual=out, out=out) is out
     assert_same(out, expected)
     assert_same(np.asarray(convolve(x, threshold=bias)), last > bias)
+    assert_same(np.asarray(convolve(x, bits=3)), last.clip(0, 7).astype(np.uint8))
 
 
 def test_darknets_layer(rng):
@@ -90,6 +91,15 @@ def test_chains(rng, leading, widths, bipolar):
         expected = np.where(expected, 1, -bipolar) @ b > limit
     assert_same(np.asarray(chain(x)), expected)
     assert_same(np.asarray(chain(nb.pack_bits(x))), expected)
+
+
+@given(seeds, st.integers(2, 4), st.integers(1, 64))
+def test_chains_with_wider_inputs(rng, bits, k):
+    b, x = values(rng, (k, 12), np.int16), rng.integers(0, 2**bits, (30, k), np.uint8)
+    chain = nb.Chain([nb.reorder(b, "lut")], bits=bits)
+    assert_same(np.asarray(chain(x)), x.astype("i4") @ b > 0)
+    with pytest.raises(ValueError, match=f"{bits} bits to a value, not 1"):
+        chain(nb.pack_bits(x > 0))
 
 
 @given(seeds, leading_axes, storages)

@@ -145,6 +145,7 @@ WORDS = np.ones((8, 8), np.int32)
     [
         (lambda: nb.Linear(W)(np.ones(64)), TypeError, "x must be float32.*not float64"),
         (lambda: nb.Linear(W)(W.T), ValueError, r"x must have shape \(\.\.\., 64\)"),
+        (lambda: W @ nb.Linear(W), TypeError, r"layer\(x\)"),
         (lambda: nb.Linear(W[0]), ValueError, "outputs, inputs"),
         (lambda: nb.Linear(W, W[0]), ValueError, r"bias must have shape \(4,\)"),
         (lambda: nb.Linear(W, bits=1), ValueError, "2 to 8, not 1"),

@@ -94,6 +94,15 @@ def test_thresholds_give_bits(rng, kind, leading, n, storage):
     assert_same(out.data, bits.data)
 
 
+@given(seeds, kinds, leading_axes, lengths, st.integers(1, 4), storages)
+def test_results_of_a_few_bits(rng, kind, leading, n, width, storage):
+    a, weights, sums = product(rng, kind, leading, 21, n)
+    bits = nb.matmul(a, weights, scale=0.25, bits=width)
+    assert_same(np.asarray(bits, "u1"), np.rint(sums / 4).clip(0, 2**width - 1).astype("u1"))
+    out = nb.Bits(stored(~bits.data, storage), n, width)
+    assert_same(nb.matmul(a, weights, out, scale=0.25, bits=width).data, bits.data)
+
+
 @given(seeds, leading_axes, lengths, st.integers(1, 4))
 def test_packed_operands(rng, leading, k, width):
     x, b = rng.integers(0, 2**width, (*leading, k), np.uint8), values(rng, (k, 9), np.int8)
@@ -177,6 +186,8 @@ def test_what_a_numpy_user_might_type():
     big_endian = nb.reorder(np.array([[1, 2], [3, 4]], ">i2"), "sparse")
     assert_same(a.astype(">i2") @ big_endian, expected)
     assert np.shape(weights) == (2, 2)
+    bits = nb.pack_bits([[1e-300, -1.0], [0.0, 2.0]])
+    assert_same(bits[::-1] == [[False, True], [False, False]], np.array([[1, 1], [0, 1]], bool))
 
 
 A, W = np.ones((2, 3), np.int8), nb.reorder(np.ones((3, 4), np.int8))
@@ -199,6 +210,7 @@ XNOR, LUT = (nb.reorder(np.ones((3, 4), np.int8), family) for family in ("xnor",
         (lambda: A.dot(W), TypeError, "a @ weights"),
         (lambda: A + W, TypeError, "Weights"),
         (lambda: nb.matmul(A, A.T), TypeError, "nb.reorder"),
+        (lambda: nb.pack_bits(A)[..., 1], IndexError, "leading axes"),
         (lambda: (A * 2) @ XNOR, ValueError, r"only \+1 and -1"),
         (lambda: nb.pack_bits(A.view("u1"), 2) @ XNOR, ValueError, "one bit"),
         (lambda: (A.view("u1") * 16) @ LUT, ValueError, "0 to 15, but has 16"),

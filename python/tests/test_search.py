@@ -130,6 +130,7 @@ INDEX, CODES = nb.BinaryIndex(16), np.ones((3, 2), np.uint8)
         (lambda: INDEX.add(CODES.T), ValueError, r"\(\.\.\., 2\), not \(2, 3\)"),
         (lambda: INDEX.search(CODES, -1), ValueError, "k must be from 0"),
         (lambda: INDEX.search(CODES, 1, allowed=[True]), ValueError, r"allowed.*\(0,\)"),
+        (lambda: INDEX.search(CODES, 1, allowed=[0, 1]), TypeError, "a bool for each code"),
         (lambda: nb.Int8Index(2).add(CODES), TypeError, "int8, not uint8"),
         (lambda: nb.rescore([[1, 2]], [[1, 2]], [[1]], 1), ValueError, "out of range"),
         (lambda: nb.merge_results([], "l2"), ValueError, "no results"),
