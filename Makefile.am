@@ -18,7 +18,7 @@ override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
 override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
-	bench/figures.sh bench/time_ctranslate2.py bench/time_llama.py bench/model_layers.py bench/plot.py
+	bench/figures.sh bench/time_ctranslate2.py bench/time_ggml.py bench/time_llama.py bench/model_layers.py bench/plot.py
 
 ## The library
 
@@ -48,7 +48,9 @@ libcore_la_SOURCES = \
 	src/micro/blocks/blocks_expand_body.h src/micro/blocks/blocks_kernels.c \
 	src/micro/blocks/blocks_kernels.h src/micro/blocks/blocks_panel.h \
 	src/micro/blocks/blocks_quantise_body.h src/micro/blocks/blocks_runs_body.h \
-	src/micro/blocks/blocks_tile_body.h src/micro/epilogue/quantise_body.h \
+	src/micro/blocks/blocks_factors_body.h \
+	src/micro/blocks/blocks_kinds_body.h src/micro/blocks/blocks_tile_body.h \
+	src/micro/epilogue/quantise_body.h \
 	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/gguf.c src/reorder/gguf.h \
 	src/reorder/packed.c src/reorder/packed.h \
 	src/gemm/check.c src/gemm/check.h \
@@ -333,7 +335,8 @@ uninstall-hook:
 bin_PROGRAMS = narrowblas-bench
 dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
-	bench/bench.h bench/blas.c bench/blas.h bench/codebook_bench.c bench/data.c bench/int8_bench.c \
+	bench/bench.h bench/blas.c bench/blas.h bench/blocks_bench.c \
+	bench/codebook_bench.c bench/data.c bench/int8_bench.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
 	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
 	bench/moe_bench.c bench/sweep.c bench/sweep.h bench/sweep_compat.c bench/sweep_helpers.c \
@@ -349,7 +352,7 @@ endif
 
 LDADD = libnarrowblas.la -lm
 noinst_HEADERS = examples/must.h
-noinst_PROGRAMS = examples/first examples/linear examples/nf4
+noinst_PROGRAMS = examples/first examples/layer examples/linear examples/nf4
 
 if HAVE_ZLIB
 noinst_LTLIBRARIES += examples/libfashion.la
@@ -443,8 +446,8 @@ test_codebook_LDFLAGS = $(TEST_LINK)
 test_codebook_LDADD = test/libharness.la
 
 test_blocks_SOURCES = test/blocks_test.c test/blocks_test.h test/blocks_gguf_test.c \
-	test/blocks_packed_test.c test/blocks_weights_test.c
-test_blocks_CFLAGS = $(TEST_CFLAGS)
+	test/blocks_packed_test.c test/blocks_stored_test.c test/blocks_weights_test.c test/embed.h
+test_blocks_CFLAGS = $(TEST_CFLAGS) -DSTORED='"$(srcdir)/test/buffers"'
 test_blocks_LDFLAGS = $(TEST_LINK)
 test_blocks_LDADD = test/libharness.la
 

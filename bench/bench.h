@@ -19,6 +19,7 @@ typedef struct settings {
     size_t group;     /* 0 if not given */
     nbl_type weights; /* 0 if not given */
     nbl_type output;  /* 0 if not given */
+    const char *type; /* of GGUF; NULL if not given */
     bool sweep;
     size_t seed;
     const char *calls; /* the sweep times those with this in their names; NULL for all */
@@ -86,8 +87,8 @@ typedef struct op {
 } op;
 
 /* Each list ends with an op that has no name. */
-extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], sparse_ops[], search_ops[],
-    moe_ops[];
+extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], blocks_ops[], sparse_ops[],
+    search_ops[], moe_ops[];
 extern const op *const op_lists[];
 
 /* shapes.c */

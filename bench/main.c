@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-const op *const op_lists[] = {int8_ops,   xnor_ops,   lut_ops, codebook_ops,
+const op *const op_lists[] = {int8_ops,   xnor_ops,   lut_ops, codebook_ops, blocks_ops,
                               sparse_ops, search_ops, moe_ops, NULL};
 
 static bool run_own_shapes(const op *o, const settings *s, size_t most)

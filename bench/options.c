@@ -44,6 +44,7 @@ static const struct flag {
     {"density", "D", SHARE, IN(density), "share of sparse blocks kept: 0.1 (the default) or 10%"},
     {"group", "G", SIZE, IN(group), "a scale for each G of k"},
     {"weights", "TYPE", TYPE, IN(weights), "the type of the weights"},
+    {"type", "T", TEXT, IN(type), "the GGUF type of the weights"},
     {"output", "TYPE", TYPE, IN(output), "adds a scale, a bias and relu, and stores this type"},
     {"seconds", "S", SECONDS, IN(seconds), "time spent on each row (default 0.3)"},
     {"alone", "", SWITCH, IN(alone), "leave out OpenBLAS and BLIS"},

@@ -19,6 +19,10 @@ expect 0 '^s8s8s32,openblas,sgemv,1,5,7,1,.*,yes,0,' bench --shape 1x5x7
 expect 0 '^u8s8s32,blis,sgemm,2,5,7,1,.*,yes,0,' bench --op U8S8S32 --shape ' 2 X 5 X 7 '
 expect 0 'narrowblas.*,yes,0,yes,read,' bench --shape 1x64x64 --cold --alone
 expect 0 'narrowblas.*,yes,0,' bench --shape 5x70x300 --group 32 --output s8
+for type in $(./narrowblas-bench --help | sed -n 's/.*--type \(q4_0.*\)/\1/p' | tr '|' ' '); do
+    expect 0 '^gguf,narrowblas,.*,yes,0,' bench --op gguf --type "${type^^}" --shape 3x20x512 --alone
+done
+expect 2 'q4_k needs a k that is a multiple of 256' bench --op gguf --type q4_k --shape 1x1x576
 expect 0 '% of peak|narrowblas +portable' ./narrowblas-bench --shape 8x8x8 --seconds 0,001
 if grep -q 'define HAVE_ONEDNN' config.h; then
     # With k = 1 there is no pair of products to saturate.

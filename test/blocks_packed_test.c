@@ -128,10 +128,15 @@ static checkpoint random_checkpoint(size_t k, size_t n, int fill)
     return c;
 }
 
-layer packed_layer(size_t k, size_t n, int fill)
+layer packed_layer_of(const nbl_packed *x, size_t k, size_t n)
 {
-    const checkpoint c = random_checkpoint(k, n, fill);
-    const nbl_packed *const x = &c.packed;
+    const size_t group = x->group ? x->group : nbl_max(k, 1);
+    const checkpoint c = {*x,
+                          k,
+                          n,
+                          group,
+                          nbl_ceil_div(k, group),
+                          x->g_idx.data ? guarded_copy(x->g_idx.data, 4 * k) : NULL};
     const bool by_columns = x->packing >= NBL_PACKING_NBITS;
     const nbl_operand scales =
         nbl_strided(x->scales.data, x->scale_type, by_columns ? 1 : c.n, by_columns ? c.groups : 1);
@@ -156,6 +161,12 @@ layer packed_layer(size_t k, size_t n, int fill)
     assert_ok(nbl_reorder_packed(c.k, c.n, x, l.buffer, l.size, &l.weights));
     seal(l.buffer);
     return l;
+}
+
+layer packed_layer(size_t k, size_t n, int fill)
+{
+    const checkpoint c = random_checkpoint(k, n, fill);
+    return packed_layer_of(&c.packed, c.k, c.n);
 }
 
 TEST(every_packing_keeps_its_weights_bit_for_bit)

@@ -60,11 +60,16 @@ static void assert_product(matrix x, const layer *l, matrix y, bool q8)
     }
 }
 
+void assert_multiplies(const layer *l, size_t m)
+{
+    const matrix x = any_input(m, l->k);
+    assert_product(x, l, linear(x, &l->weights), true);
+}
+
 static void check(size_t kind, size_t m, size_t n, size_t k)
 {
     const layer l = layer_of_kind(kind, k, n, RANDOM_BYTES);
-    const matrix x = any_input(m, l.k);
-    assert_product(x, &l, linear(x, &l.weights), true);
+    assert_multiplies(&l, m);
     release_memory();
 }
 
@@ -73,8 +78,11 @@ TEST(every_format_and_tile_height)
     for (size_t round = 0; round < (quick ? 1 : 6); round++)
         for (size_t kind = 0; kind < KINDS; kind++) {
             check(kind, 1, random_in(14, 19), random_in(200, 400));
-            check(kind, round ? random_in(2, 14) : 9, random_in(10, quick ? 18 : 50),
-                  random_in(1, quick ? 256 : 600));
+            check(kind,
+                  round      ? random_in(2, 14)
+                  : kind % 2 ? 9
+                             : 3,
+                  random_in(10, quick ? 18 : 50), random_in(1, quick ? 256 : 600));
         }
 }
 
@@ -158,7 +166,7 @@ TEST(a_row_has_the_same_bits_whatever_m_threads_and_memory)
         force_shares(1);
         deny_allocation = false;
         const matrix y = linear(x, &l.weights);
-        for (size_t m = 1; m <= 16; m += m < 3 ? 1 : 13) {
+        for (size_t m = 1; m <= 16; m += m < 5 ? 1 : 11) {
             matrix few = x;
             few.rows = m;
             const size_t before = allocations;
@@ -312,5 +320,6 @@ int main(int argc, char **argv)
     run_gguf_tests();
     run_packed_tests();
     run_weights_tests();
+    run_stored_tests();
     return finish_tests();
 }

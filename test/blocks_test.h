@@ -33,6 +33,8 @@ extern const gguf_type gguf_types[GGUF_TYPES];
 
 uint8_t *random_blocks(const gguf_type *t, size_t count, int fill);
 layer gguf_layer_of(const gguf_type *t, size_t k, size_t n, const uint8_t *blocks);
+layer packed_layer_of(const nbl_packed *packed, size_t k, size_t n);
+layer float_layer_of(matrix w, const nbl_precision *precision);
 
 /* k, and for AWQ n, are rounded up to what the format can hold. */
 layer gguf_layer(const gguf_type *t, size_t k, size_t n, int fill);
@@ -46,6 +48,10 @@ layer layer_of_kind(size_t kind, size_t k, size_t n, int fill);
 /* Checks nbl_dequantise_rows against the layer's values, bit for bit. */
 void assert_dequantises(const layer *l);
 
+/* Checks nbl_linear_q8 on m random rows. */
+void assert_multiplies(const layer *l, size_t m);
+
+void run_stored_tests(void);
 void run_gguf_tests(void);
 void run_packed_tests(void);
 void run_weights_tests(void);

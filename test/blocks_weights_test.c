@@ -11,7 +11,7 @@ layer empty_layer(size_t k, size_t n, size_t block)
         .k = k, .n = n, .values = guarded(4 * n * k), .sizes = guarded(4 * n * k), .block = block};
 }
 
-static layer layer_from(matrix w, const nbl_precision *precision)
+layer float_layer_of(matrix w, const nbl_precision *precision)
 {
     layer l = empty_layer(w.columns, w.rows, precision && precision->row_scales ? w.columns : 32);
     assert_ok(nbl_reorder_size_floats(l.k, l.n, precision, &l.size));
@@ -40,7 +40,7 @@ static matrix random_weights(size_t k, size_t n)
 layer float_layer(size_t k, size_t n, unsigned bits)
 {
     const nbl_precision precision = random_precision(bits);
-    return layer_from(random_weights(k, n), &precision);
+    return float_layer_of(random_weights(k, n), &precision);
 }
 
 layer layer_of_kind(size_t kind, size_t k, size_t n, int fill)
@@ -69,7 +69,7 @@ TEST(floats_are_quantised_as_finely_as_their_bits_allow)
         const double unit = w.type == NBL_F16 ? 1 : ldexp(1, (int)random_in(0, 160) - 80);
         for (size_t at = 0; at < w.rows * w.columns; at++)
             put(w, at / w.columns, at % w.columns, get(w, at / w.columns, at % w.columns) * unit);
-        const layer l = layer_from(w, &precision);
+        const layer l = float_layer_of(w, &precision);
         double error = 0;
         for (size_t at = 0; at < l.n * l.k; at++)
             error += pow((l.values[at] - get(w, at / l.k, at % l.k)) / unit, 2);
@@ -80,7 +80,7 @@ TEST(floats_are_quantised_as_finely_as_their_bits_allow)
 
 TEST(the_default_is_8_bits_in_groups_of_32)
 {
-    const layer l = layer_from(random_weights(96, 5), NULL);
+    const layer l = float_layer_of(random_weights(96, 5), NULL);
     nbl_description d;
     assert_ok(nbl_describe(&l.weights, &d));
     assert_true(d.family == NBL_FAMILY_BLOCKS && d.bits == 8 && d.group == 32 && d.k == 96 &&
@@ -154,9 +154,9 @@ TEST(threads_and_old_contents_change_no_byte)
     for (unsigned bits = 2; bits <= 8; bits++) {
         const nbl_precision precision = random_precision(bits);
         force_shares(1);
-        const layer l = layer_from(w, &precision);
+        const layer l = float_layer_of(w, &precision);
         force_shares(3);
-        assert_memory_equal(layer_from(w, &precision).buffer, l.buffer, l.size);
+        assert_memory_equal(float_layer_of(w, &precision).buffer, l.buffer, l.size);
     }
 }
 

@@ -4,6 +4,7 @@
 . "${srcdir:-.}/test/common.sh"
 
 expect 0 '^-14208 49152$' examples/first
+expect 0 '^2\.0 -2\.0$' examples/layer
 expect 0 'from the same layer in floats' examples/linear
 expect 0 '^q8: [0-9]\.[0-9]% from the layer in floats' examples/nf4
 # shellcheck disable=SC2016 # a Markdown fence

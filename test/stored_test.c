@@ -1,14 +1,8 @@
 /* The buffers in test/buffers were written on x86-64 by the release that brought in their format.
  * Every later release must get the same products from them, on every CPU. */
+#include "embed.h"
 #include "matrix.h"
 #include "micro/int8/int8_kernels.h"
-
-/* They are linked in, since an emulated machine has no files. */
-#define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"" STORED "/" #name ".nbl\"\n" #name        \
-            "_end:\n.popsection");                                                                 \
-    extern const char(name)[] __attribute__((visibility("hidden"))),                               \
-        name##_end[] __attribute__((visibility("hidden")))
 
 EMBED(v1_int8);
 EMBED(v1_int8_column);

@@ -232,12 +232,20 @@ nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *g
     if (size < count * type->size)
         return NBL_ERR_SHORT;
     gguf->blocks = blocks;
-    const uint8_t *const scales = gguf->blocks + type->scale_at;
-    return nbl_scales_finite(scales, type->format.scale_type, count, type->size) &&
-                   (!type->format.offsets ||
-                    nbl_scales_finite(scales + 2, NBL_F16, count, type->size))
-               ? NBL_OK
-               : NBL_ERR_VALUE;
+    return NBL_OK;
+}
+
+bool nbl_gguf_finite(const nbl_gguf_importer *gguf, size_t first, size_t end)
+{
+    const nbl_gguf_type *const type = gguf->type;
+    const size_t count = gguf->importer.k / type->format.group;
+    for (size_t j = first; count && j < end; j++) {
+        const uint8_t *const scales = gguf->blocks + j * count * type->size + type->scale_at;
+        if (!nbl_scales_finite(scales, type->format.scale_type, count, type->size) ||
+            (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, type->size)))
+            return false;
+    }
+    return true;
 }
 
 bool nbl_is_gguf(const nbl_weights *weights)

@@ -60,6 +60,14 @@ float *some_floats(size_t count)
     return floats;
 }
 
+void *finite_bytes(size_t size)
+{
+    uint8_t *const bytes = some_bytes(size), kept = rarely() ? 0xff : 0xbf;
+    for (size_t i = 0; i < size; i++)
+        bytes[i] &= kept;
+    return bytes;
+}
+
 static nbl_status multiply_as(const nbl_weights *b, nbl_order order, nbl_trans trans, size_t m,
                               void *c, size_t ldc, const nbl_epilogue *e)
 {
@@ -80,6 +88,7 @@ static nbl_status multiply_as(const nbl_weights *b, nbl_order order, nbl_trans t
         return nbl_gemm_lut(order, trans, m, n, k, NBL_LUT_ZERO_ONE + choose(1), bits,
                             some_bytes(bits * plane), bit_lda, plane, b, c, ldc, e);
     case NBL_FAMILY_CODEBOOK:
+    case NBL_FAMILY_BLOCKS:
         return (choose(1) ? nbl_gemm_codebook_q8 : nbl_gemm_codebook)(
             order, trans, m, n, k, 1, some_bytes(m * k * nbl_type_size(type)), type, lda, b, 0, c,
             ldc, e);

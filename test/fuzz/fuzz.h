@@ -25,6 +25,9 @@ nbl_trans choose_trans(void);
 void *some_bytes(size_t size);
 float *some_floats(size_t count);
 
+/* Bytes of which, but rarely, none can be part of an infinity or NaN. */
+void *finite_bytes(size_t size);
+
 /* Multiplies by weights of any family, in some way that suits them. Aborts if that is refused. */
 void multiply(const nbl_weights *weights);
 

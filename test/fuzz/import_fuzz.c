@@ -1,4 +1,5 @@
-/* Imports SciPy's arrays and OrbitQuant's bit streams, well formed or not, and multiplies. */
+/* Imports SciPy's arrays, OrbitQuant's bit streams, GGUF blocks and packed checkpoints, well formed
+ * or not, and multiplies. */
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -77,10 +78,101 @@ static nbl_status import_stream(nbl_trans trans, size_t k, size_t n, nbl_weights
     return NBL_OK;
 }
 
+/* Whatever imports must open, and read back. */
+static nbl_status reopen_blocks(const void *buffer, size_t size, nbl_weights *w)
+{
+    if (nbl_open_blocks(buffer, size, w) != NBL_OK ||
+        nbl_dequantise_rows(w->n, NULL, w, some_bytes(2 * w->k * w->n), NBL_F16, w->k) != NBL_OK)
+        abort();
+    return NBL_OK;
+}
+
+/* The shortest array that the importer takes is found by bisection, so that a sanitizer sees any
+ * read past what it asked for. */
+typedef nbl_status import_call(const void *how, size_t k, size_t n, void *buffer, size_t size);
+
+static void shorten(nbl_array *array, import_call *import, const void *how, size_t k, size_t n,
+                    size_t size)
+{
+    void *const buffer = some_bytes(size);
+    size_t refused = 0, taken = array->size;
+    while (array->data && taken > refused + 1) {
+        array->size = (refused + taken) / 2;
+        *(import(how, k, n, buffer, size) == NBL_ERR_SHORT ? &refused : &taken) = array->size;
+    }
+    array->size = taken - (taken && rarely());
+    if (array->data)
+        array->data = memcpy(some_bytes(array->size), array->data, array->size);
+}
+
+typedef struct gguf_tensor {
+    int type;
+    nbl_array blocks;
+} gguf_tensor;
+
+static nbl_status reorder_gguf(const void *how, size_t k, size_t n, void *buffer, size_t size)
+{
+    const gguf_tensor *const t = how;
+    return nbl_reorder_gguf(t->type, k, n, t->blocks.data, t->blocks.size, buffer, size, NULL);
+}
+
+static nbl_status import_gguf(nbl_trans trans NBL_UNUSED, size_t k, size_t n, nbl_weights *weights)
+{
+    gguf_tensor t = {.type = (int)choose_wildly(40)};
+    size_t size;
+    k = rarely() ? k : choose(1) ? k % 12 * 32 : k % 3 * 256;
+    n %= 20;
+    NBL_TRY(nbl_reorder_size_gguf(t.type, k, n, &size));
+    t.blocks = (nbl_array){finite_bytes(2 * k * n), 2 * k * n};
+    shorten(&t.blocks, reorder_gguf, &t, k, n, size);
+    void *const buffer = some_bytes(size);
+    NBL_TRY(reorder_gguf(&t, k, n, buffer, size - rarely()));
+    return reopen_blocks(buffer, size, weights);
+}
+
+static nbl_status reorder_packed(const void *how, size_t k, size_t n, void *buffer, size_t size)
+{
+    return nbl_reorder_packed(k, n, how, buffer, size, NULL);
+}
+
+static nbl_status import_packed(nbl_trans trans NBL_UNUSED, size_t k, size_t n,
+                                nbl_weights *weights)
+{
+    k = choose(1) ? k : k % 12 * 32;
+    n = choose(1) ? n % 20 : n % 4 * 8;
+    const size_t room = (k + 256) * (n + 1), group = (size_t)choose_wildly(9) * (rarely() ? 1 : 16);
+    nbl_packed p = {.packing = choose(6),
+                    .bits = choose(1) ? 4U << choose(1) : choose(9),
+                    .group = group,
+                    .codes = {some_bytes(room), room},
+                    .scales = {finite_bytes(room), room},
+                    .zeros = {choose(1) ? finite_bytes(room) : NULL, room},
+                    .scale_type = NBL_F16 + choose(3),
+                    .float_zeros = choose(3) == 3,
+                    .row_scales = (int)choose(1)};
+    if (choose(1) && group && k) {
+        int32_t *const g_idx = some_bytes(4 * k);
+        for (size_t i = 0, turn = choose(k); i < k; i++)
+            g_idx[i] = (int32_t)((i + turn) % k / group);
+        if (rarely())
+            g_idx[choose(k - 1)] = (int32_t)choose_wildly(9);
+        p.g_idx = (nbl_array){g_idx, 4 * k - rarely()};
+    }
+    size_t size;
+    NBL_TRY(nbl_reorder_size_packed(k, n, &p, &size));
+    shorten((nbl_array *[]){&p.codes, &p.scales, &p.zeros}[choose(2)], reorder_packed, &p, k, n,
+            size);
+    void *const buffer = some_bytes(size);
+    NBL_TRY(reorder_packed(&p, k, n, buffer, size - rarely()));
+    return reopen_blocks(buffer, size, weights);
+}
+
 void fuzz_once(void)
 {
-    const size_t k = choose(140), n = choose(70);
+    static nbl_status (*const imports[])(nbl_trans, size_t, size_t, nbl_weights *) = {
+        import_sparse, import_stream, import_gguf, import_packed};
+    const size_t k = choose(140), n = choose(70), which = choose(NBL_COUNT(imports) - 1);
     nbl_weights weights;
-    if ((choose(1) ? import_sparse : import_stream)(choose_trans(), k, n, &weights) == NBL_OK)
+    if (imports[which](choose_trans(), k, n, &weights) == NBL_OK)
         multiply(&weights);
 }

@@ -4,6 +4,36 @@
 
 #include <stdlib.h>
 
+static void *reorder_blocks(size_t k, size_t n, size_t *size)
+{
+    enum { ROOM = 1 << 16 };
+    uint8_t *const bytes = some_bytes(ROOM);
+    int32_t *const g_idx = some_bytes(4 * k);
+    for (size_t i = 0; i < ROOM; i++)
+        bytes[i] &= 0xbf; /* so that no scale is infinite */
+    const int type = (int)choose(39);
+    const size_t whole = nbl_round_up(k, 256);
+    if (nbl_reorder_size_gguf(type, whole, n, size) == NBL_OK) {
+        void *const buffer = some_bytes(*size);
+        return nbl_reorder_gguf(type, whole, n, bytes, ROOM, buffer, *size, NULL) ? NULL : buffer;
+    }
+    const nbl_packed packed = {.packing = NBL_PACKING_NBITS,
+                               .bits = 2 << choose(2),
+                               .group = 16 + 16 * choose(4),
+                               .codes = {bytes, ROOM},
+                               .scales = {bytes, ROOM},
+                               .zeros = {choose(1) ? bytes : NULL, ROOM},
+                               .scale_type = NBL_F16 + choose(2),
+                               .float_zeros = (int)choose(1),
+                               .g_idx = {choose(1) ? g_idx : NULL, 4 * k}};
+    for (size_t p = 0; p < k; p++)
+        g_idx[k - 1 - p] = (int32_t)(p / packed.group);
+    if (nbl_reorder_size_packed(k, n, &packed, size) != NBL_OK)
+        return NULL;
+    void *const buffer = some_bytes(*size);
+    return nbl_reorder_packed(k, n, &packed, buffer, *size, NULL) ? NULL : buffer;
+}
+
 /* Returns the buffer. */
 static void *reorder(nbl_family family, size_t k, size_t n, size_t *size)
 {
@@ -31,6 +61,8 @@ static void *reorder(nbl_family family, size_t k, size_t n, size_t *size)
                        !nbl_reorder_lut(r, t, k, n, b, type, n, buffer, *size, NULL)
                    ? buffer
                    : NULL;
+    case NBL_FAMILY_BLOCKS:
+        return reorder_blocks(k, n, size);
     case NBL_FAMILY_CODEBOOK:
         codebook.group = 4 * choose(16);
         codebook.scale = nbl_per_tensor(choose(1) ? "\0\x3c\0\x3c" : NULL, NBL_F16 + choose(2));
@@ -59,7 +91,7 @@ static void forge_checksum(uint8_t *header)
 
 void fuzz_once(void)
 {
-    const nbl_family family = NBL_FAMILY_INT8 + choose(4);
+    const nbl_family family = NBL_FAMILY_INT8 + choose(5);
     const size_t k = choose(140), n = choose(140);
     size_t size = 0;
     uint8_t *const buffer = reorder(family, k, n, &size);

@@ -70,12 +70,13 @@ void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *r
 {
     const bool by_row = recipe->rounding == NBL_BY_ROW;
     const bool in_place = a->type == NBL_F32 && !a->matrix.transposed && !a->order;
+    const size_t planes = nbl_q8_planes(recipe);
     const size_t whole = in_place ? part.columns / CHUNK : 0;
     for (size_t top = 0; top < part.rows; top += STAGED_ROWS) {
         const size_t rows = nbl_min(STAGED_ROWS, part.rows - top);
         for (size_t i = top; whole && i < top + rows; i++)
             kernel->quantise(nbl_element(a->matrix, part.row + i, part.column, sizeof(float)),
-                             whole, recipe, by_row ? peaks[i] : 0, to + i, step);
+                             whole, recipe, by_row ? peaks[i] : 0, to + i * planes, step);
         for (size_t p = whole * CHUNK; p < part.columns; p += CHUNK) {
             _Alignas(NBL_LINE) float staged[STAGED_ROWS][CHUNK];
             const size_t count = nbl_min(CHUNK, part.columns - p);
@@ -84,7 +85,7 @@ void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *r
             for (size_t i = 0; i < rows; i++) {
                 memset(staged[i] + count, 0, (CHUNK - count) * sizeof(float));
                 kernel->quantise((const char *)staged[i], 1, recipe, by_row ? peaks[top + i] : 0,
-                                 to + p / CHUNK * step + top + i, step);
+                                 to + p / CHUNK * step + (top + i) * planes, step);
             }
         }
     }

@@ -24,6 +24,12 @@ enum {
     QUANTISED_PER_NS = 8
 };
 
+/* In nbl_q8_chunks. */
+static size_t size_of_rows(const nbl_blocks_problem *problem, size_t rows)
+{
+    return rows * nbl_q8_planes(&problem->b.recipe);
+}
+
 static void quantise(const nbl_blocks_problem *problem, nbl_rect part, float *peaks,
                      nbl_q8_chunk *to, size_t step)
 {
@@ -39,14 +45,24 @@ static void quantise_shared(const void *argument, size_t first, size_t last, cha
     float peaks[FEW_ROWS];
     for (size_t row = first; row < last; row += FEW_ROWS)
         quantise(problem, (nbl_rect){row, 0, nbl_min(FEW_ROWS, last - row), problem->a.k}, peaks,
-                 (nbl_q8_chunk *)prepared + row, problem->job.m);
+                 (nbl_q8_chunk *)prepared + size_of_rows(problem, row),
+                 size_of_rows(problem, problem->job.m));
 }
 
 static size_t scratch_size(const nbl_blocks_problem *problem, size_t rows, size_t depth)
 {
     return rows * problem->kernel->nr * sizeof(float) +
            nbl_round_up(rows * sizeof(float), NBL_LINE) +
-           nbl_round_up(rows * depth * sizeof(nbl_q8_chunk), NBL_LINE);
+           nbl_round_up(size_of_rows(problem, rows) * depth * sizeof(nbl_q8_chunk), NBL_LINE);
+}
+
+/* The kernel asks for B well ahead, but not for its start. That can arrive while A is quantised. */
+static void ask_for_start(const nbl_blocks_operand *b, size_t column)
+{
+    enum { BYTES = 4096 };
+    const char *const strip = b->strips + column / NBL_BLOCKS_STRIP * b->map.stride;
+    for (size_t at = 0; at < nbl_min(BYTES, b->map.stride); at += NBL_LINE)
+        __builtin_prefetch(strip + at);
 }
 
 static void sum_block(const void *argument, const nbl_block *block)
@@ -64,27 +80,30 @@ static void sum_block(const void *argument, const nbl_block *block)
     pass.totals = nbl_carve(&scratch, at.rows * problem->kernel->nr * sizeof(float));
     float *const peaks = nbl_carve(&scratch, at.rows * sizeof(float));
     const bool still_there = !block->first && at.rows == m && depth >= k;
+    if (at.rows <= FEW_ROWS && !block->prepared)
+        ask_for_start(&problem->b, at.column);
     do {
         pass.bottom = nbl_min(pass.top + depth, k);
         if (block->prepared) {
-            pass.a = (const nbl_q8_chunk *)block->prepared + pass.top / CHUNK * m + at.row;
-            pass.a_step = m;
+            pass.a = (const nbl_q8_chunk *)block->prepared +
+                     size_of_rows(problem, pass.top / CHUNK * m + at.row);
+            pass.a_step = size_of_rows(problem, m);
         } else {
             pass.a = (const nbl_q8_chunk *)scratch;
-            pass.a_step = at.rows;
+            pass.a_step = size_of_rows(problem, at.rows);
             if (!still_there)
                 quantise(problem, (nbl_rect){at.row, pass.top, at.rows, pass.bottom - pass.top},
-                         peaks, (nbl_q8_chunk *)scratch, at.rows);
+                         peaks, (nbl_q8_chunk *)scratch, pass.a_step);
         }
         problem->kernel->multiply(&problem->b, &pass);
         pass.top = pass.bottom;
     } while (pass.top < k);
 }
 
-/* The chunks in a pass, if those of `rows` rows are to fit in `bytes`. */
-static size_t depth_within(size_t chunks, size_t rows, size_t bytes)
+/* The chunks in a pass, if each takes `size` nbl_q8_chunks and all are to fit in `bytes`. */
+static size_t depth_within(size_t chunks, size_t size, size_t bytes)
 {
-    return nbl_even_piece(chunks, nbl_max(bytes / sizeof(nbl_q8_chunk) / rows, 1), 1);
+    return nbl_even_piece(chunks, nbl_max(bytes / sizeof(nbl_q8_chunk) / size, 1), 1);
 }
 
 static void plan_blocks(nbl_blocks_problem *problem)
@@ -94,7 +113,8 @@ static void plan_blocks(nbl_blocks_problem *problem)
     const size_t all_columns = nbl_is_plain(&job->output) ? nbl_round_up(job->n, job->nr) : 0;
 
     const size_t few = nbl_round_up(FEW_ROWS, job->mr), rows = nbl_min(m, few);
-    problem->best_depth = problem->frugal_depth = depth_within(chunks, rows, FEW_ROWS_BYTES);
+    problem->best_depth = problem->frugal_depth =
+        depth_within(chunks, size_of_rows(problem, rows), FEW_ROWS_BYTES);
     const size_t scratch = scratch_size(problem, rows, problem->frugal_depth);
     const size_t fitting = (NBL_STACK_SCRATCH - scratch) / (rows * sizeof(float));
     job->best = job->frugal =
@@ -102,11 +122,12 @@ static void plan_blocks(nbl_blocks_problem *problem)
     if (m <= FEW_ROWS)
         return;
 
-    const size_t bytes = nbl_cache_size(2) / 2, row_size = chunks * sizeof(nbl_q8_chunk);
+    const size_t bytes = nbl_cache_size(2) / 2,
+                 row_size = size_of_rows(problem, chunks) * sizeof(nbl_q8_chunk);
     const size_t tall =
         nbl_min(nbl_max(bytes / nbl_max(row_size, 1), SHORTEST_BLOCK), TALLEST_BLOCK);
     const size_t mc = tall - tall % job->mr;
-    problem->best_depth = depth_within(chunks, nbl_min(m, mc), bytes);
+    problem->best_depth = depth_within(chunks, size_of_rows(problem, nbl_min(m, mc)), bytes);
     job->best = (nbl_blocking){mc, nbl_max(STAGED_COLUMNS, all_columns),
                                scratch_size(problem, nbl_min(m, mc), problem->best_depth)};
 
@@ -114,7 +135,8 @@ static void plan_blocks(nbl_blocks_problem *problem)
     const nbl_q8_recipe *const recipe = &problem->b.recipe;
     const uint64_t form = problem->a.k | (uint64_t)problem->a.type << 32 |
                           (uint64_t)recipe->rounding << 36 | (uint64_t)recipe->scheme << 40 |
-                          (uint64_t)recipe->bias << 44 | (uint64_t)recipe->summed << 52;
+                          (uint64_t)recipe->bias << 44 | (uint64_t)recipe->summed << 52 |
+                          (uint64_t)recipe->signs_apart << 60;
     job->shared_a =
         (nbl_shared_a){.size = row_size <= MOST_SHARED_BYTES / m ? m * row_size : 0,
                        .step = 2, /* rows, which fill whole cache lines */

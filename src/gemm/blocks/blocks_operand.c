@@ -199,7 +199,8 @@ nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_wei
     b->recipe = (nbl_q8_recipe){.rounding = b->format.rounding,
                                 .scheme = scheme,
                                 .bias = b->wide ? kernel->wide_bias : (unsigned)range.bias,
-                                .summed = minima ? (unsigned)summed : 0};
+                                .summed = minima ? (unsigned)summed : 0,
+                                .signs_apart = b->wide && kernel->signs_apart};
     const uint8_t lift = (uint8_t)(b->recipe.bias - (unsigned)range.bias);
     for (size_t i = 0; i < b->entries; i += 16)
         store_16(b->table + i, load_16(b->table + i) + lift);

@@ -29,6 +29,15 @@ nbl_status nbl_check_import(const nbl_importer *from, const void *buffer, size_t
     return nbl_check_buffer(buffer, size, payload);
 }
 
+/* Shares the columns out among the threads. */
+static void in_strips(const nbl_importer *from, nbl_range_task *task, void *argument)
+{
+    const double nanoseconds = (double)(from->k * from->n) / WEIGHTS_PER_NS;
+    if (from->k && from->n)
+        nbl_parallel_ranges(task, argument, from->n, STRIP,
+                            nbl_threads_for(nanoseconds, nbl_get_num_threads()));
+}
+
 typedef struct import_job {
     const nbl_importer *from;
     char *strips;
@@ -49,12 +58,21 @@ void nbl_import(const nbl_importer *from, void *buffer, nbl_weights *weights)
     const nbl_weights view = nbl_blocks_view(&from->format, from->k, from->n, payload);
     nbl_write_header(buffer, &view, map.strips + nbl_ceil_div(from->n, STRIP) * map.stride);
     import_job job = {from, payload + map.strips, map.stride};
-    if (from->k && from->n)
-        nbl_parallel_ranges(
-            import_share, &job, from->n, STRIP,
-            nbl_threads_for((double)(from->k * from->n) / WEIGHTS_PER_NS, nbl_get_num_threads()));
+    in_strips(from, import_share, &job);
     if (weights)
         *weights = view;
+}
+
+typedef struct finite_scan {
+    const nbl_gguf_importer *from;
+    _Atomic bool failed;
+} finite_scan;
+
+static void scan_share(void *argument, size_t first, size_t last)
+{
+    finite_scan *const scan = argument;
+    if (!nbl_gguf_finite(scan->from, first, last))
+        scan->failed = true;
 }
 
 nbl_status nbl_reorder_size_gguf(int type, size_t k, size_t n, size_t *size)
@@ -71,6 +89,10 @@ nbl_status nbl_reorder_gguf(int type, size_t k, size_t n, const void *blocks, si
     NBL_TRY(nbl_describe_gguf(type, k, n, &from));
     NBL_TRY(nbl_check_import(&from.importer, buffer, size));
     NBL_TRY(nbl_attach_gguf(blocks, blocks_size, &from));
+    finite_scan scan = {.from = &from};
+    in_strips(&from.importer, scan_share, &scan);
+    if (scan.failed)
+        return NBL_ERR_VALUE;
     nbl_import(&from.importer, buffer, weights);
     return NBL_OK;
 }

@@ -80,7 +80,15 @@ static void multiply(const void *problem, const nbl_slice *slice, const nbl_code
 static void decode_blocks(const void *problem, const nbl_slice *slice, float *panel)
 {
     const nbl_codebook_problem *const p = problem;
-    p->blocks_kernel->expand(&p->blocks, slice->top, slice->depth, slice->column, panel);
+    p->blocks_kernel->expand(&p->blocks, slice->top, slice->depth, slice->column, NULL, panel);
+}
+
+static void multiply_blocks(const void *problem, const nbl_slice *slice,
+                            const nbl_codebook_rows *rows, float *group_sums NBL_UNUSED)
+{
+    const nbl_codebook_problem *const p = problem;
+    p->blocks_kernel->expand(&p->blocks, slice->top, slice->depth, slice->column,
+                             (const float *)rows->a, (float *)rows->c);
 }
 
 void nbl_codebook_use_weights(const nbl_weights *b, nbl_codebook_problem *p)
@@ -89,7 +97,8 @@ void nbl_codebook_use_weights(const nbl_weights *b, nbl_codebook_problem *p)
         p->blocks_kernel = nbl_pick_kernel(nbl_blocks_kernels, 0);
         nbl_blocks_plain_operand(b, &p->blocks);
         p->decoded.a.order = nbl_blocks_order(b, &p->blocks);
-        p->decoded.decoder = (nbl_decoder){.decode = decode_blocks};
+        p->decoded.decoder =
+            (nbl_decoder){.decode = decode_blocks, .multiply = multiply_blocks, .fused_rows = 1};
         return;
     }
     const nbl_codebook_layout layout = p->layout = nbl_codebook_layout_of(b);

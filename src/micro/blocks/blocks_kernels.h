@@ -44,8 +44,12 @@ typedef struct nbl_q8_recipe {
     nbl_rounding rounding;
     nbl_scheme scheme;
     unsigned bias;
-    unsigned summed; /* values in each of the sums; 0 if there are no minima */
+    unsigned summed;  /* values in each of the sums; 0 if there are no minima */
+    bool signs_apart; /* the values are magnitudes, and a second nbl_q8_chunk holds their signs */
 } nbl_q8_recipe;
+
+/* How many nbl_q8_chunks a chunk of a row takes. */
+NBL_INLINE size_t nbl_q8_planes(const nbl_q8_recipe *recipe) { return 1 + recipe->signs_apart; }
 
 /* Weights as one kernel reads them. A code becomes a byte, table[code] or else code + lift, and
  * stands for the level base + step * (byte - recipe.bias). */
@@ -76,6 +80,7 @@ typedef struct nbl_blocks_kernel {
     size_t mr, nr;
     double products_per_ns; /* roughly, to choose a count of threads */
     bool short_runs;        /* its runs have 16 bits */
+    bool signs_apart;       /* for wide levels */
     uint8_t wide_bias;      /* what it wants added to a wide level */
 
     /* Quantises whole chunks of f32. `peak` is the row's largest magnitude, for NBL_BY_ROW. */
@@ -84,8 +89,10 @@ typedef struct nbl_blocks_kernel {
     void (*multiply)(const nbl_blocks_operand *b, const nbl_blocks_pass *pass);
 
     /* Writes `depth` rows of a strip, from the start of a block, as 16 floats each. They are padded
-     * to a multiple of four rows, with finite values of no meaning. */
-    void (*expand)(const nbl_blocks_operand *b, size_t top, size_t depth, size_t column, float *to);
+     * to a multiple of four rows, with finite values of no meaning. Given a row of A from `top`,
+     * padded alike with zeros, it adds that row's product with them to 16 floats instead. */
+    void (*expand)(const nbl_blocks_operand *b, size_t top, size_t depth, size_t column,
+                   const float *a, float *to);
 } nbl_blocks_kernel;
 
 extern const nbl_blocks_kernel nbl_blocks_portable, nbl_blocks_avx2, nbl_blocks_avxvnni,

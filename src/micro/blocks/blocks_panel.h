@@ -1,4 +1,5 @@
-/* What the bodies of the blocks kernels share. Needs a vector_<isa>.h, and PANEL_STRIPS. */
+/* What the bodies of the blocks kernels share. Needs a vector_<isa>.h, and the constants that
+ * blocks_body.h lists. */
 #ifndef NBL_BLOCKS_PANEL_H
 #define NBL_BLOCKS_PANEL_H
 
@@ -19,8 +20,16 @@ enum {
     NR = PANEL_STRIPS * STRIP
 };
 
-/* Makes the compiler forget what a pointer points to, so that the data stays in memory. */
-#define HIDE(pointer) __asm__("" : "+r"(pointer))
+#ifndef SIGNS_APART
+#define SIGNS_APART 0
+#endif
+
+/* The bias of a wide level's byte. */
+enum { WIDE_BIAS = SHORT_RUNS && !SIGNS_APART ? 0 : B_OFFSET };
+
+/* Makes the compiler forget what an array holds, so that it stays in memory. gcc would otherwise
+ * keep a copy of each element too, and then spill those. */
+#define FORGET(array) __asm__ volatile("" : : "r"(array) : "memory")
 
 /* One chunk of B, NR columns wide, decoded. Every format looks alike here, so tiles know none. */
 typedef struct panel {

@@ -6,8 +6,12 @@
 #include "micro/blocks/blocks_panel.h"
 #include "micro/epilogue/quantise_body.h"
 
-/* The vectors that hold a lane for each block, and for each half of one. */
-enum { BLOCK_VECTORS = (BLOCKS + LANES - 1) / LANES, HALF_VECTORS = HALVES / LANES };
+/* The vectors that hold a lane for each block, for each half of one, and for each quad. */
+enum {
+    BLOCK_VECTORS = (BLOCKS + LANES - 1) / LANES,
+    HALF_VECTORS = HALVES / LANES,
+    VALUE_VECTORS = CHUNK / VECTOR_BYTES
+};
 
 /* Joins neighbouring lanes of `count` vectors, which leaves half as many lanes at the start. They
  * hold peaks, or else two sums of 16 bits each. */
@@ -21,39 +25,44 @@ NBL_INLINE void fold(vu32 *v, size_t count, bool peaks)
     }
 }
 
-/* From a lane for each block to one for the chunk, repeated. */
-NBL_INLINE void fold_blocks(vu32 *v, bool peaks)
-{
-    fold(v, BLOCK_VECTORS, peaks);
-    fold(v, 1, peaks);
-    fold(v, 1, peaks);
-    v[BLOCK_VECTORS - 1] = v[0];
-}
-
 NBL_INLINE void find_peaks(const char *x, nbl_rounding rounding, vu32 peaks[BLOCKS])
 {
+    if (rounding == NBL_BY_CHUNK) {
+        vs32 all = {0};
+        NBL_UNROLL
+        for (size_t b = 0; b < BLOCKS; b++)
+            all = max_s32(all, lane_peaks(x + 4 * BLOCK * b, BLOCK));
+        NBL_UNROLL
+        for (int round = 0; round < __builtin_ctz(LANES); round++)
+            all = fold_peaks(all, all);
+        peaks[0] = (vu32)all;
+        peaks[BLOCK_VECTORS - 1] = (vu32)all;
+        return;
+    }
     NBL_UNROLL
     for (size_t b = 0; b < BLOCKS; b++)
         peaks[b] = (vu32)lane_peaks(x + 4 * BLOCK * b, BLOCK);
     NBL_UNROLL
     for (int round = 0; round < __builtin_ctz(LANES); round++)
         fold(peaks, nbl_max(BLOCKS >> round, 1), true);
-    if (rounding == NBL_BY_CHUNK)
-        fold_blocks(peaks, true);
 }
 
-/* Each lane of `sums` is what one run's two halves add up to. */
-NBL_INLINE void store_starts(const vu32 *sums, size_t vectors, unsigned bias, nbl_q8_chunk *to)
+/* Each lane of `sums` is what one run's two halves add up to. With signs apart, those are the sums
+ * of the negative values. */
+NBL_INLINE void store_starts(const vu32 *sums, size_t vectors, const nbl_q8_recipe *recipe,
+                             nbl_q8_chunk *to)
 {
+    const bool apart = SIGNS_APART && recipe->signs_apart;
+    const vu16 factor = (vu16){0} - (uint16_t)(apart ? 1 : recipe->bias);
     NBL_UNROLL
     for (size_t v = 0; v < vectors; v++)
-        store_u32(to->starts + v * LANES,
-                  SHORT_RUNS ? (vu32)((vu16)sums[v] * (uint16_t)-bias)
-                             : dot_halves((vs16)sums[v], (vs16){0} - (int16_t)bias));
+        store_u32(to->starts + v * LANES, SHORT_RUNS && !apart
+                                              ? (vu32)((vu16)sums[v] * factor)
+                                              : dot_halves((vs16)sums[v], (vs16)factor));
 }
 
 NBL_INLINE void store_sums(const vu32 *sums, size_t count, const nbl_q8_recipe *recipe,
-                           const vf32 *scales, nbl_q8_chunk *to)
+                           nbl_q8_chunk *to)
 {
     NBL_UNROLL
     for (size_t v = 0; v < nbl_ceil_div(count, LANES); v++) {
@@ -61,63 +70,112 @@ NBL_INLINE void store_sums(const vu32 *sums, size_t count, const nbl_q8_recipe *
         if (nbl_is_sub_scaled(recipe->scheme))
             narrow_s16(to->sums.sub_groups + v * LANES, whole);
         else
-            store_f32(to->sums.spans + v * LANES,
-                      count == BLOCKS ? to_f32(whole) * scales[v] : to_f32(whole));
+            store_f32(to->sums.spans + v * LANES, to_f32(whole));
     }
-    for (size_t h = 0; count == HALVES && recipe->scheme == NBL_SPANS_OF_16 && h < HALVES; h++)
-        to->sums.spans[h] *= to->scales[h / 2];
+    if (nbl_is_sub_scaled(recipe->scheme))
+        return;
+    for (size_t span = 0; span < count; span++)
+        to->sums.spans[span] *= to->scales[span * BLOCKS / count];
 }
 
-/* `sums` has a lane for each quad. They are folded as far as the starts and the minima need. */
-NBL_INLINE void summarise(vu32 *sums, const nbl_q8_recipe *recipe, const vf32 *scales,
+/* Fills in the starts, and any sums for the minima. `sums` has a lane for each quad, and is
+ * folded as far as each of those needs. */
+NBL_INLINE void summarise(vu32 *sums, const nbl_q8_recipe *recipe, unsigned summed,
                           nbl_q8_chunk *to)
 {
-    fold(sums, CHUNK / VECTOR_BYTES, false);
-    fold(sums, CHUNK / VECTOR_BYTES / 2, false);
+    fold(sums, VALUE_VECTORS, false);
+    fold(sums, VALUE_VECTORS / 2, false);
     if (nbl_run_rows(recipe->scheme) == HALF)
-        store_starts(sums, HALF_VECTORS, recipe->bias, to);
-    if (recipe->summed == HALF)
-        store_sums(sums, HALVES, recipe, scales, to);
+        store_starts(sums, HALF_VECTORS, recipe, to);
+    if (summed == HALF)
+        store_sums(sums, HALVES, recipe, to);
     fold(sums, HALF_VECTORS, false);
-    if (recipe->summed == BLOCK)
-        store_sums(sums, BLOCKS, recipe, scales, to);
-    if (recipe->scheme == NBL_ONE_SPAN)
-        fold_blocks(sums, false);
+    if (summed == BLOCK)
+        store_sums(sums, BLOCKS, recipe, to);
+    if (recipe->scheme == NBL_ONE_SPAN) {
+        fold(sums, BLOCK_VECTORS, false);
+        fold(sums, 1, false);
+        fold(sums, 1, false);
+    }
     if (nbl_run_rows(recipe->scheme) != HALF)
-        store_starts(sums, BLOCK_VECTORS, recipe->bias, to);
+        store_starts(sums, BLOCK_VECTORS, recipe, to);
 }
 
+NBL_INLINE void sum_values(const nbl_q8_recipe *recipe, nbl_q8_chunk *to)
+{
+    vu32 sums[VALUE_VECTORS];
+    NBL_UNROLL
+    for (size_t v = 0; v < VALUE_VECTORS; v++)
+        sums[v] = (vu32)add_signed_bytes(load_u8(to->values + v * VECTOR_BYTES));
+    summarise(sums, recipe, recipe->summed, to);
+}
+
+NBL_INLINE void set_signs_apart(const nbl_q8_recipe *recipe, nbl_q8_chunk *to)
+{
+    vu32 sums[VALUE_VECTORS];
+    NBL_UNROLL
+    for (size_t v = 0; v < VALUE_VECTORS; v++) {
+        const vu8 values = load_u8(to->values + v * VECTOR_BYTES), signs = (vu8)((vs8)values < 0);
+        store_u8(to[0].values + v * VECTOR_BYTES, abs_s8(values));
+        store_u8(to[1].values + v * VECTOR_BYTES, signs ^ (uint8_t)WIDE_BIAS);
+        sums[v] = (vu32)add_signed_bytes(values & signs);
+    }
+    summarise(sums, recipe, 0, to);
+}
+
+NBL_INLINE void find_scales(const char *x, nbl_rounding rounding, float peak, nbl_q8_chunk *to,
+                            float *inverses)
+{
+    vu32 peaks[BLOCKS] = {0};
+    vf32 scales[BLOCK_VECTORS];
+    if (rounding != NBL_BY_ROW)
+        find_peaks(x, rounding, peaks);
+    NBL_UNROLL
+    for (size_t v = 0; v < BLOCK_VECTORS; v++) {
+        const q8_steps steps =
+            steps_for(rounding == NBL_BY_ROW ? (vs32)splat_f32(peak) : (vs32)peaks[v]);
+        scales[v] = steps.scales;
+        store_f32(inverses + v * LANES, steps.inverses);
+    }
+    memcpy(to->scales, scales, sizeof to->scales);
+}
+
+/* x's next values are asked for meanwhile. */
+NBL_INLINE void round_values(const char *x, const float *inverses, uintptr_t ahead,
+                             nbl_q8_chunk *to)
+{
+    NBL_UNROLL
+    for (size_t p = 0; p < CHUNK; p += VECTOR_BYTES) {
+        vf32 factors[4];
+        NBL_UNROLL
+        for (size_t v = 0; v < 4; v++) {
+            factors[v] = splat_f32(inverses[(p + v * LANES) / BLOCK]);
+            if (v * VECTOR_BYTES % NBL_LINE == 0)
+                prefetch(ahead + 4 * p + v * VECTOR_BYTES);
+        }
+        store_u8(to->values + p, round_to_bytes(x + 4 * p, factors));
+    }
+}
+
+/* Each step waits long for the one before, so each is taken for several chunks in turn. */
 static void quantise(const char *x, size_t chunks, const nbl_q8_recipe *recipe, float peak,
                      nbl_q8_chunk *to, size_t step)
 {
-    for (; chunks; chunks--, x += 4 * CHUNK, to += step) {
-        vu32 peaks[BLOCKS] = {0}, sums[CHUNK / VECTOR_BYTES];
-        vf32 scales[BLOCK_VECTORS];
-        float inverses[BLOCK_VECTORS * LANES];
-        if (recipe->rounding != NBL_BY_ROW)
-            find_peaks(x, recipe->rounding, peaks);
-        NBL_UNROLL
-        for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-            const q8_steps steps =
-                steps_for(recipe->rounding == NBL_BY_ROW ? (vs32)splat_f32(peak) : (vs32)peaks[v]);
-            scales[v] = steps.scales;
-            store_f32(inverses + v * LANES, steps.inverses);
-        }
-        memcpy(to->scales, scales, sizeof to->scales);
-
-        const float *inverse = inverses;
-        HIDE(inverse); /* a load spreads a float more cheaply than a shuffle */
-        NBL_UNROLL
-        for (size_t p = 0; p < CHUNK; p += VECTOR_BYTES) {
-            vf32 factors[4];
-            NBL_UNROLL
-            for (size_t v = 0; v < 4; v++)
-                factors[v] = splat_f32(inverse[(p + v * LANES) / BLOCK]);
-            const vu8 bytes = round_to_bytes(x + 4 * p, factors);
-            store_u8(to->values + p, bytes);
-            sums[p / VECTOR_BYTES] = (vu32)dot_signed_bytes(bytes, (vu8){0} + 1);
-        }
-        summarise(sums, recipe, scales, to);
+    enum { TOGETHER = 8, BYTES = CHUNK * sizeof(float) };
+    const nbl_q8_recipe own = *recipe;
+    const bool apart = SIGNS_APART && own.signs_apart;
+    for (size_t count; chunks; chunks -= count, x += count * BYTES, to += count * step) {
+        float inverses[TOGETHER][BLOCK_VECTORS * LANES];
+        count = nbl_min(chunks, TOGETHER);
+        for (size_t c = 0; c < count; c++)
+            find_scales(x + c * BYTES, own.rounding, peak, to + c * step, inverses[c]);
+        for (size_t c = 0; c < count; c++)
+            round_values(x + c * BYTES, inverses[c], (uintptr_t)x + (count + c) * BYTES,
+                         to + c * step);
+        for (size_t c = 0; (!apart || own.summed) && c < count; c++)
+            sum_values(&own, to + c * step);
+        for (size_t c = 0; apart && c < count; c++)
+            set_signs_apart(&own, to + c * step);
     }
 }
 

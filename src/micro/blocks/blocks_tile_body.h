@@ -1,4 +1,4 @@
-/* A tile: some rows of A times one chunk of B. It reads B's quads from a panel, or for one row
+/* A tile: some rows of A times one chunk of B. It reads B's quads from a panel, or for few rows
  * straight from the codes. Either way the arithmetic is the same, and so are the bits. */
 #ifndef NBL_BLOCKS_TILE_BODY_H
 #define NBL_BLOCKS_TILE_BODY_H
@@ -9,37 +9,72 @@
 /* All of these are constants. */
 typedef struct tile_kind {
     nbl_scheme scheme;
-    bool wide;
+    level_kind levels;
     size_t rows, vectors;
     unsigned bits; /* of the codes; 0 to read the panel */
     bool table;
 } tile_kind;
 
+/* The part of B that is asked for while a chunk is multiplied. It is asked for a little at a time,
+ * since a burst of prefetches stalls until most have arrived. */
+typedef struct look_ahead {
+    uintptr_t at, end;
+    size_t pace;   /* bytes for each block of each tile */
+    size_t stride; /* to the panel's next strip */
+} look_ahead;
+
 typedef struct tile_input {
     vu8 key; /* as for unpack_with() */
     const panel *b;
-    const stored_chunk *stored;
+    const char *quads; /* the panel's, or the codes */
+    look_ahead ahead;
     size_t blocks;
     unsigned summed;
 } tile_input;
+
+NBL_INLINE void ask_ahead(look_ahead *ahead, unsigned bits)
+{
+    if (bits) {
+        NBL_UNROLL
+        for (size_t line = 0; line <= bits; line++) /* one more for the scales */
+            prefetch(ahead->at + line * NBL_LINE);
+        ahead->at += ahead->pace;
+        return;
+    }
+    for (const uintptr_t end = nbl_min(ahead->at + ahead->pace, ahead->end); ahead->at < end;
+         ahead->at += NBL_LINE) {
+        NBL_UNROLL
+        for (size_t strip = 0; strip < PANEL_STRIPS; strip++)
+            prefetch(ahead->at + strip * ahead->stride);
+    }
+}
+
+/* Whether the registers cannot hold two values for each element. */
+NBL_INLINE bool is_crowded(tile_kind kind) { return 2 * kind.rows * kind.vectors + 6 > REGISTERS; }
+
+/* The row of A that a tile's element `at` belongs to. */
+NBL_INLINE const nbl_q8_chunk *row_at(const nbl_q8_chunk *a, size_t at, tile_kind kind)
+{
+    return a + at / kind.vectors * row_step(kind.levels);
+}
 
 NBL_INLINE void start_runs(tile_runs *runs, const nbl_q8_chunk *a, size_t run, tile_kind kind)
 {
     NBL_UNROLL
     for (size_t at = 0; at < kind.rows * kind.vectors; at++)
-        start_at(runs, at, broadcast_u32(&a[at / kind.vectors].starts[run]), kind.wide);
+        start_at(runs, at, broadcast_u32(&row_at(a, at, kind)->starts[run]), kind.levels);
 }
 
 /* Adds `count` quads of a block, from quad `first`. */
 NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_input *in,
-                          const char *codes, size_t block, size_t first, size_t count,
-                          tile_kind kind)
+                          size_t block, size_t first, size_t count, tile_kind kind)
 {
     const char *const values = (const char *)a->values + block * BLOCK;
-    const vu8(*const quads)[VECTORS] = in->b->quads + block * QUADS;
+    const char *const quads = in->quads + block * (kind.bits ? kind.bits * NBL_LINE : BLOCK * NR);
 #ifdef ADD_PANEL_QUADS
     if (!kind.bits) {
-        ADD_PANEL_QUADS(runs->narrow, kind.rows, count, values + QUAD * first, quads[first]);
+        ADD_PANEL_QUADS(runs->narrow, kind.rows, count, values + QUAD * first,
+                        (const vu8 *)quads + first * VECTORS);
         return;
     }
 #endif
@@ -48,13 +83,16 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
         vu8 b[VECTORS];
         NBL_UNROLL
         for (size_t v = 0; v < kind.vectors; v++) {
-            b[v] = kind.bits ? read_quad(codes, q * kind.bits, kind.bits, v) : quads[q][v];
+            b[v] = kind.bits ? read_quad(quads, q * kind.bits, kind.bits, v)
+                             : load_u8(quads + (q * VECTORS + v) * VECTOR_BYTES);
             if (kind.table)
                 b[v] = lookup(in->key, b[v]);
-            else if (kind.bits == 8)
+            else if (lifts_codes(kind.bits))
                 b[v] += in->key;
+            if (kind.rows > 1)
+                PIN(b[v]); /* or gcc loads it again for each row */
         }
-        add_quad(runs, kind.rows, kind.vectors, values + QUAD * q, b, kind.wide);
+        add_quad(runs, kind.rows, kind.vectors, values + QUAD * q, b, kind.levels, q == first);
     }
 }
 
@@ -64,16 +102,37 @@ NBL_INLINE vf32 add_scaled(vf32 total, vu32 sum, float a_scale, vf32 b_scale)
 }
 
 NBL_INLINE void finish_span(vf32 *totals, const tile_runs *runs, const nbl_q8_chunk *a,
-                            const panel *b, size_t block, size_t span, bool minima, tile_kind kind)
+                            const panel *b, size_t block, size_t span, tile_kind kind)
 {
     NBL_UNROLL
-    for (size_t at = 0; at < kind.rows * kind.vectors; at++) {
-        const size_t i = at / kind.vectors, v = at % kind.vectors;
-        const vf32 total = add_scaled(totals[at], sum_at(runs, at, kind.wide), a[i].scales[block],
-                                      b->scales[span][v]);
-        totals[at] =
-            minima ? fma_f32(splat_f32(a[i].sums.spans[span]), b->minima[span][v], total) : total;
+    for (size_t first = 0; first < kind.rows * kind.vectors; first += kind.vectors) {
+        const float a_scale = row_at(a, first, kind)->scales[block];
+        NBL_UNROLL
+        for (size_t v = 0, at = first; v < kind.vectors; v++, at++)
+            totals[at] =
+                add_scaled(totals[at], sum_at(runs, at, kind.levels), a_scale, b->scales[span][v]);
     }
+}
+
+/* A minimum is common to its span, so it multiplies the sum of A over that. */
+NBL_INLINE void add_minima(vf32 *totals, const nbl_q8_chunk *a, const tile_input *in,
+                           tile_kind kind)
+{
+    const size_t count = kind.rows * kind.vectors;
+    vf32 held[MR * VECTORS];
+    NBL_UNROLL
+    for (size_t at = 0; at < count; at++)
+        held[at] = totals[at];
+    NBL_NO_UNROLL
+    for (size_t span = 0; span < in->blocks * BLOCK / nbl_run_rows(kind.scheme); span++) {
+        NBL_UNROLL
+        for (size_t at = 0; at < count; at++)
+            held[at] = add_product(held[at], splat_f32(row_at(a, at, kind)->sums.spans[span]),
+                                   in->b->minima[span][at % kind.vectors]);
+    }
+    NBL_UNROLL
+    for (size_t at = 0; at < count; at++)
+        totals[at] = held[at];
 }
 
 /* The minima of a sub-scaled span are a small product of their own: sub-minima by sums of A. */
@@ -90,7 +149,7 @@ NBL_INLINE void add_sub_minima(vf32 *totals, const nbl_q8_chunk *a, const tile_i
     for (size_t pair = 0; pair < pairs; pair++) {
         NBL_UNROLL
         for (size_t at = 0; at < count; at++) {
-            const vu32 both = broadcast_u32(&a[at / kind.vectors].sums.sub_groups[2 * pair]);
+            const vu32 both = broadcast_u32(&row_at(a, at, kind)->sums.sub_groups[2 * pair]);
             vu32 sum =
                 sums[at] + dot_halves((vs16)both, in->b->sub_minima[pair][at % kind.vectors]);
             PIN(sum);
@@ -99,101 +158,121 @@ NBL_INLINE void add_sub_minima(vf32 *totals, const nbl_q8_chunk *a, const tile_i
     }
     NBL_UNROLL
     for (size_t at = 0; at < count; at++)
-        totals[at] = add_scaled(totals[at], sums[at], a[at / kind.vectors].scales[0],
+        totals[at] = add_scaled(totals[at], sums[at], row_at(a, at, kind)->scales[0],
                                 in->b->minima[0][at % kind.vectors]);
 }
 
 /* Each run is a span. */
-NBL_INLINE void sum_spans(vf32 *totals, const nbl_q8_chunk *a, const tile_input *in,
-                          const char *codes, size_t block, tile_kind kind)
+NBL_INLINE void sum_spans(vf32 *totals, const nbl_q8_chunk *a, const tile_input *in, size_t block,
+                          tile_kind kind)
 {
     const size_t count = BLOCK / nbl_run_rows(kind.scheme), quads = QUADS / count;
     NBL_UNROLL
     for (size_t r = 0; r < count; r++) {
         tile_runs runs;
         start_runs(&runs, a, block * count + r, kind);
-        add_quads(&runs, a, in, codes, block, r * quads, quads, kind);
-        if (in->summed)
-            finish_span(totals, &runs, a, in->b, block, block * count + r, true, kind);
-        else
-            finish_span(totals, &runs, a, in->b, block, block * count + r, false, kind);
+        add_quads(&runs, a, in, block, r * quads, quads, kind);
+        finish_span(totals, &runs, a, in->b, block, block * count + r, kind);
+        if (is_crowded(kind))
+            FORGET(totals);
     }
 }
 
 NBL_INLINE void sum_sub_scaled(vu32 *sums, const nbl_q8_chunk *a, const tile_input *in,
-                               const char *codes, size_t block, tile_kind kind)
+                               size_t block, tile_kind kind)
 {
     const size_t count = BLOCK / nbl_run_rows(kind.scheme), quads = QUADS / count;
     NBL_UNROLL
     for (size_t r = 0; r < count; r++) {
         tile_runs runs;
         start_runs(&runs, a, block * count + r, kind);
-        add_quads(&runs, a, in, codes, block, r * quads, quads, kind);
+        add_quads(&runs, a, in, block, r * quads, quads, kind);
         NBL_UNROLL
         for (size_t at = 0; at < kind.rows * kind.vectors; at++)
             sums[at] += sub_scaled_at(
-                &runs, at, in->b->sub_scales[block * count + r][at % kind.vectors], kind.wide);
+                &runs, at, in->b->sub_scales[block * count + r][at % kind.vectors], kind.levels);
+        if (is_crowded(kind))
+            FORGET(sums);
     }
 }
 
-/* One row has too few runs to keep the pipes busy, so a long one is summed a block at a time. */
+/* Few rows have too few runs to keep the pipes busy, so a long one is summed a block at a time. */
 NBL_INLINE void sum_block_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_input *in,
-                                const char *codes, size_t block, tile_kind kind)
+                                size_t block, tile_kind kind)
 {
     tile_runs runs;
     NBL_UNROLL
     for (size_t v = 0; v < kind.vectors; v++)
-        start_at(&runs, v, (vu32){0}, kind.wide);
-    add_quads(&runs, a, in, codes, block, 0, QUADS, kind);
+        start_at(&runs, v, (vu32){0}, kind.levels);
+    add_quads(&runs, a, in, block, 0, QUADS, kind);
     NBL_UNROLL
     for (size_t v = 0; v < kind.vectors; v++)
-        sums[v] += sum_at(&runs, v, kind.wide);
+        sums[v] += sum_at(&runs, v, kind.levels);
 }
 
-NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, const tile_input *in, tile_kind kind)
+/* The same for 2-bit codes, giving four times the sums. Every other quad is left where it lies in
+ * its nibble, and is multiplied by 4 for nothing. That saves two shifts in three. */
+NBL_INLINE void sum_nibbles_apart(vu32 *sums, const nbl_q8_chunk *a, const char *codes,
+                                  size_t block, tile_kind kind)
+{
+    tile_runs runs[2];
+    NBL_UNROLL
+    for (size_t q = 0; q < QUADS; q++) {
+        vu8 b[VECTORS];
+        NBL_UNROLL
+        for (size_t v = 0; v < kind.vectors; v++)
+            b[v] = (vu8)(load_u32(codes + q / 4 * NBL_LINE + v * VECTOR_BYTES) >> q / 2 % 2 * 4) &
+                   (uint8_t)(3 << q % 2 * 2);
+        add_quad(&runs[q % 2], kind.rows, kind.vectors,
+                 (const char *)a->values + block * BLOCK + QUAD * q, b, UNBIASED, q < 2);
+    }
+    NBL_UNROLL
+    for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+        sums[at] += scale_run(runs[0].narrow[at], splat_u32(SHORT_RUNS ? 0x40004 : 4)) +
+                    widen_run(runs[1].narrow[at]);
+}
+
+NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_kind kind)
 {
     const size_t count = kind.rows * kind.vectors;
     const bool sub_scaled = nbl_is_sub_scaled(kind.scheme), one_run = kind.scheme == NBL_ONE_SPAN;
-    const char *codes = kind.bits ? in->stored->strip + in->stored->at.codes : NULL;
-    uintptr_t ahead = kind.bits ? in->stored->ahead : 0;
-    const size_t pace = kind.bits ? in->stored->pace : 0;
-
+    const int shift = one_run && kind.bits == 2 ? 2 : 0;
     tile_runs long_runs;
-    vu32 held[MR * VECTORS], *sums = held;
-    if (sub_scaled && 2 * count + 6 > REGISTERS)
-        HIDE(sums);
+    vu32 sums[MR * VECTORS];
     if (one_run)
         start_runs(&long_runs, a, 0, kind);
     NBL_UNROLL
     for (size_t at = 0; at < count; at++)
-        sums[at] = one_run && kind.bits ? sum_at(&long_runs, at, kind.wide) : (vu32){0};
+        sums[at] = one_run && kind.bits ? sum_at(&long_runs, at, kind.levels) << shift : (vu32){0};
 
     NBL_NO_UNROLL
     for (size_t block = 0; block < in->blocks; block++) {
-        if (kind.bits)
-            prefetch_block(ahead, kind.bits);
+        ask_ahead(&in->ahead, kind.bits);
         if (sub_scaled)
-            sum_sub_scaled(sums, a, in, codes, block, kind);
+            sum_sub_scaled(sums, a, in, block, kind);
         else if (!one_run)
-            sum_spans(totals, a, in, codes, block, kind);
+            sum_spans(totals, a, in, block, kind);
+        else if (shift)
+            sum_nibbles_apart(sums, a, in->quads + block * 2 * NBL_LINE, block, kind);
         else if (kind.bits)
-            sum_block_apart(sums, a, in, codes, block, kind);
+            sum_block_apart(sums, a, in, block, kind);
         else
-            add_quads(&long_runs, a, in, codes, block, 0, QUADS, kind);
-        if (kind.bits)
-            codes += kind.bits * NBL_LINE, ahead += pace;
+            add_quads(&long_runs, a, in, block, 0, QUADS, kind);
     }
 
     if (one_run && !kind.bits) {
-        finish_span(totals, &long_runs, a, in->b, 0, 0, false, kind);
+        finish_span(totals, &long_runs, a, in->b, 0, 0, kind);
     } else if (one_run || sub_scaled) {
         NBL_UNROLL
         for (size_t at = 0; at < count; at++)
-            totals[at] = add_scaled(totals[at], sums[at], a[at / kind.vectors].scales[0],
-                                    in->b->scales[0][at % kind.vectors]);
+            totals[at] =
+                add_scaled(totals[at], (vu32)((vs32)sums[at] >> shift),
+                           row_at(a, at, kind)->scales[0], in->b->scales[0][at % kind.vectors]);
     }
-    if (sub_scaled && in->summed)
+    if (kind.levels == UNBIASED || (!SHORT_RUNS && sub_scaled && in->summed))
         add_sub_minima(totals, a, in, kind);
+    else if (!sub_scaled && !one_run && in->summed)
+        add_minima(totals, a, in, kind);
 }
 
 #endif

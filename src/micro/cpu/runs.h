@@ -22,6 +22,7 @@
  *   start_run(start)    a run that holds `start`: two halves if SHORT_RUNS, otherwise 32 bits
  *   load_run_quad(a)    a quad of A, for every lane
  *   add_to_run(run, quad, b)
+ *   run_of(quad, b)     a run of just these products
  *   run_halves(run)     its halves; only if SHORT_RUNS
  *   widen_run(run)      its sum, in 32 bits
  *   scale_run(run, x)   its sum times x, which is in both halves of a lane if SHORT_RUNS
@@ -87,6 +88,15 @@ NBL_INLINE run_sum add_to_run(run_sum run, run_quad a, vu8 b)
     return add_in_place(run, (vu16)dot_bytes(b, a));
 }
 #endif
+
+NBL_INLINE run_sum run_of(run_quad a, vu8 b)
+{
+#if defined(HAS_DOT_QUADS) || defined(NBL_VECTOR_NEON_H)
+    return add_to_run(start_run((vu32){0}), a, b);
+#else
+    return (run_sum)dot_bytes(b, a);
+#endif
+}
 
 NBL_INLINE vu32 scale_run(run_sum run, vu32 x)
 {

@@ -23,8 +23,6 @@
  *   max_s32(a, b)                 the larger in each lane
  *   take_even(a, b), take_odd     every other 32-bit lane of a, and then of b
  *   pack_s8(v)                    four vectors of s32, each within -128..127, as one of bytes
- *   dot_signed_bytes(a, b)        the products of signed bytes, neighbours added in 16 bits;
- *                                 exact unless a is -128
  *   abs_s16(v)                    the same for each half, which must not be -32768
  *   add_signed_bytes(v), add_unsigned_bytes(v)   the sum of the two bytes of each half
  *   any_set(v)                    whether the top bit of any byte is set
@@ -40,6 +38,9 @@
  *
  * x86 and the portable set have dot_bytes(u, s), which multiplies unsigned by signed bytes and adds
  * neighbouring products in 16 bits. A sum that does not fit there is wrong.
+ *
+ * NEON and the portable set have dot_signed_bytes(a, b), the same for two vectors of signed bytes.
+ * x86 has add_words_in_place(sum, v), which is add_in_place for 32-bit lanes.
  *
  * vector_avxvnni.h, vector_avx512vnni.h and vector_dotprod.h add dot_quads(sum, x, s), which adds
  * the four exact products of each lane's bytes to `sum`. x is unsigned on x86 and signed on Arm.

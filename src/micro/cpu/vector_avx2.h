@@ -121,9 +121,10 @@ NBL_INLINE vs16 add_signed_bytes(vu8 v) { return dot_bytes((vu8){0} + 1, v); }
 NBL_INLINE vs16 add_unsigned_bytes(vu8 v) { return dot_bytes(v, (vu8){0} + 1); }
 NBL_INLINE bool any_set(vu8 v) { return _mm256_movemask_epi8((__m256i)v) != 0; }
 
-NBL_INLINE vs16 dot_signed_bytes(vu8 a, vu8 b)
+NBL_INLINE vu32 add_words_in_place(vu32 sum, vu32 v)
 {
-    return dot_bytes(abs_s8(b), (vu8)_mm256_sign_epi8((__m256i)a, (__m256i)b));
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(v));
+    return sum;
 }
 
 NBL_INLINE vs32 max_s32(vs32 a, vs32 b) { return (vs32)_mm256_max_epi32((__m256i)a, (__m256i)b); }
