@@ -12,18 +12,25 @@
 
 enum { MASKED_BYTES = 2 * NBL_LINE, MASKED_VECTORS = 2 * VECTORS };
 
-/* All ones in the rows that are selected, among those `at` bytes into the weights of `bits`. Each
- * 16-bit lane tests one bit of a 16-bit piece. */
-NBL_INLINE vu32 mask_rows(const char *bits, size_t at, size_t stride)
+/* Each 16-bit lane tests its own row's bit in a 16-bit piece of the word. This is that bit, for
+ * every lane of 16 rows or more. */
+typedef struct lane_bits {
+    uint16_t at[16 * NBL_LUT_MASKED_STRIDE / 2];
+} lane_bits;
+
+/* All ones in the rows that are selected, among those `at` bytes into the weights of `bits`. */
+NBL_INLINE vu32 mask_rows(const lane_bits *lanes, const char *bits, size_t at, size_t stride)
 {
-    static const uint16_t lanes[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
-                                     11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
-                                     22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
-    const vu16 rows = (vu16)load_u32(lanes) / (uint16_t)(stride / 2) + (uint16_t)(at / stride % 16);
-    const vu16 tested = ((vu16){0} + 1) << rows % 16;
-    uint16_t pieces[2] = {0};
-    memcpy(pieces, bits + at / stride / 16 * 2, VECTOR_BYTES / stride > 16 ? 4 : 2);
-    const vu16 piece = ((vu16)(rows < 16) & pieces[0]) | ((vu16)(rows >= 16) & pieces[1]);
+    const vu16 tested = (vu16)load_u32(lanes->at + at / 2);
+    uint16_t pieces[2];
+    memcpy(pieces, bits + at / stride / 16 * 2, sizeof *pieces);
+    vu16 piece = (vu16){0} + pieces[0];
+    if (VECTOR_BYTES / stride > 16) {
+        static const uint16_t first_16[32] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+        const vu16 upper = (vu16)load_u32(first_16) - 1;
+        memcpy(pieces + 1, bits + at / stride / 16 * 2 + 2, sizeof *pieces);
+        piece = (piece & ~upper) | (upper & pieces[1]);
+    }
     return (vu32)((piece & tested) == tested);
 }
 
@@ -32,18 +39,18 @@ typedef struct masked_sums {
 } masked_sums;
 
 /* Adds a word's weights, of which there may be only `bytes`. */
-NBL_INLINE void add_masked(masked_sums *sums, const uint64_t *word, const char *b, size_t bytes,
-                           size_t stride, nbl_type type)
+NBL_INLINE void add_masked(masked_sums *sums, const lane_bits *lanes, const uint64_t *word,
+                           const char *b, size_t bytes, size_t stride, nbl_type type)
 {
-    const size_t period = nbl_max(16 * stride, MASKED_BYTES);
+    const size_t period = stride == NBL_LUT_MASKED_STRIDE ? sizeof *lanes : MASKED_BYTES;
     const char *bits = (const char *)word;
     for (size_t done = 0; done < bytes; done += period, bits += period / stride / 8) {
         NBL_UNROLL
         for (size_t at = 0; at < period; at += VECTOR_BYTES) {
             const size_t v = at / VECTOR_BYTES % MASKED_VECTORS;
-            if (at % NBL_LINE == 0 && done + at >= bytes)
-                break;
-            const vu32 w = load_u32(b + done + at) & mask_rows(bits, at, stride);
+            if (done + at / NBL_LINE * NBL_LINE >= bytes)
+                continue;
+            const vu32 w = load_u32(b + done + at) & mask_rows(lanes, bits, at, stride);
             sums->whole[type == NBL_F32 ? v : 0] =
                 add(sums->whole[type == NBL_F32 ? v : 0], w, type);
             if (type != NBL_F32)
@@ -96,17 +103,20 @@ NBL_INLINE void mask_as(const nbl_lut_panel *p, const uint64_t *words, size_t de
                         nbl_type type)
 {
     const size_t whole = depth / NBL_LUT_WORD, word_bytes = NBL_LUT_WORD * stride;
+    lane_bits lanes;
+    for (size_t lane = 0; lane < nbl_max(16 * stride, MASKED_BYTES) / 2; lane++)
+        lanes.at[lane] = (uint16_t)(1U << 2 * lane / stride % 16);
     for (size_t i = 0; i < p->rows; i++) {
         masked_sums sums = {{{0}}, {{0}}};
         const uint64_t *word = words + i;
         uint32_t selected = 0;
         for (size_t w = 0; w < whole; w++, word += p->rows) {
-            add_masked(&sums, word, p->b + w * word_bytes, word_bytes, stride, type);
+            add_masked(&sums, &lanes, word, p->b + w * word_bytes, word_bytes, stride, type);
             selected += (uint32_t)__builtin_popcountll(*word);
         }
         if (depth % NBL_LUT_WORD) {
-            add_masked(&sums, word, p->b + whole * word_bytes, depth % NBL_LUT_WORD * stride,
-                       stride, type);
+            add_masked(&sums, &lanes, word, p->b + whole * word_bytes,
+                       depth % NBL_LUT_WORD * stride, stride, type);
             selected += (uint32_t)__builtin_popcountll(*word);
         }
         u32x4 columns[NBL_LINE / 16] = {{0}};
@@ -121,14 +131,25 @@ NBL_INLINE void mask_as(const nbl_lut_panel *p, const uint64_t *words, size_t de
     }
 }
 
+NBL_INLINE void mask_either(const nbl_lut_panel *p, const uint64_t *words, size_t depth,
+                            size_t stride)
+{
+    if (p->type == NBL_S32)
+        mask_as(p, words, depth, stride, NBL_S32);
+    else
+        mask_as(p, words, depth, stride, NBL_F32);
+}
+
 static void sum_masked(const nbl_lut_panel *p, const uint64_t *words, size_t depth)
 {
-    NBL_UNROLL
-    for (size_t stride = 2; stride <= NBL_LUT_MASKED_STRIDE; stride *= 2)
-        if (p->b_stride == stride && p->type == NBL_S32)
-            mask_as(p, words, depth, stride, NBL_S32);
-        else if (p->b_stride == stride && stride >= sizeof(float))
-            mask_as(p, words, depth, stride, NBL_F32);
+    if (p->b_stride == 2)
+        mask_as(p, words, depth, 2, NBL_S32);
+    else if (p->b_stride == 4)
+        mask_either(p, words, depth, 4);
+    else if (p->b_stride == 8)
+        mask_either(p, words, depth, 8);
+    else
+        mask_either(p, words, depth, NBL_LUT_MASKED_STRIDE);
 }
 
 #endif
