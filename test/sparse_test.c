@@ -402,6 +402,12 @@ TEST(floats_overflow_only_if_their_sum_does)
     }
 }
 
+TEST(many_rows_by_a_few_sparse_columns)
+{
+    for (size_t round = 0; round < repeats(60); round++)
+        check_any_way(types[round % 3], random_in(5, 30), random_in(1, 16), random_in(30, 900), 5);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest sparse_products[] = {
@@ -414,6 +420,7 @@ int main(int argc, char **argv)
         CASE(floats_keep_their_bits_whatever_the_threads_and_memory),
         CASE(floats_are_added_in_one_order),
         CASE(floats_overflow_only_if_their_sum_does),
+        CASE(many_rows_by_a_few_sparse_columns),
         CASE(alpha_beta_and_c_as_an_operand),
         CASE(nan_reaches_only_the_strips_with_a_block_beside_it),
         CASE(fixed_point_rounds_saturates_and_wraps),

@@ -195,6 +195,24 @@ TEST(one_by_one_filters_with_a_stride)
     }
 }
 
+/* The corner, edge and middle sums of 4, 6 and 9 are stored as 4, 6 and 7. */
+TEST(a_convolution_writes_planes)
+{
+    static const float ones[9] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
+    const nbl_geometry g = same_3x3(1, 1, 3, 3);
+    const nbl_epilogue to_planes = {.type = NBL_PLANES_3};
+    const matrix filter = random_matrix(NBL_BITS, 9, 1, NBL_COL_MAJOR, NBL_NO_TRANS);
+    fill_matrix(filter, 1);
+    const nbl_weights b = xnor_weights(filter);
+    uint8_t *const by_pixel = guarded(9 * 3), *const by_channel = guarded(3 * 2);
+    assert_ok(nbl_conv_xnor(&g, NBL_SET_IF_POSITIVE, 0, 1, NBL_NCHW, ones, NBL_F32, 9, &b, NBL_NHWC,
+                            by_pixel, 3, &to_planes));
+    assert_ok(nbl_conv_xnor(&g, NBL_SET_IF_POSITIVE, 0, 1, NBL_NCHW, ones, NBL_F32, 9, &b, NBL_NCHW,
+                            by_channel, 3 * 2, &to_planes));
+    assert_memory_equal(by_pixel, "\0\0\1\0\1\1\0\0\1\0\1\1\1\1\1\0\1\1\0\0\1\0\1\1\0\0\1", 9 * 3);
+    assert_memory_equal(by_channel, "\x10\0\xba\0\xff\1", 3 * 2);
+}
+
 TEST(the_corner_shows_the_border)
 {
     static const int32_t corners[] = {-1, 4, 9};

@@ -57,6 +57,40 @@ NBL_INLINE void transpose_piece(size_t rows, size_t columns, const char *from, s
         nbl_store_bits(to + j * to_stride, lines[j], rows);
 }
 
+/* A whole square's rows of at most a byte. */
+static void transpose_bytes(size_t columns, const char *from, size_t from_stride, char *to,
+                            size_t to_stride)
+{
+    for (size_t i = 0; i < SIDE / 8; i++, from += 8 * from_stride) {
+        uint64_t bytes = 0;
+        if (from_stride == 1) {
+            memcpy(&bytes, from, sizeof bytes);
+        } else {
+            NBL_UNROLL
+            for (size_t row = 0; row < 8; row++)
+                bytes |= (uint64_t)(uint8_t)from[row * from_stride] << 8 * row;
+        }
+        for (size_t j = 0; j < columns; j++)
+            to[j * to_stride + i] = (char)nbl_lowest_bits(bytes >> j);
+    }
+}
+
+/* Up to a square. The usual shapes get constants, which spare each row's load its tests. */
+static void transpose_part(size_t rows, size_t columns, const char *from, size_t from_stride,
+                           char *to, size_t to_stride)
+{
+    if (rows == SIDE && columns == SIDE)
+        transpose_piece(SIDE, SIDE, from, from_stride, to, to_stride);
+    else if (rows == SIDE && columns == HALF)
+        transpose_piece(SIDE, HALF, from, from_stride, to, to_stride);
+    else if (rows == SIDE && columns <= 16)
+        for (size_t j = 0; j < columns; j += 8)
+            transpose_bytes(nbl_min(8, columns - j), from + j / 8, from_stride, to + j * to_stride,
+                            to_stride);
+    else
+        transpose_piece(rows, columns, from, from_stride, to, to_stride);
+}
+
 /* Squares go in bands that fill whole cache lines of the result. */
 static void transpose(size_t rows, size_t columns, const char *from, size_t from_stride, char *to,
                       size_t to_stride)
@@ -67,11 +101,8 @@ static void transpose(size_t rows, size_t columns, const char *from, size_t from
             for (size_t i = top; i < nbl_min(rows, top + BAND); i += SIDE) {
                 const char *const source = from + i * from_stride + j / 8;
                 char *const target = to + j * to_stride + i / 8;
-                if (rows - i >= SIDE && columns - j >= SIDE)
-                    transpose_piece(SIDE, SIDE, source, from_stride, target, to_stride);
-                else
-                    transpose_piece(nbl_min(SIDE, rows - i), nbl_min(SIDE, columns - j), source,
-                                    from_stride, target, to_stride);
+                transpose_part(nbl_min(SIDE, rows - i), nbl_min(SIDE, columns - j), source,
+                               from_stride, target, to_stride);
             }
 }
 

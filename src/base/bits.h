@@ -9,6 +9,12 @@ NBL_INLINE size_t nbl_bit_bytes(size_t bits) { return nbl_ceil_div(bits, 8); }
 /* From 1 to 64 of them. */
 NBL_INLINE uint64_t nbl_low_bits(size_t count) { return UINT64_MAX >> (64 - count); }
 
+/* The lowest bit of each of eight bytes. The product carries them all into its top byte. */
+NBL_INLINE uint8_t nbl_lowest_bits(uint64_t bytes)
+{
+    return (uint8_t)((bytes & 0x0101010101010101) * 0x0102040810204080 >> 56);
+}
+
 /* From 1 to 64 bits, with zeros above them. An odd length is two loads that overlap. */
 NBL_INLINE uint64_t nbl_load_bits(const char *from, size_t count)
 {

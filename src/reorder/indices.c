@@ -36,8 +36,8 @@ static size_t unpack_nibbles(const uint8_t *from, size_t count, bool awq, uint8_
 
 /* Eight indices take `width` bytes. Each lane loads eight bytes, and moves the upper half of its
  * indices apart three times. It stops before a load would pass the last of `readable` bytes. */
-static size_t unpack_any(const uint8_t *from, unsigned shift, unsigned width, size_t count,
-                         size_t readable, uint8_t *to)
+NBL_INLINE size_t unpack_as(const uint8_t *from, unsigned shift, unsigned width, size_t count,
+                            size_t readable, uint8_t *to)
 {
     const uint64_t one = 1, fours = (one << 4 * width) - 1;
     const uint64_t twos = ((one << 2 * width) - 1) * 0x0000000100000001;
@@ -54,6 +54,18 @@ static size_t unpack_any(const uint8_t *from, unsigned shift, unsigned width, si
         store_16(to + i, (u8x16)x);
     }
     return i;
+}
+
+/* Constant shifts are the faster ones. */
+static size_t unpack_any(const uint8_t *from, unsigned shift, unsigned width, size_t count,
+                         size_t readable, uint8_t *to)
+{
+    size_t done = 0;
+    NBL_UNROLL
+    for (unsigned constant = 1; constant < 8; constant++)
+        if (width == constant)
+            done = unpack_as(from, shift, constant, count, readable, to);
+    return done;
 }
 
 /* Unpacks `count` indices from place `first` of a stored row or column. */

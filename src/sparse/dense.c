@@ -1,6 +1,7 @@
 /* Blocks from a dense matrix. It is read a band at a time, in the order of its storage. */
 #include "sparse/dense.h"
 
+#include "base/bits.h"
 #include "base/shuffle.h"
 
 enum { SIDE = NBL_SPARSE_SIDE, RUN = 256 /* blocks of a band that are examined at once */ };
@@ -55,6 +56,20 @@ NBL_INLINE size_t flag_vectors(const nbl_lines *x, size_t line, size_t first, si
     return whole;
 }
 
+NBL_INLINE bool is_kept(const nbl_lines *x, nbl_rect block)
+{
+    const size_t size = nbl_type_size(x->type), bits = 8 * size * block.columns;
+    const char *from = x->data + block.row * x->stride + block.column * size;
+    uint64_t any = 0;
+    for (size_t i = 0; i < block.rows && x->step == size; i++, from += x->stride)
+        any |= nbl_load_bits(from, nbl_min(bits, 64)) |
+               (bits > 64 ? nbl_load_bits(from + 8, bits - 64) : 0);
+    for (size_t i = 0; i < block.rows && x->step != size; i++)
+        for (size_t e = 0; e < block.columns; e++)
+            any |= is_set(x, block.row + i, block.column + e);
+    return (any | any >> 32) & value_bits(x->type);
+}
+
 /* Lists the blocks of a band that are kept, among up to RUN from `first`. Returns their count,
  * which is all that a NULL list asks for. */
 static size_t list_kept(const nbl_lines *x, size_t line, size_t first, uint32_t *kept)
@@ -62,18 +77,12 @@ static size_t list_kept(const nbl_lines *x, size_t line, size_t first, uint32_t 
     const size_t count = nbl_min(RUN, nbl_ceil_div(x->length, SIDE) - first);
     const size_t size = nbl_type_size(x->type);
     uint32_t flags[RUN];
-    size_t b = x->step != size ? 0
-               : size == 1     ? flag_vectors(x, line, first, count, 1, flags)
-               : size == 2     ? flag_vectors(x, line, first, count, 2, flags)
-                               : flag_vectors(x, line, first, count, 4, flags);
-    for (; b < count; b++) {
-        const nbl_rect block = nbl_block_at(x, line, (first + b) * SIDE);
-        bool any = false;
-        for (size_t i = 0; i < block.rows && !any; i++)
-            for (size_t e = 0; e < block.columns; e++)
-                any |= is_set(x, line + i, block.column + e);
-        flags[b] = any;
-    }
+    size_t b = x->step != size || count < 4 ? 0
+               : size == 1                  ? flag_vectors(x, line, first, count, 1, flags)
+               : size == 2                  ? flag_vectors(x, line, first, count, 2, flags)
+                                            : flag_vectors(x, line, first, count, 4, flags);
+    for (; b < count; b++)
+        flags[b] = is_kept(x, nbl_block_at(x, line, (first + b) * SIDE));
     size_t found = 0;
     for (b = 0; !kept && b < count; b++)
         found += flags[b] != 0;

@@ -65,19 +65,23 @@ NBL_INLINE void pack_run(const char *from, size_t stride, nbl_type type, size_t 
     }
 }
 
+/* Four neighbours, as they are packed. */
+NBL_INLINE u8x16 load_four(const char *from, nbl_type type)
+{
+    if (type == NBL_F32)
+        return load_16(from);
+    uint64_t four = 0;
+    memcpy(&four, from, SIDE * nbl_type_size(type));
+    return (u8x16)(type == NBL_S8 ? load_packed((const char *)&four, type) : (u64x2){four});
+}
+
 /* Four columns of four rows of a transposed A. */
 NBL_INLINE void pack_square(const char *from, size_t stride, nbl_type type, char *to)
 {
     u8x16 v[SIDE];
     NBL_UNROLL
-    for (size_t p = 0; p < SIDE; p++) {
-        uint64_t few = 0;
-        if (type != NBL_F32)
-            memcpy(&few, from + p * stride, SIDE * nbl_type_size(type));
-        v[p] = type == NBL_F32
-                   ? load_16(from + p * stride)
-                   : (u8x16)(type == NBL_S8 ? load_packed((const char *)&few, type) : (u64x2){few});
-    }
+    for (size_t p = 0; p < SIDE; p++)
+        v[p] = load_four(from + p * stride, type);
     transpose_vectors(v, SIDE, nbl_sparse_packed_size(type));
     NBL_UNROLL
     for (size_t i = 0; i < nbl_sparse_packed_size(type); i++)
@@ -130,11 +134,15 @@ NBL_INLINE void gather(nbl_matrix a, nbl_type type, size_t row, size_t rows, siz
     const size_t size = nbl_type_size(type), quad = SIDE * nbl_sparse_packed_size(type);
     for (size_t b = 0; b < count; b++, to += rows * quad) {
         const size_t position = positions[b];
-        if (type == NBL_S8 || a.transposed || position + SIDE > k)
+        if (position + SIDE > k)
             pack_elements(a, type, (nbl_rect){row, position, rows, k - position}, to);
+        else if (a.transposed)
+            pack_columns(a, type, (nbl_rect){row, position, rows, SIDE}, to);
         else
-            for (size_t i = 0; i < rows; i++)
-                memcpy(to + i * quad, nbl_element(a, row + i, position, size), quad);
+            for (size_t i = 0; i < rows; i++) {
+                const u8x16 four = load_four(nbl_element(a, row + i, position, size), type);
+                memcpy(to + i * quad, &four, quad);
+            }
     }
 }
 

@@ -7,11 +7,12 @@ enum {
     GROUP = NBL_SPARSE_GROUP,
     GROUP_COLUMNS = NBL_SPARSE_GROUP_COLUMNS,
     SUM_BYTES = 4,
-    /* Slices are as deep as the stack allows. Packed A then outgrows L1, but on Zen 3 that costs a
-     * fifth of what it does to end each strip once for every L1 of it. */
+    /* Slices are as deep as the stack allows. Packed A then outgrows L1, but each further slice
+     * ends every strip once more, which on Zen 3 costs five times as much. */
     STACK_BYTES = 48 << 10,
     /* With fewer blocks than this in a strip's slice, slicing costs more than gathering. */
     FEWEST_BLOCKS = 3,
+    GATHER_COST = 4, /* of four columns of A, against packing them with the rest; on Zen 5 */
     GATHERED_BLOCKS = 64,
     OVERREAD = 8
 };
@@ -43,7 +44,12 @@ void nbl_sparse_slice(nbl_sparse_problem *p)
         p->slices = nbl_ceil_div(b->k, STACK_BYTES / column_bytes);
         p->depth = nbl_round_up(nbl_ceil_div(b->k, p->slices), SIDE);
     }
-    p->gathers = p->slices > 1 && b->blocks < FEWEST_BLOCKS * p->slices * b->strips;
+    const bool few_in_a_slice = p->slices > 1 && b->blocks < FEWEST_BLOCKS * p->slices * b->strips;
+    /* Rows of integers are packed so quickly that skipping some of their columns saves nothing. */
+    const bool packing_is_slow =
+        p->m > NBL_SPARSE_FEW_ROWS && (b->type == NBL_F32 || p->a.transposed);
+    const bool most_of_a_unused = b->strips <= GROUP && b->blocks * GATHER_COST * SIDE < b->k;
+    p->gathers = few_in_a_slice || (packing_is_slow && most_of_a_unused);
     if (p->gathers) {
         p->slices = 1;
         p->depth = GATHERED_BLOCKS * SIDE;

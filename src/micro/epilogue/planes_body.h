@@ -27,8 +27,7 @@ NBL_INLINE void split_64(const uint8_t *values, size_t count, unsigned bits, cha
     }
 }
 
-/* Up to eight values, in a general register. The product gathers a bit of each into its top byte.
- */
+/* Up to eight values, in a general register. */
 NBL_INLINE void split_8(const uint8_t *values, size_t count, unsigned bits, char *planes,
                         size_t plane_stride)
 {
@@ -37,7 +36,7 @@ NBL_INLINE void split_8(const uint8_t *values, size_t count, unsigned bits, char
     const uint64_t excess = x >> bits & ones * (0xff >> bits);
     const uint64_t too_large = (excess + ones * 0x7f) >> 7;
     for (size_t q = 0; q < bits; q++)
-        planes[q * plane_stride] = (char)(((x >> q | too_large) & ones) * 0x0102040810204080 >> 56);
+        planes[q * plane_stride] = (char)nbl_lowest_bits(x >> q | too_large);
 }
 
 static void split_planes(size_t rows, size_t count, const uint8_t *values, size_t stride,
