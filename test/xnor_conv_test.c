@@ -343,8 +343,11 @@ TEST(bad_convolutions_are_named_and_write_nothing)
 void run_conv_tests(void)
 {
     const struct CMUnitTest xnor_convolutions[] = {
-        CASE(any_geometry_layout_border_and_thread_count), CASE(across_slots_and_blocks),
-        CASE(convolution_survives_failed_allocation), CASE(one_by_one_filters_with_a_stride),
+        CASE(any_geometry_layout_border_and_thread_count),
+        CASE(across_slots_and_blocks),
+        CASE(convolution_survives_failed_allocation),
+        CASE(one_by_one_filters_with_a_stride),
+        CASE(a_convolution_writes_planes),
         CASE(the_corner_shows_the_border)};
     const struct CMUnitTest xnor_geometry[] = {
         CASE(pooling_takes_the_largest_sign), CASE(impossible_geometry_is_named_and_writes_nothing),
