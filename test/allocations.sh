@@ -4,7 +4,7 @@
 . "${srcdir:-.}/test/common.sh"
 
 allocators() {
-    nm -u .libs/libcore.a .libs/libface.a |
+    nm -u .libs/libcore.a .libs/libface.a .libs/libmkl.a |
         grep -oE '[ _]((aligned_|m|c|re|v)alloc|reallocarray|(posix_)?memalign|strn?dup|getline|getdelim|mmap(64)?)$' |
         cut -c2- | sort -u | xargs
 }

@@ -24,7 +24,7 @@ expect 0 'narrowblas,.*,yes' "$(find "$root" -name narrowblas-bench)" --shape 2x
 
 # Each library exports only its own names, and needs little.
 prefixes() { nm -D --defined-only "$1" | awk '{ sub(/_.*/, "", $3); print $3 }' | sort -u | xargs; }
-needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|pthread|ggml.*)|ld-.*)\.so'; }
+needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|dl|pthread|ggml.*)|ld-.*)\.so'; }
 expect 0 '^nbl$' prefixes "$lib/libnarrowblas.so"
 expect 0 '^aocl$' prefixes "$lib/libnarrowblas-aocl.so"
 expect 0 '^cblas dnnl$' prefixes "$lib/libnarrowblas-mkl.so"

@@ -280,9 +280,11 @@ nbl_status nbl_sort_packed(nbl_packed_importer *from, char *payload)
 {
     const size_t k = from->importer.k, group = from->importer.format.group;
     const char *const g_idx = from->packed->g_idx.data;
-    uint32_t *const counts = calloc(from->groups, sizeof *counts);
+    const size_t bytes = nbl_round_up(from->groups * sizeof(uint32_t) + 1, NBL_LINE);
+    uint32_t *const counts = aligned_alloc(NBL_LINE, bytes);
     if (!counts)
         return NBL_ERR_MEMORY;
+    memset(counts, 0, bytes);
     /* No group may have more rows than it would in order. Then none has fewer. */
     bool even = true;
     for (size_t p = 0; p < k; p++) {

@@ -116,7 +116,8 @@ nbl_status nbl_reorder_floats(size_t k, size_t n, const void *w, nbl_type type, 
     nbl_codebook levels = nbl_codebook_uniform(format->bits);
     levels.group = format->group;
     const size_t lines = nbl_ceil_div(k, format->group) * n;
-    from.scales = malloc(2 * lines * sizeof(float) + n * k + 1);
+    from.scales =
+        aligned_alloc(NBL_LINE, nbl_round_up(2 * lines * sizeof(float) + n * k + 1, NBL_LINE));
     if (!from.scales)
         return NBL_ERR_MEMORY;
     from.zeros = format->offsets ? from.scales + lines : NULL;
