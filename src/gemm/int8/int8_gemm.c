@@ -108,7 +108,7 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
     if (short_groups && pr->kernel->multiply_groups) {
         rows = frugal.mc;
     } else if (nbl_int8_sums_apart(pr) || (!nbl_is_plain(&pr->job.output) && k <= SHORT_K)) {
-        if (reads_a_for_free(pr)) {
+        if (reads_a_for_free(pr) && !pr->job.sink) {
             columns = STRIP;
         } else {
             /* Runs copy B for each block, which a lower one would do too often. */

@@ -86,97 +86,197 @@ typedef struct group_columns {
     float scales[NBL_INT8_STRIP];
 } group_columns;
 
-/* `type` should be a constant. Returns the OR of the zero points, each moved up by the limit. */
-NBL_INLINE vu32 widen_columns_of(nbl_type type, const char *from, size_t width, bool scales,
-                                 char *to)
+/* `type` should be a constant. Returns where the 32-bit values are, which is `from` if they need no
+ * widening. Zero points that might be past the limit are moved up by it, and ORed into *seen. */
+NBL_INLINE const void *widen_columns(nbl_type type, const char *from, size_t width, void *to,
+                                     vu32 *seen)
 {
-    vu32 seen = {0};
-    for (size_t j = 0; j < width; j += NBL_INT8_COLUMNS) {
+    NBL_UNROLL
+    for (size_t j = 0; j < NBL_INT8_STRIP; j += NBL_INT8_COLUMNS) {
         NBL_UNROLL
         for (size_t v = 0; v < NARROWEST; v++) {
-            const char *const at = from + (j + v * LANES) * nbl_type_size(type);
-            const vu32 values =
-                scales ? (vu32)load_floats(at, type) : (vu32)load_integers(at, type);
-            store_u32(to + 4 * (j + v * LANES), values);
-            if (!scales && nbl_type_size(type) > 1)
-                seen |= values + NBL_INT8_ZERO_LIMIT;
+            const size_t column = nbl_min(j, width - NBL_INT8_COLUMNS) + v * LANES;
+            const char *const at = from + column * nbl_type_size(type);
+            const vu32 values = seen ? (vu32)load_integers(at, type) : (vu32)load_floats(at, type);
+            if (nbl_type_size(type) < 4)
+                store_u32((char *)to + 4 * column, values);
+            if (seen && nbl_type_size(type) > 1)
+                *seen |= values + NBL_INT8_ZERO_LIMIT;
         }
     }
-    return seen;
+    return nbl_type_size(type) < 4 ? to : (const void *)from;
 }
 
-/* Row g of an operand. Its rows are far apart, so the hardware does not fetch them in time. */
-NBL_INLINE const char *group_row(const nbl_operand *x, size_t g, size_t count, size_t width)
+NBL_INLINE const void *widen_zeros(nbl_type type, const char *from, size_t width, void *to,
+                                   vu32 *seen)
 {
-    enum { GROUPS_AHEAD = 6 }; /* tuned on Zen 5 */
+    return type == NBL_S32  ? widen_columns(NBL_S32, from, width, to, seen)
+           : type == NBL_S8 ? widen_columns(NBL_S8, from, width, to, seen)
+           : type == NBL_U8 ? widen_columns(NBL_U8, from, width, to, seen)
+                            : widen_columns(NBL_S16, from, width, to, seen);
+}
+
+NBL_INLINE const void *widen_scales(nbl_type type, const char *from, size_t width, void *to)
+{
+    return type == NBL_F32   ? from
+           : type == NBL_F16 ? widen_columns(NBL_F16, from, width, to, NULL)
+                             : widen_columns(NBL_BF16, from, width, to, NULL);
+}
+
+/* One of B's operands, a row for each group. The rows are too far apart for the hardware to fetch
+ * them in time, so the one GROUPS_AHEAD further on is prefetched. */
+enum { GROUPS_AHEAD = 6 }; /* tuned on Zen 5 */
+typedef struct operand_walk {
+    const char *row; /* NULL if there is no operand */
+    size_t stride;
+    nbl_type type;
+    uintptr_t ahead, next_strip;
+} operand_walk;
+
+/* What is carried from one group of a strip to the next. */
+typedef struct group_walk {
+    operand_walk zeros, scales;
+    size_t rows_to_fetch;      /* before the prefetches go on to the next strip's operands */
+    size_t ahead, strip_bytes; /* how far into the strip B is being prefetched, and its end */
+    vu32 seen;                 /* the OR of B's zero points, each moved up by the limit */
+} group_walk;
+
+NBL_INLINE operand_walk start_operand(const nbl_operand *x, size_t width)
+{
     const size_t size = nbl_type_size(x->type), stride = x->row_stride * size;
-    const size_t later = g + GROUPS_AHEAD;
-    const uintptr_t ahead =
-        (uintptr_t)x->data +
-        (later < count ? later * stride : (later - count) * stride + width * size);
-    for (size_t at = 0; at < width * size; at += NBL_LINE)
-        prefetch(ahead + at);
-    return (const char *)x->data + g * stride;
+    return (operand_walk){.row = x->data,
+                          .stride = stride,
+                          .type = x->type,
+                          .ahead = (uintptr_t)x->data + GROUPS_AHEAD * stride,
+                          .next_strip = (uintptr_t)x->data + width * size};
 }
 
-NBL_INLINE vu32 widen_zeros(nbl_type type, const char *from, size_t width, void *to)
+NBL_INLINE group_walk start_walk(const nbl_int8_strip *s, const nbl_int8_groups *groups)
 {
-    return type == NBL_S32  ? widen_columns_of(NBL_S32, from, width, false, to)
-           : type == NBL_S8 ? widen_columns_of(NBL_S8, from, width, false, to)
-           : type == NBL_U8 ? widen_columns_of(NBL_U8, from, width, false, to)
-                            : widen_columns_of(NBL_S16, from, width, false, to);
+    const size_t count = s->quads / groups->quads;
+    return (group_walk){.zeros = start_operand(&groups->b_zeros, s->width),
+                        .scales = start_operand(&groups->b_scales, s->width),
+                        .rows_to_fetch = count - nbl_min(count, GROUPS_AHEAD),
+                        .ahead = nbl_max(BYTES_AHEAD, groups->quads * QUAD * s->width),
+                        .strip_bytes = s->quads * QUAD * s->width};
 }
 
-NBL_INLINE const float *widen_scales(nbl_type type, const char *from, size_t width, float *to)
+NBL_INLINE const char *next_row(operand_walk *x, bool to_next_strip)
 {
-    if (type == NBL_F32)
-        return (const float *)(const void *)from;
-    if (type == NBL_F16)
-        widen_columns_of(NBL_F16, from, width, true, (char *)to);
-    else
-        widen_columns_of(NBL_BF16, from, width, true, (char *)to);
-    return to;
+    if (to_next_strip)
+        x->ahead = x->next_strip;
+    NBL_UNROLL
+    for (size_t at = 0; at <= 4 * NBL_INT8_STRIP; at += NBL_LINE)
+        prefetch(x->ahead + at);
+    x->ahead += x->stride;
+    const char *const row = x->row;
+    x->row += x->stride;
+    return row;
+}
+
+/* Points the terms at the next group's zero points and scales. Returns where to prefetch B. */
+NBL_INLINE uintptr_t next_group(group_walk *w, const nbl_int8_strip *s, size_t width, size_t quads,
+                                group_columns *columns, nbl_int8_terms *terms)
+{
+    const bool to_next_strip = w->rows_to_fetch == 0;
+    w->rows_to_fetch = to_next_strip ? SIZE_MAX : w->rows_to_fetch - 1;
+    if (w->zeros.row)
+        terms->b_zeros = widen_zeros(w->zeros.type, next_row(&w->zeros, to_next_strip), width,
+                                     columns->zeros, &w->seen);
+    if (w->scales.row)
+        terms->b_scales = widen_scales(w->scales.type, next_row(&w->scales, to_next_strip), width,
+                                       columns->scales);
+    const size_t ahead = w->ahead;
+    w->ahead += quads * QUAD * width;
+    return ahead < w->strip_bytes ? (uintptr_t)s->b + ahead : s->next + (ahead - w->strip_bytes);
+}
+
+NBL_INLINE bool within_limit(const group_walk *w)
+{
+    return !sign_bits(w->seen >= 2 * NBL_INT8_ZERO_LIMIT);
+}
+
+NBL_NOINLINE bool multiply_tiles_of_groups(const nbl_int8_strip *restrict s,
+                                           const nbl_int8_groups *groups)
+{
+    const size_t quads = groups->quads;
+    group_walk walk = start_walk(s, groups);
+    group_columns columns;
+    nbl_int8_terms terms = {.rows = groups->rows};
+    pass p = {.a = s->a,
+              .b = s->b,
+              .c = s->c,
+              .quads = quads,
+              .array_size = s->a_stride / ARRAYS,
+              .first = true,
+              .pace = nbl_ceil_div(QUAD * s->width, count_passes(s))};
+    for (size_t q = 0; q < s->quads; q += quads) {
+        p.ahead = next_group(&walk, s, s->width, quads, &columns, &terms);
+        uint32_t any_zero = 0;
+        for (size_t i = 0; i < s->rows; i++)
+            any_zero |= terms.rows[i].zero;
+        terms.column_sums = any_zero ? columns.sums : NULL;
+        if (any_zero)
+            sum_columns(p.b, s->width, quads, false, columns.sums);
+        tiles_down(s, p, FEW_PASSES, &terms);
+        p.a += QUAD * quads;
+        p.b += QUAD * quads * s->width;
+        p.first = false;
+        terms.rows += s->rows;
+    }
+    return within_limit(&walk);
+}
+
+/* One row by a whole strip, as in decoding. A group is then so little work that finding the way
+ * through the tiles above would take a third of the time. */
+NBL_NOINLINE bool multiply_row_of_groups(const nbl_int8_strip *restrict s,
+                                         const nbl_int8_groups *groups)
+{
+    enum { B_STRIDE = QUAD * NBL_INT8_STRIP };
+    const size_t quads = groups->quads, array_size = s->a_stride / ARRAYS,
+                 vectors = tile_vectors(1);
+    group_walk walk = start_walk(s, groups);
+    group_columns columns;
+    nbl_int8_terms terms = {.rows = groups->rows};
+    _Alignas(NBL_LINE) char c[4 * NBL_INT8_STRIP] = {0};
+    if (s->accumulate)
+        memcpy(c, s->c, sizeof c);
+    const int8_t *b = s->b;
+    for (const char *a = s->a, *const end = a + QUAD * s->quads; a < end;
+         a += QUAD * quads, b += quads * B_STRIDE, terms.rows++) {
+        uintptr_t ahead = next_group(&walk, s, NBL_INT8_STRIP, quads, &columns, &terms);
+        terms.column_sums = terms.rows->zero ? columns.sums : NULL;
+        if (terms.rows->zero)
+            sum_vectors(b, B_STRIDE, quads, WIDEST, true, columns.sums);
+        for (size_t left = 0; left < WIDEST; left += vectors) {
+            accumulator sums[WIDEST];
+            NBL_UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                sums[v] = holding(broadcast_u32(&terms.rows->start));
+            size_t q = 0;
+            do {
+                ahead = look_ahead(ahead, vectors * VECTOR_BYTES, vectors, FEW_PASSES);
+                NBL_UNROLL
+                for (size_t v = 0; v < vectors; v++)
+                    sums[v] = dot(sums[v], load_quad(a + QUAD * q, array_size),
+                                  load_u8(b + q * B_STRIDE + (left + v) * VECTOR_BYTES));
+            } while (++q < quads);
+            vu32 row[WIDEST];
+            NBL_UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                row[v] = total(sums[v]);
+            store_with_terms(row, vectors, &terms, 0, left * LANES, true, c + left * VECTOR_BYTES);
+        }
+    }
+    memcpy(s->c, c, sizeof c);
+    return within_limit(&walk);
 }
 
 static NBL_UNUSED bool multiply_groups(const nbl_int8_strip *strip, const nbl_int8_groups *groups)
 {
-    const nbl_int8_strip s = *strip;
-    const nbl_int8_groups all = *groups;
-    const size_t count = s.quads / all.quads, group_bytes = all.quads * QUAD * s.width;
-    const size_t lead = nbl_max(BYTES_AHEAD, group_bytes), strip_bytes = count * group_bytes;
-    group_columns columns;
-    nbl_int8_terms terms = {.rows = all.rows, .b_zeros = all.b_zeros.data ? columns.zeros : NULL};
-    pass p = {.a = s.a,
-              .b = s.b,
-              .c = s.c,
-              .quads = all.quads,
-              .array_size = s.a_stride / ARRAYS,
-              .pace = nbl_ceil_div(QUAD * s.width, count_passes(&s))};
-    vu32 seen = {0};
-    for (size_t g = 0; g < count; g++) {
-        if (all.b_zeros.data)
-            seen |= widen_zeros(all.b_zeros.type, group_row(&all.b_zeros, g, count, s.width),
-                                s.width, columns.zeros);
-        if (all.b_scales.data)
-            terms.b_scales =
-                widen_scales(all.b_scales.type, group_row(&all.b_scales, g, count, s.width),
-                             s.width, columns.scales);
-        uint32_t any_zero = 0;
-        for (size_t i = 0; i < s.rows; i++)
-            any_zero |= terms.rows[i].zero;
-        terms.column_sums = any_zero ? columns.sums : NULL;
-        if (any_zero)
-            sum_columns(p.b, s.width, all.quads, false, columns.sums);
-
-        const size_t ahead = g * group_bytes + lead;
-        p.ahead = ahead < strip_bytes ? (uintptr_t)s.b + ahead : s.next + (ahead - strip_bytes);
-        p.first = g == 0;
-        tiles_down(&s, p, FEW_PASSES, &terms);
-        p.a += QUAD * all.quads;
-        p.b += group_bytes;
-        terms.rows += s.rows;
-    }
-    return !sign_bits(seen >= 2 * NBL_INT8_ZERO_LIMIT);
+    return strip->rows == 1 && strip->width == NBL_INT8_STRIP
+               ? multiply_row_of_groups(strip, groups)
+               : multiply_tiles_of_groups(strip, groups);
 }
 
 #endif
