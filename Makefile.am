@@ -50,7 +50,7 @@ libcore_la_SOURCES = \
 	src/micro/blocks/blocks_quantise_body.h src/micro/blocks/blocks_runs_body.h \
 	src/micro/blocks/blocks_factors_body.h \
 	src/micro/blocks/blocks_kinds_body.h src/micro/blocks/blocks_tile_body.h \
-	src/micro/epilogue/quantise_body.h \
+	src/micro/epilogue/quantise_body.h src/micro/epilogue/quantise_lines_body.h \
 	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/gguf.c src/reorder/gguf.h \
 	src/reorder/packed.c src/reorder/packed.h \
 	src/gemm/check.c src/gemm/check.h \
@@ -67,11 +67,10 @@ libcore_la_SOURCES = \
 	src/gemm/int8/int8_block.h src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h \
 	src/gemm/int8/int8_lines.c src/gemm/int8/int8_problem.h src/gemm/int8/int8_spans.c \
 	src/gemm/int8/int8_spans.h src/gemm/int8/int8_weights.c src/gemm/int8/int8_workspace.c \
-	src/gemm/int8/int8_workspace.h \
+	src/gemm/int8/int8_workspace.h src/gemm/int8/int8_quantise.c \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/lut/lut_block.h src/gemm/lut/lut_problem.h src/reorder/lut_pack.c \
-	src/gemm/quantise.c \
 	src/gemm/search/lists.c src/gemm/search/lists.h src/gemm/search/rescore.c \
 	src/gemm/search/scaled_gemm.c src/gemm/search/scaled_gemm.h src/gemm/search/search.c \
 	src/gemm/search/selection.c src/gemm/search/selection.h \
@@ -336,7 +335,7 @@ bin_PROGRAMS = narrowblas-bench
 dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
 	bench/bench.h bench/blas.c bench/blas.h bench/blocks_bench.c \
-	bench/codebook_bench.c bench/data.c bench/int8_bench.c \
+	bench/codebook_bench.c bench/data.c bench/int8_bench.c bench/int8_data.c \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
 	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
 	bench/moe_bench.c bench/sweep.c bench/sweep.h bench/sweep_compat.c bench/sweep_helpers.c \

@@ -20,6 +20,7 @@ typedef struct settings {
     nbl_type weights; /* 0 if not given */
     nbl_type output;  /* 0 if not given */
     const char *type; /* of GGUF; NULL if not given */
+    const char *data; /* NULL if not given */
     bool sweep;
     size_t seed;
     const char *calls; /* the sweep times those with this in their names; NULL for all */
@@ -28,7 +29,8 @@ typedef struct settings {
 typedef struct trial {
     shape shape;
     const char *kernel;
-    void *state; /* the op's own */
+    const char *data; /* its kind, if the time depends on it */
+    void *state;      /* the op's own */
 
     /* The reordered weights. For --cold they are copied, and each copy opened. */
     void *buffer;
@@ -100,6 +102,11 @@ typedef struct shape_list {
 void add_shape(shape_list *list, const char *text);
 void read_shapes(shape_list *list, const char *path);
 
+/* int8_data.c. `data` is the value of --data, and its kind is "random", "layer" or "file". */
+const char *kind_of_data(const char *data);
+void add_shape_of_file(shape_list *list, const char *path);
+void fill_int8_operands(const char *data, trial *t);
+
 /* options.c */
 typedef struct op_run {
     const op *op;
@@ -113,6 +120,7 @@ typedef struct request {
     shape_list shapes;
 } request;
 
+const op_flag *taken_by(const op *o, const char *flag); /* NULL if it is not */
 request parse_arguments(int argc, char **argv);
 
 /* data.c. Memory is zeroed, aligned, and lasts until the trial ends. */

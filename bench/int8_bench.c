@@ -1,7 +1,8 @@
-/* The int8 ops, on full-range data. */
+/* The int8 ops. */
 #include "bench.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct product {
     const void *a;
@@ -67,26 +68,24 @@ static const float *scale_groups(float *lines, size_t count, size_t k, size_t gr
     return scales;
 }
 
-static const int8_t *reorder_random_weights(trial *t)
+static void reorder_weights(trial *t)
 {
     const size_t n = t->shape.n, k = t->shape.k;
     must(nbl_reorder_size_s8(k, n, &t->size));
-    const int8_t *const b = random_bytes(n * k);
     t->buffer = allocate(t->size, 1);
-    must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_TRANS, k, n, b, k, t->buffer, t->size, NULL));
+    must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_TRANS, k, n, t->int8.b, k, t->buffer, t->size, NULL));
     t->open = nbl_open_s8;
-    return b;
 }
 
 static void set_up_product(const settings *s, trial *t, nbl_type a_type)
 {
     const size_t m = t->shape.m, n = t->shape.n, k = t->shape.k;
     product *const p = t->state = allocate(1, sizeof *p);
-    t->int8.b = reorder_random_weights(t);
-    float *const b = as_floats(t->int8.b, NBL_S8, n * k);
-    *p = (product){.a = random_bytes(m * k), .a_type = a_type, .epilogue.type = NBL_S32};
-    t->int8.a = p->a;
     t->int8.a_type = a_type;
+    fill_int8_operands(s->data, t);
+    reorder_weights(t);
+    float *const b = as_floats(t->int8.b, NBL_S8, n * k);
+    *p = (product){.a = t->int8.a, .a_type = a_type, .epilogue.type = NBL_S32};
     float *const a = as_floats(p->a, a_type, m * k);
     if (s->group) {
         const size_t groups = (k + s->group - 1) / s->group;
@@ -106,7 +105,8 @@ static void set_up_product(const settings *s, trial *t, nbl_type a_type)
     t->c = allocate(m * n, sizeof(int32_t));
     t->c_type = p->epilogue.type;
     t->bytes = (double)((m + n) * k);
-    t->limit = INT8_LIMIT;
+    /* The peak is that of multiplies that are widened one by one, which small values escape. */
+    t->limit = m == 1 || strcmp(t->data, "random") == 0 ? INT8_LIMIT : NO_LIMIT;
 }
 
 static void set_up_s8(const settings *s, trial *t) { set_up_product(s, t, NBL_S8); }
@@ -171,6 +171,7 @@ const op int8_ops[] = {
      .summary = "int8 GEMM, signed activations",
      .takes = {{.flag = "group", .multiple_of = 4},
                {.flag = "output", .values = "f32|s8"},
+               {.flag = "data"},
                {.flag = "onednn"}},
      .shapes = TYPICAL,
      .set_up = set_up_s8},
@@ -178,6 +179,7 @@ const op int8_ops[] = {
      .summary = "int8 GEMM, unsigned activations",
      .takes = {{.flag = "group", .multiple_of = 4},
                {.flag = "output", .values = "f32|s8"},
+               {.flag = "data"},
                {.flag = "onednn"}},
      .shapes = TYPICAL,
      .set_up = set_up_u8},

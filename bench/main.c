@@ -5,11 +5,24 @@
 const op *const op_lists[] = {int8_ops,   xnor_ops,   lut_ops, codebook_ops, blocks_ops,
                               sparse_ops, search_ops, moe_ops, NULL};
 
+/* A table shows both the worst data and the usual, unless it was told which. */
+static bool run_shape(const op *o, const settings *s, shape size)
+{
+    bool right = measure(o, s, size);
+    if (taken_by(o, "data") && !s->data && !s->csv) {
+        settings usual = *s;
+        usual.data = "layer";
+        usual.alone = true; /* f32 takes the same time on any data */
+        right &= measure(o, &usual, size);
+    }
+    return right;
+}
+
 static bool run_own_shapes(const op *o, const settings *s, size_t most)
 {
     bool right = true;
     for (size_t i = 0; i < most && o->shapes[i].m; i++)
-        right &= measure(o, s, o->shapes[i]);
+        right &= run_shape(o, s, o->shapes[i]);
     return right;
 }
 
@@ -29,7 +42,7 @@ int main(int argc, char **argv)
     bool right = true;
     for (const op_run *each = r.runs; r.run_count && each < r.runs + r.run_count; each++) {
         for (size_t i = 0; i < r.shapes.count; i++)
-            right &= measure(each->op, &each->settings, r.shapes.shapes[i]);
+            right &= run_shape(each->op, &each->settings, r.shapes.shapes[i]);
         if (!r.shapes.count)
             right &= run_own_shapes(each->op, &each->settings, all);
     }

@@ -46,6 +46,7 @@ static const struct flag {
     {"weights", "TYPE", TYPE, IN(weights), "the type of the weights"},
     {"type", "T", TEXT, IN(type), "the GGUF type of the weights"},
     {"output", "TYPE", TYPE, IN(output), "adds a scale, a bias and relu, and stores this type"},
+    {"data", "DATA", TEXT, IN(data), "random (full range), layer (imitates a real one), or a file"},
     {"seconds", "S", SECONDS, IN(seconds), "time spent on each row (default 0.3)"},
     {"alone", "", SWITCH, IN(alone), "leave out OpenBLAS and BLIS"},
     {"onednn", "", SWITCH, IN(onednn), "add oneDNN, with its count of wrong outputs"},
@@ -61,7 +62,7 @@ static const struct flag {
 /* A family's name stands for its first op. */
 static const char *const aliases[][2] = {{"int8", "s8s8s32"}, {"sparse", "sparse-f32"}};
 
-static const op_flag *taken_by(const op *o, const char *flag)
+const op_flag *taken_by(const op *o, const char *flag)
 {
     for (size_t i = 0; i < COUNT(o->takes) && o->takes[i].flag; i++)
         if (strcmp(o->takes[i].flag, flag) == 0)
@@ -312,7 +313,11 @@ request parse_arguments(int argc, char **argv)
     for (size_t i = 0; i < COUNT(flags); i++)
         if (given[i])
             give_to_ops(&r, &flags[i], given[i]);
-    for (size_t i = 0; i < r.run_count; i++)
-        check_onednn(&r.runs[i].settings);
+    for (size_t i = 0; i < r.run_count; i++) {
+        const settings *const s = &r.runs[i].settings;
+        check_onednn(s);
+        if (!r.shapes.count && strcmp(kind_of_data(s->data), "file") == 0)
+            add_shape_of_file(&r.shapes, s->data);
+    }
     return r;
 }

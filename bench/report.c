@@ -28,14 +28,15 @@ void report_start(const settings *s)
             fprintf(stderr, "%s is not installed, so its rows are missing.\n", blas_peer(i)->name);
     if (s->csv) {
         puts("op,impl,kernel,m,n,k,threads,seconds,gops,gb_per_s,verified,wrong_outputs,cold,limit,"
-             "share_of_limit");
+             "share_of_limit,data");
         return;
     }
     print_cpu();
-    printf("narrowblas %s, up to %s, %zu thread%s, %s weights\n\n", nbl_version(), nbl_get_isa(),
+    printf("narrowblas %s, up to %s, %zu thread%s, %s weights\n", nbl_version(), nbl_get_isa(),
            s->threads, s->threads == 1 ? "" : "s", s->cold ? "cold" : "warm");
-    printf("%-11s %-15s %-10s %-10s %10s %7s %7s  %s\n", "op", "m x n x k", "library", "kernel",
-           "time", "GB/s", "TOPS", "share of limit");
+    puts("int8 data: random is full-range, the worst case; layer imitates a quantised layer\n");
+    printf("%-11s %-15s %-6s %-10s %-10s %10s %7s %7s  %s\n", "op", "m x n x k", "data", "library",
+           "kernel", "time", "GB/s", "TOPS", "share of limit");
 }
 
 void report_progress(const op *o, shape size, const char *stage)
@@ -62,15 +63,17 @@ static void print_csv(const op *o, const settings *s, const trial *t, const row 
            per_second(1e-9 * t->operations, r), per_second(1e-9 * r->bytes, r),
            r->wrong ? "no" : "yes", r->wrong, s->cold ? "yes" : "no");
     if (r->limit)
-        printf("%s,%.3f\n", r->limit, r->share);
+        printf("%s,%.3f", r->limit, r->share);
     else
-        puts(",");
+        putchar(',');
+    printf(",%s\n", t->data ? t->data : "");
 }
 
 static void print_line(const char *name, const char *size, const trial *t, const row *r)
 {
     const bool milli = r->seconds >= 1e-3, micro = r->seconds >= 1e-6;
-    printf("%-11s %-15s %-10s %-10s %7.2f %s %7.1f %7.3f", name, size, r->impl, r->kernel,
+    printf("%-11s %-15s %-6s %-10s %-10s %7.2f %s %7.1f %7.3f", name, size,
+           *name && t->data ? t->data : "", r->impl, r->kernel,
            r->seconds * (milli   ? 1e3
                          : micro ? 1e6
                                  : 1e9),

@@ -24,6 +24,18 @@ for type in $(./narrowblas-bench --help | sed -n 's/.*--type \(q4_0.*\)/\1/p' | 
 done
 expect 2 'q4_k needs a k that is a multiple of 256' bench --op gguf --type q4_k --shape 1x1x576
 expect 0 '% of peak|narrowblas +portable' ./narrowblas-bench --shape 8x8x8 --seconds 0,001
+expect 0 '^s8s8s32,narrowblas,.*,yes,0,.*,random$' bench --shape 9x40x300
+expect 0 '^u8s8s32,narrowblas,.*,yes,0,.*,layer$' bench --op u8s8s32 --shape 9x40x300 --data Layer
+for data in random layer; do
+    expect 0 "^s8s8s32 +9x40x300 +$data +narrowblas" ./narrowblas-bench --shape 9x40x300 --seconds 0
+done
+layer=$scratch/up_2x3x4.s8
+printf '%020d' 0 >"$layer"
+expect 0 '^s8s8s32,narrowblas,[a-z0-9]+,2,3,4,.*,yes,0,.*,file$' bench --data "$layer"
+expect 0 '^s8s8s32,narrowblas,[a-z0-9]+,1,1,10,' bench --data "$layer" --shape 1x1x10
+expect 2 'is not 16 bytes long' bench --data "$layer" --shape 2x2x4
+expect 2 'takes random, layer or a file' bench --data real
+expect 2 'give the shape' bench --data config.h
 if grep -q 'define HAVE_ONEDNN' config.h; then
     # With k = 1 there is no pair of products to saturate.
     expect 0 'onednn,conv1x1,.*,yes,0,' bench --shape 5x19x1 --onednn

@@ -250,9 +250,17 @@ static void check_quantiser(bool weights, bool asymmetric, size_t lines, size_t 
 
 TEST(quantisers_use_the_range_and_keep_their_bound)
 {
-    for (size_t i = 0; i < repeats(200); i++)
-        check_quantiser(i & 1, i & 2, random_in(1, i % 5 ? 20 : 300),
-                        random_in(1, i % 5 ? 300 : 20), random_bool() ? 0 : 4 * random_in(1, 16));
+    for (size_t i = 0; i < repeats(300); i++) {
+        force_shares(random_in(1, 3));
+        check_quantiser(i & 1, i & 2,
+                        random_in(1, i % 5 == 0   ? 700
+                                     : i % 5 == 1 ? 2
+                                                  : 20),
+                        random_in(1, i % 5 == 0    ? 20
+                                     : i % 25 == 1 ? 9000
+                                                   : 300),
+                        random_bool() ? 0 : 4 * random_in(1, 20));
+    }
 }
 
 TEST(quantisers_refuse_before_writing)

@@ -107,22 +107,4 @@ static bool range(const void *from, nbl_type type, size_t count, float *low, flo
     return sign_bits(~finite) == 0;
 }
 
-static void ranges(const void *from, nbl_type type, size_t count, float *low, float *high)
-{
-    for (size_t j = 0; j < count; j += RUN, low += RUN, high += RUN) {
-        float x[RUN];
-        const size_t run = nbl_min(RUN, count - j);
-        convert((const char *)from + j * nbl_type_size(type), type, x, NBL_F32, run);
-        size_t i = 0;
-        for (; i + LANES <= run; i += LANES) {
-            store_f32(low + i, min_f32(load_f32(low + i), load_f32(x + i)));
-            store_f32(high + i, max_f32(load_f32(high + i), load_f32(x + i)));
-        }
-        for (; i < run; i++) {
-            low[i] = x[i] < low[i] ? x[i] : low[i];
-            high[i] = x[i] > high[i] ? x[i] : high[i];
-        }
-    }
-}
-
 #endif

@@ -1,6 +1,7 @@
 #include "micro/cpu/vector_avx512.h"
 
 #include "micro/epilogue/epilogue_body.h"
+#include "micro/epilogue/quantise_lines_body.h"
 
 const nbl_epilogue_kernel nbl_epilogue_avx512 = {
     .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
@@ -8,6 +9,6 @@ const nbl_epilogue_kernel nbl_epilogue_avx512 = {
     .convert = convert,
     .gather = gather,
     .range = range,
-    .ranges = ranges,
     .split_planes = split_planes,
+    .quantise_lines = quantise_lines,
 };

@@ -1,6 +1,7 @@
 #include "micro/cpu/vector_portable.h"
 
 #include "micro/epilogue/epilogue_body.h"
+#include "micro/epilogue/quantise_lines_body.h"
 
 const nbl_epilogue_kernel nbl_epilogue_portable = {
     .kernel = {.name = "portable"},
@@ -8,6 +9,6 @@ const nbl_epilogue_kernel nbl_epilogue_portable = {
     .convert = convert,
     .gather = gather,
     .range = range,
-    .ranges = ranges,
     .split_planes = split_planes,
+    .quantise_lines = quantise_lines,
 };
