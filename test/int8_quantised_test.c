@@ -121,6 +121,7 @@ TEST(many_groups_and_groups_in_runs)
         check_layer(random_in(1, 14), random_in(30, 130), random_in(200, quick ? 400 : 1100),
                     (size_t[]){4, 32, 64, 128, 256, 320, 0}[random_in(0, 6)]);
         check_layer(random_in(1, 40), random_in(1, 3), random_in(1, 700), 16 * random_in(0, 9));
+        check_layer(random_in(1, 40), 1, random_in(64, 500), 4 * random_in(16, 40));
     }
 }
 

@@ -68,22 +68,6 @@ void nbl_int8_prepare_shared(const void *problem, size_t first_row, size_t last_
     }
 }
 
-static uint32_t sum_bytes(const char *a, size_t count, nbl_type type)
-{
-    const uint8_t flip = type == NBL_S8 ? 0x80 : 0;
-    u32x4 sums = {0};
-    size_t p = 0;
-    for (; p + 16 <= count; p += 16) {
-        const u16x8 words = (u16x8)(load_16(a + p) ^ flip);
-        const u32x4 pairs = (u32x4)((words & 0xff) + (words >> 8));
-        sums += (pairs & 0xffff) + (pairs >> 16);
-    }
-    uint32_t sum = sums[0] + sums[1] + sums[2] + sums[3] - (uint32_t)count * flip;
-    for (; p < count; p++)
-        sum += (uint8_t)a[p] ^ flip;
-    return sum;
-}
-
 /* Also adds each row's sum to its terms, if B has zero points. */
 static prepared prepare_a(const nbl_int8_workspace *w, nbl_int8_slice s)
 {
@@ -98,7 +82,7 @@ static prepared prepare_a(const nbl_int8_workspace *w, nbl_int8_slice s)
         if (!in_place && !shared)
             prepare_rows(pr, a, i, w->prepared, at.rows);
         for (size_t r = 0; pr->quantisation.b_zero.data && r < a.rows; r++)
-            w->terms[i + r].sum += sum_bytes(a.data + r * a.stride, s.depth, a.type);
+            w->terms[i + r].sum += nbl_int8_sum_bytes(a.data + r * a.stride, s.depth, a.type);
         i += a.rows;
     }
     if (in_place)

@@ -43,7 +43,7 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
     }
     problem->payload = b->data;
     problem->first_column = b->first_column;
-    /* The blocks of a lone strip follow one another, so it can be read as one. */
+    /* With only one strip, each block of k starts where the last ends, so they can count as one. */
     const bool lone = nbl_int8_strip_columns(n, 0) == n;
     problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
     if (b->detail[1] == problem->quantisation.group && b->detail[1] <= LONGEST_SUMMED_GROUP &&
@@ -74,11 +74,16 @@ static const nbl_int8_runs *choose_runs(const nbl_int8_problem *pr)
                : NULL;
 }
 
+static bool sums_in_c(const nbl_job *job)
+{
+    return job->can_sum_in_c && !job->sink && nbl_is_plain(&job->output);
+}
+
 /* The blocks that fit the stack. */
 static nbl_blocking frugal_blocks(const nbl_int8_problem *pr)
 {
     const size_t mr = pr->job.mr, mc = nbl_max(FEW_ROWS - FEW_ROWS % mr, mr);
-    const size_t rows = nbl_min(pr->job.m, mc), sum_size = nbl_is_plain(&pr->job.output) ? 0 : 4;
+    const size_t rows = nbl_min(pr->job.m, mc), sum_size = sums_in_c(&pr->job) ? 0 : 4;
     const size_t result_size = sum_size +
                                (nbl_int8_sums_apart(pr) && !nbl_int8_has_short_groups(pr) ? 4 : 0) +
                                (nbl_int8_has_spans(pr) ? sizeof(double) : 0);
@@ -107,7 +112,7 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
     const bool long_groups = nbl_int8_sums_apart(pr) && !short_groups;
     if (short_groups && pr->kernel->multiply_groups) {
         rows = frugal.mc;
-    } else if (nbl_int8_sums_apart(pr) || (!nbl_is_plain(&pr->job.output) && k <= SHORT_K)) {
+    } else if (nbl_int8_sums_apart(pr) || (!sums_in_c(&pr->job) && k <= SHORT_K)) {
         if (reads_a_for_free(pr) && !pr->job.sink) {
             columns = STRIP;
         } else {
@@ -169,7 +174,7 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     job->nr = STRIP;
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
     job->setup_rows = problem->runs ? 2 : 0;
-    job->can_sum_in_c = true;
+    job->can_sum_in_c = !(lines && problem->scales);
     job->sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block;
     job->frugal = frugal_blocks(problem);
     job->best = best_blocks(problem, job->frugal);

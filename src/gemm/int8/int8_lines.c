@@ -2,16 +2,25 @@
  * or a vector by plain weights. Packing would cost more than the products, so the few lines are
  * prepared as the kernel's A, whichever operand they are, and the many are read where they lie. */
 #include "gemm/int8/int8_block.h"
+#include "gemm/int8/int8_spans.h"
 
-enum { MOST_FEW = 8, BATCH = 16 };
+/* Each result ends in a sum across lanes, which only a long enough k repays. Tuned on Zen 3. */
+enum {
+    MOST_FEW = 8,
+    K_PER_ROW = 96,    /* when the rows are the few */
+    K_PER_COLUMN = 64, /* when the columns are */
+    BATCH = 16
+};
 
 bool nbl_int8_suits_lines(const nbl_int8_problem *pr, size_t m)
 {
     const bool b_along_k = pr->plain_b.transposed || pr->plain_b.stride == 1;
-    /* Each output ends in a sum across lanes, which only a long enough k repays. */
-    const size_t few = nbl_min(m, pr->layout.n), shortest = few * (few == m ? 96 : 64);
-    return !pr->payload && b_along_k && !pr->a.transposed && !pr->elementwise && few <= MOST_FEW &&
-           pr->layout.k >= shortest;
+    const size_t n = pr->layout.n, few = nbl_min(m, n);
+    if (pr->payload || !b_along_k || pr->a.transposed || few > MOST_FEW)
+        return false;
+    if (pr->elementwise && (!pr->scales || n > MOST_FEW || nbl_int8_has_spans(pr)))
+        return false;
+    return pr->quantisation.group >= few * (few == m ? K_PER_ROW : K_PER_COLUMN);
 }
 
 typedef struct side {
@@ -57,19 +66,65 @@ static void sum_slice(const nbl_int8_kernel *kernel, side few, side many, size_t
     }
 }
 
-void nbl_int8_sum_lines(const void *problem, const nbl_block *block)
+/* Sums rows [top, bottom) of k. */
+static void sum_range(const nbl_int8_problem *pr, const nbl_block *block, size_t top, size_t bottom)
 {
-    const nbl_int8_problem *const pr = problem;
     const nbl_rect at = block->at;
     const bool few_rows = at.rows <= at.columns;
     const size_t per_line = block->scratch_size / (nbl_min(at.rows, at.columns) + 1) - NBL_LINE;
     const size_t deepest = per_line / pr->kernel->arrays / NBL_LINE * NBL_LINE;
-    for (size_t p = 0; p < pr->layout.k; p += deepest) {
+    for (size_t p = top; p < bottom; p += deepest) {
         const side a = {nbl_element(pr->a, at.row, p, 1), at.rows, pr->a.stride, block->stride,
                         pr->a_type};
         const side b = {nbl_element(pr->plain_b, p, at.column, 1), at.columns, pr->plain_b.stride,
                         4, NBL_S8};
-        sum_slice(pr->kernel, few_rows ? a : b, few_rows ? b : a,
-                  nbl_min(deepest, pr->layout.k - p), p == 0, block);
+        sum_slice(pr->kernel, few_rows ? a : b, few_rows ? b : a, nbl_min(deepest, bottom - p),
+                  p == top, block);
     }
+}
+
+/* With scales the columns are few, so each group's sums are finished as one narrow strip. */
+static void sum_scaled_lines(const nbl_int8_problem *pr, const nbl_block *block)
+{
+    const nbl_quantisation *const q = &pr->quantisation;
+    const nbl_rect at = block->at;
+    nbl_block integers = *block;
+    integers.stride = 4 * COLUMNS;
+    integers.sums = memset(nbl_carve(&integers.scratch, at.rows * integers.stride), 0,
+                           at.rows * integers.stride);
+    uint32_t column_sums[COLUMNS] = {0};
+    _Alignas(NBL_LINE) char b_zeros[4 * COLUMNS], b_scales[4 * COLUMNS];
+    const nbl_int8_workspace w = {.problem = pr,
+                                  .block = block,
+                                  .column_sums = column_sums,
+                                  .terms = nbl_carve(&integers.scratch, at.rows * sizeof *w.terms),
+                                  .b_zeros = b_zeros,
+                                  .b_scales = b_scales};
+    integers.scratch_size -= (size_t)(integers.scratch - block->scratch);
+    const nbl_int8_strip results = {
+        .rows = at.rows, .width = COLUMNS, .c = block->sums, .c_stride = block->stride};
+    for (nbl_int8_span span = {.first = true, .last = true}; span.top < pr->layout.k;
+         span.top = span.bottom, span.group++) {
+        span.bottom = nbl_min(pr->layout.k, span.top + q->group);
+        const size_t length = span.bottom - span.top;
+        nbl_int8_start_span(&w, &span);
+        for (size_t i = 0; q->b_zero.data && i < at.rows; i++)
+            w.terms[i].sum +=
+                nbl_int8_sum_bytes(nbl_element(pr->a, at.row + i, span.top, 1), length, pr->a_type);
+        for (size_t j = 0; q->a_zero.data && j < at.columns; j++)
+            column_sums[j] = nbl_int8_sum_bytes(
+                nbl_element(pr->plain_b, span.top, at.column + j, 1), length, NBL_S8);
+        sum_range(pr, &integers, span.top, span.bottom);
+        nbl_int8_finish_span(&w, &span, (nbl_int8_columns){0, at.columns},
+                             (nbl_matrix){integers.sums, integers.stride, false}, &results);
+    }
+}
+
+void nbl_int8_sum_lines(const void *problem, const nbl_block *block)
+{
+    const nbl_int8_problem *const pr = problem;
+    if (pr->scales)
+        sum_scaled_lines(pr, block);
+    else
+        sum_range(pr, block, 0, pr->layout.k);
 }

@@ -1,7 +1,25 @@
 #include "gemm/int8/int8_spans.h"
 
+#include "base/shuffle.h"
+
 /* Both zero points may take 32 bits, so their product times the length takes up to 80. */
 __extension__ typedef __int128 wide_integer;
+
+uint32_t nbl_int8_sum_bytes(const char *a, size_t count, nbl_type type)
+{
+    const uint8_t flip = type == NBL_S8 ? 0x80 : 0;
+    u32x4 sums = {0};
+    size_t p = 0;
+    for (; p + 16 <= count; p += 16) {
+        const u16x8 words = (u16x8)(load_16(a + p) ^ flip);
+        const u32x4 pairs = (u32x4)((words & 0xff) + (words >> 8));
+        sums += (pairs & 0xffff) + (pairs >> 16);
+    }
+    uint32_t sum = sums[0] + sums[1] + sums[2] + sums[3] - (uint32_t)count * flip;
+    for (; p < count; p++)
+        sum += (uint8_t)a[p] ^ flip;
+    return sum;
+}
 
 /* The largest |x - zero|, for any x of this type and any of the zero points. */
 static double reach(nbl_type type, const int32_t *zeros, size_t count)

@@ -12,6 +12,8 @@ typedef struct nbl_int8_span {
     double a_reach;   /* the largest that |a - a_zero| can be; nbl_int8_start_span() sets it */
 } nbl_int8_span;
 
+uint32_t nbl_int8_sum_bytes(const char *a, size_t count, nbl_type type);
+
 /* Starts the terms of the block's rows. If B has zero points, the caller then adds each row's sum
  * of a. If A has any, it leaves each column's sum of b in the workspace. */
 void nbl_int8_start_span(const nbl_int8_workspace *w, nbl_int8_span *span);

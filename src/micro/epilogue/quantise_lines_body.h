@@ -121,7 +121,7 @@ NBL_INLINE void quantise_along(const nbl_lines *l, size_t first, size_t last, nb
     for (size_t line = first, g = 0; line < last;) {
         segment segments[LANES];
         size_t places[LANES], count = 0;
-        extent e[LANES];
+        extent e[2 * LANES - 1];
         for (; count < batch && line < last; count++) {
             const size_t p = g * l->group;
             segments[count] = (segment){nbl_element(l->from, line, p, nbl_type_size(type)),
@@ -133,11 +133,13 @@ NBL_INLINE void quantise_along(const nbl_lines *l, size_t first, size_t last, nb
         }
         for (size_t i = count; i < LANES; i++)
             e[i] = e[0];
-        for (size_t left = LANES / 2; left; left /= 2)
-            for (size_t i = 0; i < left; i++)
-                e[i] = (extent){fold_peaks(e[2 * i].above, e[2 * i + 1].above),
-                                fold_peaks(e[2 * i].below, e[2 * i + 1].below)};
-        const rounding r = choose_steps(l, e[0], places, count);
+        /* Each fold joins the oldest two and goes to the back, until the last has a lane for each.
+         */
+        NBL_UNROLL
+        for (size_t i = 0; i < LANES - 1; i++)
+            e[LANES + i] = (extent){fold_peaks(e[2 * i].above, e[2 * i + 1].above),
+                                    fold_peaks(e[2 * i].below, e[2 * i + 1].below)};
+        const rounding r = choose_steps(l, e[2 * LANES - 2], places, count);
         for (size_t i = 0; i < count; i++)
             round_segment(segments[i], type,
                           (rounding){splat_f32(r.inverse[i]), splat_f32(r.offset[i])}, l->flip);
@@ -156,11 +158,13 @@ NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, 
     char *const q = l->q + first;
     extent e[SIDE_BY_SIDE / LANES];
     rounding r[SIDE_BY_SIDE / LANES];
+    /* A few lines with no gaps can be read in whole vectors, whose other lanes are ignored. */
+    const size_t spare = stride == count * nbl_type_size(type) ? l->k - nbl_min(l->k, LANES) : 0;
     memset(e, 0, vectors * sizeof *e);
     for (size_t p = top; p < bottom; p++)
         for (size_t v = 0; v < vectors; v++)
-            e[v] = take_in(e[v],
-                           load_line(from + p * stride, type, vector_at(v * LANES, count), count));
+            e[v] = take_in(e[v], load_line(from + p * stride, type, vector_at(v * LANES, count),
+                                           p < spare ? LANES : count));
     for (size_t v = 0; v < vectors; v++) {
         size_t places[LANES];
         for (size_t i = 0; i < LANES; i++)
@@ -171,13 +175,15 @@ NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, 
     for (size_t p = top; p < bottom; p++)
         for (size_t v = 0; v < vectors; v++) {
             const size_t at = vector_at(v * LANES, count);
-            round_vector(q + p * ldq + at, load_line(from + p * stride, type, at, count), r[v],
+            round_vector(q + p * ldq + at,
+                         load_line(from + p * stride, type, at, p < spare ? LANES : count), r[v],
                          flip, count);
         }
 }
 
-static void quantise_lines(const nbl_lines *l, size_t first, size_t last)
+static void quantise_lines(const nbl_lines *lines, size_t first, size_t last)
 {
+    const nbl_lines copy = *lines, *const l = &copy; /* which no store of a byte can change */
     if (l->from.transposed) {
         const size_t step = nbl_even_piece(last - first, SIDE_BY_SIDE, LANES);
         for (size_t g = 0; g * l->group < l->k; g++)

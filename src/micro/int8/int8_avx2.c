@@ -1,5 +1,6 @@
-/* A tile is one row by 64 columns: 8 accumulators, |a|, its sign and the ones. On Zen 3 that loop
- * runs at 185 GOPS; 2 x 32 at 180, 4 x 16 at 172, and vpmaddwd on widened operands at 163. */
+/* For activations that do not suit runs. A tile is one row by 64 columns: 8 accumulators, |a|, its
+ * sign and the ones. On Zen 3 that loop runs at 185 GOPS; 2 x 32 at 180, 4 x 16 at 172, and
+ * vpmaddwd on widened operands at 163. */
 #include "micro/cpu/vector_avx2.h"
 
 enum { MR = 1, ACCUMULATORS = 8 };

@@ -29,8 +29,8 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
     const char *a = p->a, *const end = a + QUAD * p->quads;
     const int8_t *b = p->b;
     const size_t count = rows * vectors, sets = sets_of_sums(count);
-    /* Software prefetches add nothing to these streams. Skewed, they do not all reach a new page at
-     * once. */
+    /* Reading four parts of the strip in turn draws more from memory than reading it in order. Each
+     * part is a little short of a quarter, so that they do not all reach a new page at once. */
     if (how == STREAMING) {
         enum { STREAMS = 4, SKEW = 3 };
         const size_t part = p->quads / STREAMS - SKEW;

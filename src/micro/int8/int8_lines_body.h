@@ -24,8 +24,8 @@ NBL_INLINE void dot_some_lines(size_t count, size_t depth, const char *a, const 
                 dot_line(partial[i], a + p, array_size, load_u8(lines + i * stride + p) ^ flip);
     }
     if (p < depth) {
-        /* Each line's last whole vector, read again from where its tail starts. A is zero beyond.
-         */
+        /* Nothing past a line may be read. So its last whole vector is copied, and the tail is read
+         * from the copy. What follows the tail there meets the zeros that pad A. */
         vu8 ends[4 + 1] = {{0}};
         NBL_UNROLL
         for (size_t i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 /* What ISAs with an instruction for four exact products have in common: A needs only copying, and
  * sums cannot saturate. Needs a vector_<isa>.h and that instruction, as
- * vu32 dot_quads(vu32 sum, vu8 a, vu8 b). */
+ * dot_quads(). */
 #ifndef NBL_INT8_NATIVE_BODY_H
 #define NBL_INT8_NATIVE_BODY_H
 

@@ -10,7 +10,8 @@
 #include "micro/int8/int8_kernels.h"
 
 /* Up to a block of one row. Returns its part of the start value. */
-NBL_INLINE vu32 prepare_run(size_t depth, const char *a, uint8_t flip, char *to, size_t array_size)
+NBL_INLINE vu32 prepare_block(size_t depth, const char *a, uint8_t flip, char *to,
+                              size_t array_size)
 {
     vs16 terms = {0};
     size_t p = 0;
@@ -34,7 +35,7 @@ NBL_INLINE void prepare_row(size_t depth, const char *a, uint8_t flip, char *to)
     const size_t array_size = nbl_round_up(depth, NBL_LINE);
     vu32 terms = {0};
     for (size_t p = 0; p < depth; p += NBL_INT8_BLOCK)
-        terms += prepare_run(nbl_min(NBL_INT8_BLOCK, depth - p), a + p, flip, to + p, array_size);
+        terms += prepare_block(nbl_min(NBL_INT8_BLOCK, depth - p), a + p, flip, to + p, array_size);
     const uint32_t start = sum_lanes(terms);
     memcpy(to + ARRAYS * array_size, &start, sizeof start);
 }

@@ -9,7 +9,7 @@
 
 #include "micro/int8/int8_kernels.h"
 
-/* A strip's width, in vectors. */
+/* NARROWEST and WIDEST are widths of a strip, in vectors. */
 enum {
     QUAD = NBL_INT8_QUAD,
     NARROWEST = NBL_INT8_COLUMNS / LANES,
