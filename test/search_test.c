@@ -121,29 +121,38 @@ static const float *some_factors(const float *all, size_t first, size_t n)
     return all && n ? guarded_copy(all + first, n * sizeof *all) : NULL;
 }
 
-/* Searches n of the codes, as a buffer of their own. `s` describes the search of all of them. */
-static nbl_status search_part(const problem *p, size_t first, size_t n, nbl_search s)
+/* `b` holds the codes from `first` on. */
+static nbl_status search_weights(const problem *p, size_t first, const nbl_weights *b,
+                                 const nbl_search *s)
 {
-    const nbl_weights b = weights_of(p, first, n);
-    const matrix a = p->queries, allowed = tight_matrix(NBL_BITS, 1, n);
-    for (size_t j = 0; s.allowed && j < n; j++)
-        put(allowed, 0, j, ((const uint8_t *)s.allowed)[(first + j) / 8] >> (first + j) % 8 & 1);
-    s.allowed = s.allowed ? allowed.data : NULL;
-    s.first_index += n ? (int64_t)first : 0;
-
+    const matrix a = p->queries;
+    const size_t n = b->n;
     if (p->metric == NBL_HAMMING)
-        return nbl_search_xnor(p->m, n, p->k, a.data, a.ld, &b, &s);
+        return nbl_search_xnor(p->m, n, p->k, a.data, a.ld, b, s);
     if (p->metric == NBL_SCALED) {
         const nbl_factors f = {p->query_scales, p->query_offsets,
                                some_factors(p->code_scales, first, n),
                                some_factors(p->code_offsets, first, n)};
         const bool any = f.query_scales || f.query_offsets || f.code_scales || f.code_offsets;
-        return nbl_search_scaled(p->m, n, p->k, a.data, a.ld, &b, any ? &f : NULL, &s);
+        return nbl_search_scaled(p->m, n, p->k, a.data, a.ld, b, any ? &f : NULL, s);
     }
     int32_t *const norms = p->metric == NBL_EUCLIDEAN ? guarded(n * sizeof *norms) : NULL;
     if (norms)
         assert_ok(nbl_norms_s8(n, p->k, codes_from(p, first), p->codes.ld, norms));
-    return nbl_search_s8(p->metric, p->m, n, p->k, a.data, a.ld, &b, norms, &s);
+    return nbl_search_s8(p->metric, p->m, n, p->k, a.data, a.ld, b, norms, s);
+}
+
+/* Searches n of the codes, as a buffer of their own. `s` describes the search of all of them. */
+static nbl_status search_part(const problem *p, size_t first, size_t n, nbl_search s)
+{
+    const nbl_weights b = weights_of(p, first, n);
+    const matrix allowed = tight_matrix(NBL_BITS, 1, n);
+    for (size_t j = 0; s.allowed && j < n; j++)
+        put(allowed, 0, j, ((const uint8_t *)s.allowed)[(first + j) / 8] >> (first + j) % 8 & 1);
+    s.allowed = s.allowed ? allowed.data : NULL;
+    s.first_index += n ? (int64_t)first : 0;
+
+    return search_weights(p, first, &b, &s);
 }
 
 static size_t start_of(const nbl_search *s, size_t i)
@@ -281,6 +290,49 @@ TEST(threads_merge_their_heaps)
     assert_ok(nbl_set_num_threads(3));
     for (size_t i = 0; i < repeats(20); i++)
         check_any_way(random_metric(), random_in(1, 20), quick ? 600 : 8000, 16, 60);
+}
+
+static void run_without_memory(void *context NBL_UNUSED, nbl_task *task, void *argument,
+                               size_t count)
+{
+    deny_allocation = true;
+    while (count--)
+        task(argument, count);
+    deny_allocation = false;
+}
+
+/* The lists are allocated first, and the workspace only once the threads have started. */
+TEST(a_search_survives_without_its_workspace)
+{
+    static const nbl_pool pool = {.parallel_for = run_without_memory};
+    force_shares(2);
+    assert_ok(nbl_set_pool(&pool));
+    for (nbl_metric metric = quick ? NBL_SCALED : NBL_HAMMING; metric <= NBL_SCALED; metric++) {
+        const problem p =
+            random_problem(metric, quick ? 20 : 150, quick ? 130 : 1100, quick ? 600 : 530);
+        const size_t before = allocations;
+        check(&p, random_search(&p, 12));
+        assert_true(metric != NBL_SCALED || allocations > before + 1);
+    }
+}
+
+TEST(a_view_of_columns_is_a_database)
+{
+    const size_t first = NBL_COLUMN_STEP, n = 70, k = 40;
+    for (nbl_metric metric = NBL_HAMMING; metric <= NBL_SCALED; metric++) {
+        problem p = unscored_problem(metric, 5, first + n, k);
+        score_all(&p);
+        const nbl_weights all = weights_of(&p, 0, p.n);
+        nbl_weights b;
+        assert_ok(nbl_view_columns(&all, first, n, &b));
+        nbl_search s = with_new_lists((nbl_search){.top = 100}, p.m);
+        assert_ok(search_part(&p, 0, first, s));
+        s.flags = NBL_SEARCH_MERGE;
+        s.first_index = (int64_t)first;
+        assert_ok(search_weights(&p, first, &b, &s));
+        s.first_index = 0;
+        assert_lists(&p, &s);
+    }
 }
 
 static void empty_lists(nbl_search *s, size_t m)
@@ -457,6 +509,8 @@ int main(int argc, char **argv)
         CASE(any_metric_shape_option_and_thread_count),
         CASE(across_blocks_and_slices),
         CASE(threads_merge_their_heaps),
+        CASE(a_search_survives_without_its_workspace),
+        CASE(a_view_of_columns_is_a_database),
         CASE(buffers_merge_exactly_in_any_order),
         CASE(codes_that_arrive_worst_first),
         CASE(extreme_scores_are_exact),

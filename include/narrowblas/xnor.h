@@ -30,7 +30,7 @@ NBL_API nbl_status nbl_gemm_xnor(nbl_order order, nbl_trans transa, size_t m, si
                                  const void *a, size_t lda, const nbl_weights *b, void *c,
                                  size_t ldc, const nbl_epilogue *epilogue);
 
-/* The name of the kernel that a product with m rows, or output pixels, runs on. */
+/* The name of the kernel that a product with m rows, or output pixels, and many columns runs on. */
 NBL_API const char *nbl_kernel_xnor(size_t m);
 
 /* What a set bit stands for. Under either rule a zero or a NaN becomes a clear bit. */

@@ -19,15 +19,17 @@ nbl_xnor_slicing nbl_xnor_best_slicing(size_t m, size_t n, size_t k)
     const nbl_xnor_kernel *const kernel = nbl_pick_xnor(n <= NBL_XNOR_STRIP ? 1 : m);
     const size_t depth = nbl_even_piece(k, m <= 2 ? NBL_XNOR_DEEPEST : BEST_DEPTH, 8 * NBL_LINE);
     if (m <= NBL_XNOR_FEW_ROWS)
-        return (nbl_xnor_slicing){kernel, m, depth};
+        return (nbl_xnor_slicing){.kernel = kernel, .rows = m, .depth = depth};
     const size_t fitting = nbl_cache_size(2) / 2 / (row_stride(depth) + kernel->scratch_per_row);
     const size_t rows = nbl_min(MOST_ROWS, nbl_max(NBL_XNOR_FEW_ROWS, fitting - fitting % 8));
-    return (nbl_xnor_slicing){kernel, nbl_min(m, rows), depth};
+    return (nbl_xnor_slicing){.kernel = kernel, .rows = nbl_min(m, rows), .depth = depth};
 }
 
 nbl_xnor_slicing nbl_xnor_frugal_slicing(nbl_xnor_slicing best)
 {
-    return (nbl_xnor_slicing){best.kernel, NBL_XNOR_FEW_ROWS, nbl_min(best.depth, FRUGAL_DEPTH)};
+    return (nbl_xnor_slicing){.kernel = best.kernel,
+                              .rows = NBL_XNOR_FEW_ROWS,
+                              .depth = nbl_min(best.depth, FRUGAL_DEPTH)};
 }
 
 size_t nbl_xnor_scratch(nbl_xnor_slicing slicing)

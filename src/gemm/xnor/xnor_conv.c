@@ -4,7 +4,11 @@
 #include "gemm/queue.h"
 #include "gemm/xnor/xnor_image.h"
 
-enum { MASKS = 12 }; /* rows multiplied at once for a border of zero; the frugal slicing has room */
+enum {
+    MASKS = 12,           /* multiplied at once for a border of zero; the frugal slicing has room */
+    CORRECTED_ROWS = 256, /* that one product of masks can serve */
+    STACK_CACHE = 17 << 10 /* bytes: four full slots of packed input, and their keys */
+};
 
 enum { MOST_OPERANDS = 2 * NBL_MAX_OPS + 1 };
 
@@ -88,15 +92,17 @@ static size_t sort_windows(const nbl_patches *p, size_t first, size_t rows, nbl_
     return rows;
 }
 
-/* The block was summed with clear bits for the border. Setting those bits alone, in a row of clear
- * ones, changes its product by minus twice what they added. Pixels that overhang the image in the
- * same way share that row, so a 3 x 3 filter needs nine at most. */
+/* A bit cannot hold a border of zero. So the block was summed with clear bits for the border, and
+ * what they added must now be taken out. A pixel's mask is a row whose bits are set just where its
+ * filter overhangs the image. The product of that row differs from the product of an all-clear row
+ * by -2 times what the border added. Pixels that overhang in the same way share a mask, so a 3 x 3
+ * filter needs nine at most. The first mask is the all-clear row. */
 static void take_out_border(const convolution *conv, nbl_xnor_slicing slicing,
                             const nbl_block *block, char *products)
 {
     const nbl_geometry *const g = &conv->patches.geometry;
     nbl_window windows[MASKS] = {{{0, g->y.filter}, {0, g->x.filter}}};
-    uint8_t indices[256];
+    uint8_t indices[CORRECTED_ROWS];
     nbl_block masked = *block;
     masked.at.row = 0;
     masked.sums = products;
@@ -210,7 +216,6 @@ static void plan_images(const convolution *conv, size_t image, problem *p)
 
 static void convolve(convolution *conv)
 {
-    enum { STACK_CACHE = 17 << 10 };
     const size_t batch = conv->patches.geometry.batch;
     const size_t pixels = conv->patches.height * conv->patches.width;
     const nbl_xnor_slicing slicing =

@@ -36,9 +36,10 @@ static void plan_exchange(nbl_xnor_problem *p)
 {
     nbl_job *const job = &p->job;
     const size_t rows = nbl_min(nbl_round_up(job->m, NBL_XNOR_PANEL), EXCHANGED_ROWS);
+    /* Planned as for three rows or more, whose slices of k are short enough to pack. */
     p->exchanged = nbl_xnor_best_slicing(nbl_max(job->n, 3), job->m, p->b->k);
     p->exchanged.rows = job->n;
-    job->mr = NBL_XNOR_PANEL;
+    job->mr = NBL_XNOR_PANEL / 2;
     job->nanoseconds = nbl_xnor_nanoseconds(p->exchanged, job->n, job->m, p->b->k);
     job->best.mc = rows;
     job->best.scratch = nbl_xnor_exchanged_scratch(p->exchanged, rows);
