@@ -1,6 +1,6 @@
 /* The stand-ins for MKL's and oneDNN's GEMMs, against their formulas evaluated naively. */
 #include "capture.h"
-#include "matrix.h"
+#include "int8_test.h"
 
 #include <math.h>
 #include <narrowblas-mkl.h>
@@ -35,6 +35,10 @@ static product random_product(size_t round, nbl_order order, nbl_type a_type, nb
                                    p.offsetc == PER_J   ? p.n
                                    : p.offsetc == PER_I ? p.m
                                                         : 1);
+    if (round % 3 == 0) { /* as CTranslate2 calls */
+        p.alpha = 1;
+        p.beta = 0;
+    }
     if (round % 5 == 0)
         fill_matrix(co, 0);
     p.co = co.data;
@@ -63,7 +67,7 @@ static matrix expected_of(const product *p)
     return expected;
 }
 
-static int random_offset(int low) { return random_bool() ? 0 : low + (int)random_in(0, 255); }
+static int random_offset(int low) { return random_in(0, 2) ? 0 : low + (int)random_in(0, 255); }
 
 /* Packs with another size for the other operand, and moves the result to another address. */
 static const void *packed(int identifier, matrix x, bool wide)
@@ -84,7 +88,7 @@ static const void *packed(int identifier, matrix x, bool wide)
 
 TEST(mkl_follows_its_formula_packed_or_not)
 {
-    for (size_t round = 0; round < repeats(400); round++) {
+    for (size_t round = 0; round < repeats(240); round++) {
         const nbl_order order = random_order();
         product p = random_product(round, order, order == NBL_ROW_MAJOR ? NBL_U8 : NBL_S8,
                                    order == NBL_ROW_MAJOR ? NBL_S8 : NBL_U8);
@@ -113,7 +117,7 @@ TEST(mkl_follows_its_formula_packed_or_not)
 
 TEST(onednn_follows_its_formula)
 {
-    for (size_t round = 0; round < repeats(300); round++) {
+    for (size_t round = 0; round < repeats(160); round++) {
         const bool is_signed = random_bool();
         product p = random_product(round, NBL_ROW_MAJOR, is_signed ? NBL_S8 : NBL_U8, NBL_S8);
         p.ao = -random_offset(is_signed ? -128 : 0);
@@ -236,12 +240,18 @@ TEST(onednn_refuses_in_silence)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest mkl[] = {
-        CASE(mkl_follows_its_formula_packed_or_not),         CASE(onednn_follows_its_formula),
-        CASE(empty_products_do_what_each_library_does),      CASE(mkl_names_the_bad_parameter),
-        CASE(only_our_own_packing_of_this_operand_is_taken), CASE(onednn_refuses_in_silence),
+    const struct CMUnitTest mkl_products[] = {
+        CASE(mkl_follows_its_formula_packed_or_not),
+        CASE(onednn_follows_its_formula),
+    };
+    const struct CMUnitTest mkl_arguments[] = {
+        CASE(empty_products_do_what_each_library_does),
+        CASE(mkl_names_the_bad_parameter),
+        CASE(only_our_own_packing_of_this_operand_is_taken),
+        CASE(onednn_refuses_in_silence),
     };
     start_tests(argc, argv);
-    RUN_ONCE(mkl);
+    RUN_PER_KERNEL(nbl_int8_kernels, mkl_products);
+    RUN_ONCE(mkl_arguments);
     return finish_tests();
 }

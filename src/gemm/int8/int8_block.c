@@ -164,6 +164,18 @@ static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_in
     return offset ? room : NULL;
 }
 
+/* The start values with the bias added, in `room`. */
+static const uint32_t *add_bias(const char *bias, size_t count, const nbl_int8_strip *strip,
+                                uint32_t *room)
+{
+    uint32_t padded[STRIP] = {0};
+    memcpy(padded, bias, 4 * count);
+    for (size_t c = 0; c < strip->width; c += 4)
+        store_16(room + c, (u8x16)((u32x4)load_16(padded + c) +
+                                   (strip->start ? (u32x4)load_16(strip->start + c) : (u32x4){0})));
+    return room;
+}
+
 /* Sums a span for the block's columns [left, right). */
 static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t left, size_t right)
 {
@@ -181,6 +193,9 @@ static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t lef
             uint32_t start[STRIP];
             nbl_int8_strip sums = results;
             sums.start = use_column_sums(w, &span, s, c.j, &results, start);
+            if (pr->bias && s.p == 0)
+                sums.start =
+                    add_bias(pr->bias + 4 * (w->block->at.column + c.j), c.count, &sums, start);
             sums.accumulate = s.p != (pr->scales ? span.top : 0);
             if (nbl_int8_sums_apart(pr)) {
                 /* A span of one slice can reuse one strip's room, which stays in L1. */

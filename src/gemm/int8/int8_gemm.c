@@ -148,6 +148,20 @@ static nbl_shared_a plan_sharing(const nbl_int8_problem *pr)
                           .form = k << 32 | nbl_min(pr->layout.block, k) << 8 | pr->a_type};
 }
 
+/* An exact bias costs nothing as the sums' first value, and often leaves the epilogue no work. */
+static void take_bias(nbl_int8_problem *pr)
+{
+    nbl_epilogue *const epilogue = &pr->job.output.epilogue;
+    const nbl_op *const op = epilogue->ops;
+    if (epilogue->count && op->kind == NBL_OP_ADD_S32 && op->x.type == NBL_S32 &&
+        op->x.row_stride == 0 && op->x.column_stride == 1 && pr->job.output.alpha == 1 &&
+        pr->layout.k && !pr->elementwise) {
+        pr->bias = op->x.data;
+        epilogue->ops++;
+        epilogue->count--;
+    }
+}
+
 nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
 {
     const size_t m = call->m, n = call->n, k = call->k;
@@ -168,6 +182,8 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
 
     describe_weights(call->b, problem);
     const bool lines = nbl_int8_suits_lines(problem, m);
+    if (!lines)
+        take_bias(problem);
     problem->kernel = nbl_pick_kernel(nbl_int8_kernels, lines ? 1 : m);
     problem->runs = lines ? NULL : choose_runs(problem);
     job->mr = problem->runs ? NBL_INT8_RUNS_MR : problem->kernel->mr;

@@ -23,6 +23,7 @@ typedef struct nbl_int8_problem {
     nbl_int8_layout layout;        /* its group is 0 unless the stored sums suit this call */
     nbl_quantisation quantisation; /* its group is from 1 to k */
     bool zero_points, scales;
+    const char *bias; /* an s32 for each column, which the sums start from; or NULL */
 } nbl_int8_problem;
 
 NBL_INLINE bool nbl_int8_has_short_groups(const nbl_int8_problem *pr)
