@@ -123,8 +123,8 @@ uint8_t *random_blocks(const gguf_type *t, size_t count, int fill)
 layer gguf_layer_of(const gguf_type *t, size_t k, size_t n, const uint8_t *blocks)
 {
     layer l = empty_layer(k, n, t->weights);
-    for (size_t at = 0; at < n * k; at += t->weights) {
-        const uint8_t *const b = blocks + at / t->weights * t->size;
+    const uint8_t *b = blocks;
+    for (size_t at = 0; at < n * k; at += t->weights, b += t->size) {
         const nbl_operand halves = nbl_per_column(b + t->scale_at, NBL_F16);
         const float d = t->floats ? operand_at(halves, 0, 0) : 0,
                     m = t->floats > 1 ? operand_at(halves, 0, 1) : 0;
@@ -138,8 +138,8 @@ layer gguf_layer_of(const gguf_type *t, size_t k, size_t n, const uint8_t *block
     }
     assert_ok(nbl_reorder_size_gguf(t->type, k, n, &l.size));
     l.buffer = guarded(l.size);
-    assert_ok(nbl_reorder_gguf(t->type, k, n, blocks, n * k / t->weights * t->size, l.buffer,
-                               l.size, &l.weights));
+    assert_ok(nbl_reorder_gguf(t->type, k, n, blocks, (size_t)(b - blocks), l.buffer, l.size,
+                               &l.weights));
     seal(l.buffer);
     return l;
 }

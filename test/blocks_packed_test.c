@@ -53,7 +53,7 @@ static float zero_at(const checkpoint *c, size_t g, size_t j)
     if (x->packing == NBL_PACKING_S8)
         return zeros ? (int8_t)zeros[j * c->groups + g] : 0;
     if (!zeros)
-        return 1 << (x->bits - 1);
+        return (1 << x->bits) / 2.0F;
     if (x->float_zeros)
         return operand_at(nbl_strided(zeros, x->scale_type, 1, c->groups), g, j);
     if (x->packing == NBL_PACKING_NBITS)

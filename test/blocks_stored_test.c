@@ -6,8 +6,10 @@
 
 #define GGUF_BUFFERS(X)                                                                            \
     X(q4_0)                                                                                        \
-    X(q4_1) X(q5_0) X(q5_1) X(q8_0) X(q2_k) X(q3_k) X(q4_k) X(q5_k) X(q6_k) X(iq4_nl) X(iq4_xs)    \
-        X(tq1_0) X(tq2_0) X(mxfp4)
+    X(q4_1)                                                                                        \
+    X(q5_0)                                                                                        \
+    X(q5_1)                                                                                        \
+    X(q8_0) X(q2_k) X(q3_k) X(q4_k) X(q5_k) X(q6_k) X(iq4_nl) X(iq4_xs) X(tq1_0) X(tq2_0) X(mxfp4)
 #define OTHER_BUFFERS(X) X(ordered) X(float_zeros) X(odd_groups) X(row_scales) X(minima)
 #define EMBED_BLOCKS(name) EMBED(v1_blocks_##name);
 #define LIST_BLOCKS(name) {v1_blocks_##name, v1_blocks_##name##_end},

@@ -33,7 +33,7 @@ extern const gguf_type gguf_types[GGUF_TYPES];
 
 uint8_t *random_blocks(const gguf_type *t, size_t count, int fill);
 layer gguf_layer_of(const gguf_type *t, size_t k, size_t n, const uint8_t *blocks);
-layer packed_layer_of(const nbl_packed *packed, size_t k, size_t n);
+layer packed_layer_of(const nbl_packed *x, size_t k, size_t n);
 layer float_layer_of(matrix w, const nbl_precision *precision);
 
 /* k, and for AWQ n, are rounded up to what the format can hold. */

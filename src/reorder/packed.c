@@ -54,8 +54,10 @@ static void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
 static void spread_stream(uint8_t codes[NBL_BLOCKS_CHUNK], unsigned bits)
 {
     if (bits != 3) {
-        for (unsigned width = 4; width >= bits; width /= 2)
-            split_bytes(codes, NBL_BLOCKS_CHUNK * bits / (2 * width), width);
+        if (bits <= 4)
+            split_bytes(codes, NBL_BLOCKS_CHUNK * bits / 8, 4);
+        if (bits == 2)
+            split_bytes(codes, NBL_BLOCKS_CHUNK / 2, 2);
         return;
     }
     for (size_t i = NBL_BLOCKS_CHUNK / 8; i--;) {

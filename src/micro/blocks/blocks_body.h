@@ -3,7 +3,8 @@
  *   MR, WIDE_MR    the tallest tile, and the tallest for wide levels in 16-bit runs
  *   PANEL_STRIPS   the strips in a tile's width
  *   SHUFFLES       whether lookup() is one instruction
- *   SIGNS_APART    a macro: 1 on x86 without VNNI (see blocks_runs_body.h)
+ *   SIGNS_APART    an optional macro: 1 on x86 without VNNI (see blocks_runs_body.h)
+ *   UNROLL_QUADS   an optional macro, to keep the loop over quads rolled
  *
  * An ISA whose products want B in another arrangement also defines ARRANGE_PANEL(panel, blocks) and
  * ADD_PANEL_QUADS(runs, rows, count, a, quads).

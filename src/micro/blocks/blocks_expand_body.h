@@ -30,7 +30,7 @@ NBL_INLINE affine affine_at(const nbl_blocks_operand *b, group_walk g, const pan
 /* Writes `count` rows of vector v, or if there is a row of A, adds their products with it to
  * `sums`.
  */
-NBL_INLINE void expand_rows(const panel *decoded, size_t p, size_t count, size_t v, affine x,
+NBL_INLINE void expand_rows(const panel *decoded, size_t p, size_t count, size_t v, const affine *x,
                             const float *a, vf32 sums[QUAD], float *to)
 {
     for (size_t row = 0; row < count; row += QUAD) {
@@ -39,7 +39,7 @@ NBL_INLINE void expand_rows(const panel *decoded, size_t p, size_t count, size_t
         for (size_t r = 0; r < QUAD; r++) {
             /* Wherever there is a minimum, the product is exact. */
             const vf32 weight =
-                fma_f32(to_f32((vs32)(quad >> 8 * r & 0xff)) - x.zero, x.scale, x.minimum);
+                fma_f32(to_f32((vs32)(quad >> 8 * r & 0xff)) - x->zero, x->scale, x->minimum);
             if (sums)
                 sums[r] = add_product(sums[r], weight, splat_f32(a[row + r]));
             else
@@ -72,9 +72,10 @@ static void expand_chunk(const nbl_blocks_operand *b, stored_chunk chunk, size_t
                 prefetch(ahead + at);
             const affine x = affine_at(b, g, &decoded, p, v);
             if (a)
-                expand_rows(&decoded, p, nbl_min(HALF, end - p), v, x, a + (p - first), sums, NULL);
+                expand_rows(&decoded, p, nbl_min(HALF, end - p), v, &x, a + (p - first), sums,
+                            NULL);
             else
-                expand_rows(&decoded, p, nbl_min(HALF, end - p), v, x, NULL, NULL,
+                expand_rows(&decoded, p, nbl_min(HALF, end - p), v, &x, NULL, NULL,
                             to + (p - first) * STRIP);
         }
         if (a)

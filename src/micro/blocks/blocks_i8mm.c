@@ -48,10 +48,13 @@ NBL_INLINE void add_zipped_quads(vu32 *runs, size_t rows, size_t count, const ch
             exchange(&x[i][0], &x[i][1]);
         }
         NBL_UNROLL
-        for (size_t at = 0; at < 4 * VECTORS * pairs; at++) {
-            const size_t i = at % pairs, b = at / pairs;
-            vu32 *const square = &runs[2 * i * VECTORS + b % (2 * VECTORS)];
-            *square = dot_squares(*square, (vu8)x[i][b / (2 * VECTORS)], quads[q * VECTORS + b]);
+        for (size_t b = 0; b < 4 * VECTORS; b++) {
+            NBL_UNROLL
+            for (size_t i = 0; i < pairs; i++) {
+                vu32 *const square = &runs[2 * i * VECTORS + b % (2 * VECTORS)];
+                *square =
+                    dot_squares(*square, (vu8)x[i][b / (2 * VECTORS)], quads[q * VECTORS + b]);
+            }
         }
     }
     NBL_UNROLL

@@ -26,9 +26,10 @@ NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, bool tabl
 }
 
 /* Tiles of three heights cover any count of rows. */
-NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, tile_input in,
+NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *input,
                       tile_kind kind)
 {
+    tile_input in = *input; /* a copy of its own stays in registers */
     const size_t step = row_step(kind.levels);
     kind.vectors = kind.bits ? STRIP_VECTORS : VECTORS;
     kind.rows = kind.levels == WIDE ? WIDE_MR : MR;
@@ -84,7 +85,7 @@ typedef void tiles_of_kind(vf32 *totals, const nbl_q8_chunk *a, size_t rows, con
     NBL_UNUSED static void tiles_##s##_##l##_##b##_##t(vf32 *totals, const nbl_q8_chunk *a,        \
                                                        size_t rows, const tile_input *in)          \
     {                                                                                              \
-        tiles(totals, a, rows, *in,                                                                \
+        tiles(totals, a, rows, in,                                                                 \
               (tile_kind){.scheme = NBL_##s,                                                       \
                           .levels = SHORT_RUNS ? (l) : NARROW,                                     \
                           .bits = (b),                                                             \
@@ -93,17 +94,22 @@ typedef void tiles_of_kind(vf32 *totals, const nbl_q8_chunk *a, size_t rows, con
 
 TILE_KINDS(DEFINE_TILES)
 
+NBL_INLINE level_kind levels_of(const nbl_blocks_operand *x)
+{
+    return x->wide                                                   ? WIDE
+           : nbl_is_sub_scaled(x->recipe.scheme) && x->recipe.summed ? UNBIASED
+                                                                     : NARROW;
+}
+
 /* The tiles that read the panel, or else those that read the codes. There may be none of those. */
 static tiles_of_kind *choose_tiles(const nbl_blocks_operand *x, bool read_codes)
 {
-    const bool sub_minima = nbl_is_sub_scaled(x->recipe.scheme) && x->recipe.summed;
-    const level_kind levels = x->wide ? WIDE : sub_minima ? UNBIASED : NARROW;
     const unsigned bits = read_codes ? x->format.bits : 0;
     const bool table = read_codes && x->entries;
     if (read_codes && x->lift && !lifts_codes(bits))
         return NULL;
 #define MATCH_TILES(s, l, b, t, wanted)                                                            \
-    if ((wanted) && x->recipe.scheme == NBL_##s && (!SHORT_RUNS || levels == (l)) &&               \
+    if ((wanted) && x->recipe.scheme == NBL_##s && (!SHORT_RUNS || levels_of(x) == (l)) &&         \
         bits == (b) && table == (t))                                                               \
         return tiles_##s##_##l##_##b##_##t;
     TILE_KINDS(MATCH_TILES)

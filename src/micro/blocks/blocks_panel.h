@@ -24,6 +24,10 @@ enum {
 #define SIGNS_APART 0
 #endif
 
+#ifndef UNROLL_QUADS
+#define UNROLL_QUADS NBL_UNROLL
+#endif
+
 /* The bias of a wide level's byte. */
 enum { WIDE_BIAS = SHORT_RUNS && !SIGNS_APART ? 0 : B_OFFSET };
 

@@ -2,6 +2,7 @@
 #include "micro/cpu/vector_portable.h"
 
 enum { MR = 2, WIDE_MR = 2, PANEL_STRIPS = 1, SHUFFLES = false };
+#define UNROLL_QUADS NBL_NO_UNROLL /* a quad is so many operations that this gains nothing */
 
 #include "micro/blocks/blocks_body.h"
 

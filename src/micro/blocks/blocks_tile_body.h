@@ -78,7 +78,7 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
         return;
     }
 #endif
-    NBL_UNROLL
+    UNROLL_QUADS
     for (size_t q = first; q < first + count; q++) {
         vu8 b[VECTORS];
         NBL_UNROLL
