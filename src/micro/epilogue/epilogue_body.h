@@ -204,7 +204,10 @@ static bool transposes_first(const nbl_output *output)
 static void finish(const nbl_output *output, nbl_rect part, const void *sums, size_t stride)
 {
     const size_t size = nbl_type_size(output->sums);
-    const nbl_matrix source = {sums, stride, output->transposed && transposes_first(output)};
+    /* Few columns would leave most of each sweep idle, where their transpose fills it. */
+    const bool narrow = size == 4 && part.columns <= SWEEP / 2 && part.rows >= SWEEP;
+    const nbl_matrix source = {sums, stride,
+                               output->transposed && (narrow || transposes_first(output))};
     if (source.transposed)
         part = (nbl_rect){part.column, part.row, part.columns, part.rows};
     /* A patch that will be transposed is squarer, so that it has whole cache lines both ways. */
