@@ -125,6 +125,26 @@ TEST(many_groups_and_groups_in_runs)
     }
 }
 
+/* Some kernels subtract A's zero point beforehand, while a pair of differences sums to at most 256.
+ */
+TEST(differences_at_their_bound_and_past_it)
+{
+    for (int32_t total = 255; total <= 258; total++)
+        for (int weight = INT8_MIN; weight <= INT8_MAX; weight += UINT8_MAX) {
+            const int32_t zero = random_bool() ? 3 : 252, sign = zero == 3 ? 1 : -1;
+            const matrix a = tight_matrix(NBL_U8, 1, 64), b = tight_matrix(NBL_S8, 64, 64),
+                         c = tight_matrix(NBL_S32, 1, 64);
+            fill_matrix(a, zero);
+            fill_matrix(b, weight);
+            put(a, 0, 38, zero + sign * 200);
+            put(a, 0, 39, zero + sign * (total - 200));
+            const nbl_weights weights = int8_weights(b, true);
+            const nbl_quantisation q = {.group = 32, .a_zero = nbl_per_tensor(&zero, NBL_S32)};
+            assert_ok(int8_gemm(1, a, &weights, 0, c, &q, NULL));
+            assert_all(c, sign * total * weight);
+        }
+}
+
 static void check_long_sum(size_t m, size_t n, size_t k, size_t group, nbl_type type,
                            int32_t a_zero, int32_t b_zero)
 {
@@ -284,6 +304,7 @@ void run_quantised_tests(void)
     const struct CMUnitTest int8_layers[] = {CASE(zero_points_and_scales_give_the_stated_bits),
                                              CASE(groups_may_span_slices_and_blocks),
                                              CASE(many_groups_and_groups_in_runs),
+                                             CASE(differences_at_their_bound_and_past_it),
                                              CASE(scaled_sums_never_wrap),
                                              CASE(ones_through_the_quantisers_sum_to_k),
                                              CASE(bad_quantisation_is_refused)};

@@ -38,7 +38,7 @@ static void assert_product(matrix a, matrix b, const nbl_weights *weights)
  * and one that opposes them. These are the weights that drive a sum furthest. */
 static void assert_exact_at_worst(matrix a, int centre)
 {
-    const matrix b = tight_matrix(NBL_S8, a.columns, nbl_max(2 * a.rows + 2, 32));
+    const matrix b = tight_matrix(NBL_S8, a.columns, 64);
     for (size_t p = 0; p < b.rows; p++)
         for (size_t j = 0; j < 2 * a.rows + 2; j++) {
             const bool negative = j >= 2 && get(a, j / 2 - 1, p) < centre;
@@ -85,9 +85,10 @@ TEST(halves_at_their_bound_and_past_it)
 
 TEST(pairs_at_their_bound_and_past_it)
 {
-    static const int pairs[][2] = {{64, 64},   {65, 64},     {127, 1},   {127, 2},   {-64, -64},
-                                   {-64, -65}, {-128, 0},    {-128, -1}, {127, 127}, {-128, -128},
-                                   {127, -128}, {-100, -100}};
+    static const int pairs[][2] = {
+        {64, 64},   {65, 64},   {127, 1},  {127, 2},   {127, 127},   {127, -128},
+        {-64, -64}, {-64, -65}, {-128, 0}, {-128, -1}, {-128, -128}, {-100, -100},
+    };
     for (size_t round = 0; round < repeats(20); round++) {
         const size_t kind = round % 2;
         const matrix a = all_at_centre(kind, NBL_COUNT(pairs));
@@ -134,8 +135,8 @@ TEST(a_tile_that_would_list_too_much_is_declined)
 TEST(seeded_mixtures_in_any_storage)
 {
     for (size_t i = 0; i < repeats(200); i++) {
-        const size_t m = random_in(5, i % 8 ? 20 : 70), n = random_in(32, i % 8 == 1 ? 200 : 70),
-                     k = random_in(128, i % 4 || quick ? 600 : 4500);
+        const size_t m = random_in(5, i % 8 ? 20 : 70), n = random_in(48, i % 8 == 1 ? 200 : 90),
+                     k = random_in(250, i % 4 || quick ? 600 : 4500);
         const matrix a = random_matrix(random_bool() ? NBL_S8 : NBL_U8, m, k, random_order(),
                                        random_trans()),
                      b = random_matrix(NBL_S8, k, n, random_order(), random_trans());

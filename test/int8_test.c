@@ -71,6 +71,34 @@ TEST(few_rows_or_columns_by_plain_weights)
     }
 }
 
+TEST(one_row_by_plain_weights_stored_by_rows)
+{
+    for (size_t i = 0; i < repeats(100); i++) {
+        const size_t n = random_in(120, i % 10 ? 270 : 2100), k = random_in(1, 40);
+        const matrix a = random_matrix(random_a_type(), 1, k, random_order(), random_trans()),
+                     b = random_matrix(NBL_S8, k, n, NBL_ROW_MAJOR, NBL_NO_TRANS);
+        if (i % 7 == 0) {
+            fill_matrix(a, a.type == NBL_U8 ? UINT8_MAX : INT8_MIN);
+            fill_matrix(b, INT8_MIN);
+        }
+        force_shares(random_in(1, 3));
+        const matrix c = tight_matrix(NBL_S32, 1, n), bias = tight_matrix(NBL_S32, 1, n),
+                     expected = copy_matrix(c);
+        const nbl_op add = {.kind = NBL_OP_ADD_S32, .x = nbl_per_column(bias.data, NBL_S32)};
+        const nbl_epilogue epilogue = {.type = NBL_S32, .ops = &add, .count = random_bool()};
+        for (size_t j = 0; j < n; j++)
+            put(expected, 0, j,
+                wrapped((int64_t)int8_dot(a, b, 0, j, 0, k, 0, 0) +
+                        (epilogue.count ? (int64_t)get(bias, 0, j) : 0)));
+        const nbl_weights weights = int8_weights(b, false);
+        if (a.order == NBL_ROW_MAJOR) {
+            assert_ok(int8_gemm(1, a, &weights, 0, c, NULL, &epilogue));
+            assert_matrix(c, expected, 0);
+        }
+        check(random_bool() ? 1 : 3, a, b, false, 0);
+    }
+}
+
 TEST(long_strips_under_few_rows)
 {
     for (size_t i = 0; i < repeats(150); i++)
@@ -236,6 +264,7 @@ int main(int argc, char **argv)
         CASE(every_tail),
         CASE(any_shape_storage_and_thread_count),
         CASE(few_rows_or_columns_by_plain_weights),
+        CASE(one_row_by_plain_weights_stored_by_rows),
         CASE(long_strips_under_few_rows),
         CASE(across_panels_blocks_and_slices),
         CASE(pairs_do_not_saturate),

@@ -8,11 +8,14 @@ void nbl_int8_sum_block(const void *problem, const nbl_block *block);
 
 /* Prepares all of A once, for a product in runs that has one group, one span and a stored B. */
 size_t nbl_int8_shared_size(const nbl_int8_problem *problem);
-void nbl_int8_prepare_shared(const void *problem, size_t first_row, size_t last_row,
-                             char *prepared);
+void nbl_int8_prepare_shared(const void *problem, size_t first_row, size_t last_row, char *shared);
 
 /* For few rows or columns and a plain B, on a kernel that was chosen for one row. */
 bool nbl_int8_suits_lines(const nbl_int8_problem *problem, size_t m);
 void nbl_int8_sum_lines(const void *problem, const nbl_block *block);
+
+/* For one row and a plain B that is stored by rows, once the kernel is chosen. */
+bool nbl_int8_suits_plain_row(const nbl_int8_problem *problem);
+void nbl_int8_sum_plain_row(const void *problem, const nbl_block *block);
 
 #endif

@@ -63,13 +63,15 @@ enum {
     ROWS_FOR_RUNS = 5,
     COLUMNS_FOR_RUNS = 32,
     GROUP_FOR_RUNS = 128,
+    WEIGHTS_FOR_RUNS = 16 << 10,
     LARGEST_SHARED_A = 8 << 20 /* bytes */
 };
 
 static const nbl_int8_runs *choose_runs(const nbl_int8_problem *pr)
 {
     return pr->job.m >= ROWS_FOR_RUNS && pr->job.n >= COLUMNS_FOR_RUNS &&
-                   pr->quantisation.group >= GROUP_FOR_RUNS
+                   pr->quantisation.group >= GROUP_FOR_RUNS &&
+                   pr->job.n * pr->layout.k >= WEIGHTS_FOR_RUNS
                ? pr->kernel->runs
                : NULL;
 }
@@ -82,7 +84,11 @@ static bool sums_in_c(const nbl_job *job)
 /* The blocks that fit the stack. */
 static nbl_blocking frugal_blocks(const nbl_int8_problem *pr)
 {
-    const size_t mr = pr->job.mr, mc = nbl_max(FEW_ROWS - FEW_ROWS % mr, mr);
+    /* Runs copy B for each block, so FEW_ROWS should not take two. Zero points and scales leave no
+     * room for that. */
+    const size_t mr = pr->job.mr;
+    const size_t mc = pr->runs && !pr->elementwise ? nbl_round_up(FEW_ROWS, mr)
+                                                   : nbl_max(FEW_ROWS - FEW_ROWS % mr, mr);
     const size_t rows = nbl_min(pr->job.m, mc), sum_size = sums_in_c(&pr->job) ? 0 : 4;
     const size_t result_size = sum_size +
                                (nbl_int8_sums_apart(pr) && !nbl_int8_has_short_groups(pr) ? 4 : 0) +
@@ -111,7 +117,7 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
     const bool short_groups = nbl_int8_has_short_groups(pr);
     const bool long_groups = nbl_int8_sums_apart(pr) && !short_groups;
     if (short_groups && pr->kernel->multiply_groups) {
-        rows = frugal.mc;
+        rows = nbl_round_up(MANY_ROWS / 2, pr->job.mr); /* a strip's results stay in L1 */
     } else if (nbl_int8_sums_apart(pr) || (!sums_in_c(&pr->job) && k <= SHORT_K)) {
         if (reads_a_for_free(pr) && !pr->job.sink) {
             columns = STRIP;
@@ -191,7 +197,9 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
     job->setup_rows = problem->runs ? 2 : 0;
     job->can_sum_in_c = !(lines && problem->scales);
-    job->sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block;
+    job->sum_block = lines                               ? nbl_int8_sum_lines
+                     : nbl_int8_suits_plain_row(problem) ? nbl_int8_sum_plain_row
+                                                         : nbl_int8_sum_block;
     job->frugal = frugal_blocks(problem);
     job->best = best_blocks(problem, job->frugal);
     job->shared_a = plan_sharing(problem);

@@ -20,5 +20,6 @@ const nbl_int8_kernel nbl_int8_avx2 = {
     .dot_lines = dot_lines,
     .prepare_groups = prepare_groups,
     .multiply_groups = multiply_groups,
+    .multiply_plain = nbl_int8_multiply_plain_avx2,
     .runs = &nbl_int8_runs_avx2,
 };

@@ -20,6 +20,7 @@ const nbl_int8_kernel nbl_int8_avx512vnni = {
     .dot_lines = dot_lines,
     .prepare_groups = prepare_groups,
     .multiply_groups = multiply_groups,
+    .multiply_plain = nbl_int8_multiply_plain_avx2,
     .in_place = multiply,
     .in_place_flipped = nbl_int8_multiply_flipped_avx512vnni,
 };

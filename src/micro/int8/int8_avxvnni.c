@@ -28,5 +28,6 @@ const nbl_int8_kernel nbl_int8_avxvnni = {
     .dot_lines = dot_lines,
     .prepare_groups = prepare_groups,
     .multiply_groups = multiply_groups,
+    .multiply_plain = nbl_int8_multiply_plain_avx2,
     .in_place = multiply,
 };

@@ -74,6 +74,12 @@ typedef struct nbl_int8_runs {
     nbl_int8_routine *multiply;
 } nbl_int8_runs;
 
+/* c = a B, for one row of A and a plain B that is stored by rows. Neither is prepared. There are
+ * from NBL_INT8_PLAIN_COLUMNS to NBL_INT8_PANEL columns. */
+enum { NBL_INT8_PLAIN_COLUMNS = 32 };
+typedef void nbl_int8_plain_routine(const nbl_int8_rows *a, nbl_matrix b, size_t columns,
+                                    uint32_t *c);
+
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
     size_t mr;     /* prepared A has room for a multiple of this many rows */
@@ -108,6 +114,7 @@ typedef struct nbl_int8_kernel {
     bool (*multiply_groups)(const nbl_int8_strip *strip, const nbl_int8_groups *groups);
     /* multiply() for whole quads of an A that is not prepared: of `a_type`, and of the other. */
     nbl_int8_routine *in_place, *in_place_flipped;
+    nbl_int8_plain_routine *multiply_plain;
     const nbl_int8_runs *runs;
 } nbl_int8_kernel;
 
@@ -132,6 +139,7 @@ NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t
 }
 
 nbl_int8_strip_packer nbl_int8_pack_strip_avx2;
+nbl_int8_plain_routine nbl_int8_multiply_plain_avx2;
 nbl_int8_routine nbl_int8_multiply_flipped_avx512vnni;
 
 extern const nbl_int8_runs nbl_int8_runs_avx2, nbl_int8_runs_avx512, nbl_int8_runs_neon;

@@ -158,10 +158,4 @@ static void multiply(const nbl_int8_strip *s)
             multiply_as(s, width);
 }
 
-#define DENSE_KERNEL(name, needs, rate)                                                            \
-    {                                                                                              \
-        .kernel = {name, needs, 0}, .mr = 1, .arrays = ARRAYS, .a_type = NBL_U8,                   \
-        .products_per_ns = (rate), .multiply = multiply, .dot_lines = dot_lines                    \
-    }
-
 #endif
