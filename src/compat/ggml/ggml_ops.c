@@ -156,7 +156,8 @@ nbl_status nbl_ggml_compute(ggml_tensor *const *nodes, size_t count)
         products += routed ? nbl_min(experts, rows) : (size_t)(x->ne[2] * x->ne[3]);
         indices += routed ? experts + 1 + 2 * rows : 0;
     }
-    batch b = {.products = malloc(products * sizeof(nbl_product) + indices * sizeof(int32_t))};
+    const size_t bytes = products * sizeof(nbl_product) + indices * sizeof(int32_t);
+    batch b = {.products = malloc(nbl_max(bytes, 1))};
     if (!b.products)
         return NBL_ERR_MEMORY;
     b.indices = (int32_t *)(b.products + products);
