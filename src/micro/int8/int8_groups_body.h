@@ -204,6 +204,7 @@ NBL_NOINLINE bool multiply_tiles_of_groups(const nbl_int8_strip *restrict s,
     group_columns columns;
     nbl_int8_terms terms = {.rows = groups->rows};
     pass p = {.a = s->a,
+              .row_start = s->a, /* unused here, but moved on with the rows */
               .b = s->b,
               .c = s->c,
               .quads = quads,
