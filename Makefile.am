@@ -547,4 +547,4 @@ list-tests:
 	@echo $(check_PROGRAMS)
 
 distclean-local:
-	rm -rf emulation venv dist frameworks
+	rm -rf emulation venv wheels frameworks
