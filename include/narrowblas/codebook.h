@@ -53,7 +53,7 @@ NBL_API nbl_status nbl_open_codebook(const void *buffer, size_t size, nbl_weight
  *
  * C = epilogue(alpha * op(A) B + beta * C), in f32 arithmetic. `type` is that of A: NBL_F32,
  * NBL_F16 or NBL_BF16. `order` applies to A and C; `epilogue` may be NULL, and C is then f32. With
- * beta = 0, C is not read. Barring overflow and underflow, each sum is within (k + 8) 2^-24 of the
+ * beta = 0, C is not read. Barring underflow, each sum is within (k + 8) 2^-24 of the
  * sum over p of |A(i,p)| (|level| + |zero|) |scale|. */
 NBL_API nbl_status nbl_gemm_codebook(nbl_order order, nbl_trans transa, size_t m, size_t n,
                                      size_t k, float alpha, const void *a, nbl_type type,
@@ -76,7 +76,8 @@ NBL_API const char *nbl_kernel_codebook_q8(size_t m);
 /* Quantises f32, f16 or bf16 weights op(B), k x n, to a codebook's levels and group; its operands
  * are ignored. `q` is stored as `b` is, with its own leading dimension. `scales` and the optional
  * `zeros` are groups x n, row-major, and are fitted to make the squared error small. A scale may be
- * negative. */
+ * negative. A group that is already (level - zero) * scale comes back exactly, and none is worse than
+ * min-max would make it. */
 NBL_API nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, size_t n,
                                          const void *b, nbl_type type, size_t ldb,
                                          const nbl_codebook *codebook, uint8_t *q, size_t ldq,
