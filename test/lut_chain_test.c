@@ -142,9 +142,9 @@ TEST(huge_floats_keep_the_sign_of_their_sum)
         const size_t k = random_in(2, 64), n = random_in(1, 20);
         const matrix b = tight_matrix(NBL_F32, k, n), limits = tight_matrix(NBL_F32, 1, n);
         for (size_t at = 0; at < k * n; at++)
-            put(b, at / n, at % n, rint(random_f32() * 7) * 0x1p125);
+            put(b, at / n, at % n, rintf(random_f32() * 7) * 0x1p125);
         for (size_t j = 0; j < n; j++)
-            put(limits, 0, j, rint(random_f32() * 7) * 0x1p125);
+            put(limits, 0, j, rintf(random_f32() * 7) * 0x1p125);
         network net = {.more_planes = round % 4};
         add_layer(&net, b, random_lut_mode(), as_operand(limits));
         check(&net, 9);

@@ -269,16 +269,14 @@ nbl_grid nbl_find_grid(const nbl_grids *grids, const nbl_value_set *weights)
         return (nbl_grid){.fit = NBL_ON_GRID};
     const double least_distance =
         weights->count > 1 ? gap(weights, closest_pair(weights)) : HUGE_VAL;
-    search s; /* not cleared, for speed */
-    s.grids = grids;
-    s.weights = weights;
-    s.peak = high >= -low ? high : low;
-    s.noise = fabs(s.peak) * F32_ROUNDING + 2 * (double)FLT_TRUE_MIN;
-    s.tolerance = fmax(s.noise, fmin(fabs(s.peak) * grids->rounding, least_distance / 4));
-    s.moves_zero = false;
-    s.trials = 0;
-    s.best = (nbl_grid){.fit = NBL_OFF_GRID};
-    s.best_miss = HUGE_VAL;
+    const double peak = high >= -low ? high : low;
+    const double noise = fabs(peak) * F32_ROUNDING + 2 * (double)FLT_TRUE_MIN;
+    search s = {.grids = grids,
+                .weights = weights,
+                .peak = peak,
+                .noise = noise,
+                .tolerance = fmax(noise, fmin(fabs(peak) * grids->rounding, least_distance / 4)),
+                .best_miss = HUGE_VAL};
     search_scales(&s, least_distance);
     if (!grids->zero_points || s.best.fit == NBL_ON_GRID)
         return s.best;

@@ -114,7 +114,7 @@ bool nbl_indices_below(const nbl_indices *source, size_t limit)
         s.k = s.n = length *= lines;
         lines = 1;
     }
-    uint8_t staged[TILE_BYTES];
+    uint8_t staged[TILE_BYTES] = {0};
     for (size_t line = 0; line < lines; line++)
         for (size_t first = 0; first < length; first += TILE_BYTES) {
             const size_t count = nbl_min(TILE_BYTES, length - first);

@@ -62,8 +62,8 @@ NBL_INLINE bool is_kept(const nbl_lines *x, nbl_rect block)
     const char *from = x->data + block.row * x->stride + block.column * size;
     uint64_t any = 0;
     for (size_t i = 0; i < block.rows && x->step == size; i++, from += x->stride)
-        any |= nbl_load_bits(from, nbl_min(bits, 64)) |
-               (bits > 64 ? nbl_load_bits(from + 8, bits - 64) : 0);
+        for (size_t at = 0; at < bits; at += 64)
+            any |= nbl_load_bits(from + at / 8, nbl_min(bits - at, 64));
     for (size_t i = 0; i < block.rows && x->step != size; i++)
         for (size_t e = 0; e < block.columns; e++)
             any |= is_set(x, block.row + i, block.column + e);

@@ -193,7 +193,9 @@ nbl_status nbl_run_chain_lut(const nbl_lut_chain *chain, size_t m, const void *a
 nbl_status nbl_run_chain_lut_planes(const nbl_lut_chain *chain, size_t m, const void *a, size_t lda,
                                     size_t plane_stride, void *c, size_t ldc)
 {
-    if (!is_small_and_sound(chain, m, a, lda, c, ldc) || chain->bits == 1 ||
+    if (chain && chain->bits == 1)
+        return nbl_run_chain_lut(chain, m, a, lda, c, ldc);
+    if (!is_small_and_sound(chain, m, a, lda, c, ldc) ||
         plane_stride > NBL_MAX_BYTES / NBL_LUT_MAX_BITS || 8 * plane_stride < chain->k)
         return run_batch(chain, m, a, lda, plane_stride, c, ldc);
     run_planes(chain, m, a, lda, plane_stride, c, ldc);

@@ -212,10 +212,10 @@ nbl_status nbl_gemm_sparse_f32(nbl_order order, nbl_trans transa, size_t m, size
                             .epilogue = epilogue});
 }
 
-nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                               const int16_t *a, size_t lda, const nbl_weights *b, void *c,
-                               size_t ldc, const nbl_fixed_point *fixed,
-                               const nbl_epilogue *epilogue)
+static nbl_status gemm_integers(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
+                                const void *a, nbl_type type, size_t lda, const nbl_weights *b,
+                                void *c, size_t ldc, const nbl_fixed_point *fixed,
+                                const nbl_epilogue *epilogue)
 {
     return gemm(&(nbl_call){.order = order,
                             .transa = transa,
@@ -224,7 +224,7 @@ nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size
                             .k = k,
                             .alpha = 1,
                             .a = a,
-                            .a_type = NBL_S16,
+                            .a_type = type,
                             .lda = lda,
                             .b = b,
                             .c = c,
@@ -233,25 +233,20 @@ nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size
                             .fixed = fixed});
 }
 
+nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
+                               const int16_t *a, size_t lda, const nbl_weights *b, void *c,
+                               size_t ldc, const nbl_fixed_point *fixed,
+                               const nbl_epilogue *epilogue)
+{
+    return gemm_integers(order, transa, m, n, k, a, NBL_S16, lda, b, c, ldc, fixed, epilogue);
+}
+
 nbl_status nbl_gemm_sparse_s8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
                               const int8_t *a, size_t lda, const nbl_weights *b, void *c,
                               size_t ldc, const nbl_fixed_point *fixed,
                               const nbl_epilogue *epilogue)
 {
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = 1,
-                            .a = a,
-                            .a_type = NBL_S8,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue,
-                            .fixed = fixed});
+    return gemm_integers(order, transa, m, n, k, a, NBL_S8, lda, b, c, ldc, fixed, epilogue);
 }
 
 const char *nbl_kernel_sparse(size_t m)

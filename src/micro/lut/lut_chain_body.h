@@ -195,8 +195,13 @@ NBL_INLINE uint64_t sum_plane_line(const char *a, size_t plane_stride, size_t bi
         for (size_t v = 0; v < VECTORS; v++)
             sum.v[v] = add(sum.v[v], sum.v[v], type);
         uint64_t x = nbl_load_bits(a + q * plane_stride, k);
-        for (size_t g = 0; g < groups; g++, x >>= group)
-            add_line(&sum, table + ((g << group) + (x & ((1U << group) - 1))) * entry, type);
+        for (size_t first = 0; first < groups; first += 4) {
+            NBL_UNROLL
+            for (size_t i = 0; i < 4; i++, x >>= group)
+                if (first + i < groups)
+                    add_line(&sum, table + (((first + i) << group) + x % (1U << group)) * entry,
+                             type);
+        }
     }
     add_line(&sum, table + (groups << group) * entry, type);
     return line_sign_bits(&sum, type);
@@ -218,6 +223,7 @@ NBL_INLINE void start_rows(const nbl_lut_chain *chain, size_t m, const char *a, 
     }
 }
 
+/* Layers that fill a register of 32 or 64 bits are the usual ones, and get constants. */
 static void start_chain(const nbl_lut_chain *chain, size_t m, const char *a, size_t lda,
                         size_t plane_stride, uint64_t *outputs)
 {
@@ -225,6 +231,8 @@ static void start_chain(const nbl_lut_chain *chain, size_t m, const char *a, siz
     const nbl_type type = chain->layers[0][NBL_LUT_TYPE];
     if (type == NBL_S16 && k == 32 && group == NBL_LUT_LONG_GROUP && lines == 1)
         start_rows(chain, m, a, lda, plane_stride, outputs, 32, NBL_LUT_LONG_GROUP, 1, NBL_S16);
+    else if (type == NBL_S16 && k == 64 && group == NBL_LUT_LONG_GROUP && lines == 2)
+        start_rows(chain, m, a, lda, plane_stride, outputs, 64, NBL_LUT_LONG_GROUP, 2, NBL_S16);
     else if (type == NBL_S16)
         start_rows(chain, m, a, lda, plane_stride, outputs, k, group, lines, NBL_S16);
     else if (type == NBL_S32)
