@@ -1,7 +1,9 @@
-"""Times a converted text generator in CTranslate2's int8. Run it with and without the preload."""
+"""Times a converted GPT-2 in CTranslate2's int8. Run it with and without the preload."""
 
 import argparse
+import re
 import timeit
+from pathlib import Path
 
 import ctranslate2
 
@@ -16,7 +18,9 @@ def main() -> None:
     model = ctranslate2.Generator(
         arguments.model, compute_type="int8", intra_threads=arguments.threads
     )
-    prompt = ["the", "a"] * (PROMPT // 2)
+    text = (Path(__file__).parents[1] / "LICENSE").read_text()
+    # This is how GPT-2's vocabulary marks the start of a word.
+    prompt = ["\u0120" + word for word in re.findall(r"\b[a-z]+\b", text)[:PROMPT]]
 
     def score() -> None:
         model.score_batch([prompt])
