@@ -37,7 +37,8 @@ static size_t quota_of_group(const char *folder, bool version_2)
 static size_t quota_with_ancestors(const char *root, const char *group, bool version_2)
 {
     char folder[LONGEST_PATH];
-    const int length = snprintf(folder, sizeof folder, "%s%s%s/", root, version_2 ? "" : "/cpu", group);
+    const int length =
+        snprintf(folder, sizeof folder, "%s%s%s/", root, version_2 ? "" : "/cpu", group);
     size_t quota = SIZE_MAX;
     for (size_t end = nbl_min((size_t)length, sizeof folder - 1); end-- > strlen(root);)
         if (folder[end] == '/') {
@@ -70,16 +71,36 @@ size_t nbl_cpu_quota(const char *membership, const char *root)
     return quota;
 }
 
-static size_t allowed_cpus(void)
+static size_t online_cpus(void)
 {
-#ifdef CPU_COUNT
-    cpu_set_t set;
-    if (sched_getaffinity(0, sizeof set, &set) == 0)
-        return (size_t)CPU_COUNT(&set);
-#endif
     const long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 0 ? (size_t)online : 1;
 }
+
+#ifdef CPU_COUNT
+static size_t allowed_cpus(void)
+{
+    cpu_set_t set;
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : online_cpus();
+}
+
+int nbl_current_cpu(void) { return sched_getcpu(); }
+
+void nbl_leave_cpu(int cpu)
+{
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static size_t allowed_cpus(void) { return online_cpus(); }
+int nbl_current_cpu(void) { return -1; }
+void nbl_leave_cpu(int cpu NBL_UNUSED) {}
+#endif
 
 size_t nbl_usable_cpus(void)
 {

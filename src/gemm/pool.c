@@ -24,6 +24,7 @@ typedef struct call {
     nbl_task *task;
     void *argument;
     size_t count;
+    int cpu;                /* the caller's */
     size_t next_index;      /* under the lock */
     struct call *next_open; /* under the lock */
     _Atomic size_t running; /* workers that are inside the task */
@@ -115,13 +116,16 @@ static void sleep_until_called(void)
 
 static void *serve(void *unused)
 {
-    for (;;) {
+    for (bool is_new = true;;) {
         size_t index;
         call *const c = watch_for_call(&index);
         if (!c) {
             sleep_until_called();
             continue;
         }
+        if (is_new && c->cpu >= 0 && c->cpu == nbl_current_cpu())
+            nbl_leave_cpu(c->cpu);
+        is_new = false;
         c->task(c->argument, index);
         /* The caller may return as soon as the count is zero, so `c` is not touched again. */
         if (--c->running == 0 && pool.sleeping_callers) {
@@ -167,6 +171,7 @@ static void open_call(call *c)
     const size_t total = nbl_max(helpers, nbl_min(pool.wanted_workers, pool.cpus - 1));
     if (pool.workers < total)
         start_workers(total);
+    c->cpu = nbl_current_cpu();
     c->next_open = pool.open;
     pool.open = c;
     const size_t sleeping = pool.sleeping_workers, awake = pool.workers - sleeping;
