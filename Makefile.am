@@ -18,7 +18,7 @@ override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
 override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
-	bench/figures.sh bench/time_ctranslate2.py bench/time_ggml.py bench/time_llama.py bench/model_layers.py bench/plot.py
+	bench/time_ctranslate2.py bench/time_ggml.py bench/time_llama.py bench/model_layers.py bench/plot.py
 
 ## The library
 
@@ -340,7 +340,7 @@ narrowblas_bench_SOURCES = \
 	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
 	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
 	bench/moe_bench.c bench/sweep.c bench/sweep.h bench/sweep_compat.c bench/sweep_helpers.c \
-	bench/sweep_products.c bench/sweep_weights.c
+	bench/summary.c bench/sweep_products.c bench/sweep_weights.c
 narrowblas_bench_LDADD = libface.la libmkl.la libhost.la libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN

@@ -177,4 +177,8 @@ void report_progress(const op *o, shape size, const char *stage);
 void clear_progress(void);
 void report_rows(const op *o, const settings *s, const trial *t, const row *rows, size_t count);
 
+/* summary.c. The first of the rows is narrowblas's. */
+void note_rows(const trial *t, const row *rows, size_t count);
+void report_summary(void);
+
 #endif

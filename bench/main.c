@@ -18,18 +18,30 @@ static bool run_shape(const op *o, const settings *s, shape size)
     return right;
 }
 
-static bool run_own_shapes(const op *o, const settings *s, size_t most)
+enum { MOST_SHAPES = sizeof int8_ops->shapes / sizeof *int8_ops->shapes };
+
+static bool run_own_shapes(const op *o, const settings *s)
 {
     bool right = true;
-    for (size_t i = 0; i < most && o->shapes[i].m; i++)
+    for (size_t i = 0; i < MOST_SHAPES && o->shapes[i].m; i++)
         right &= run_shape(o, s, o->shapes[i]);
+    return right;
+}
+
+/* int8 at all its shapes, then each other family at one row, where its limit is known. */
+static bool run_tour(const settings *s)
+{
+    bool right = run_own_shapes(int8_ops, s);
+    for (const op *const *list = op_lists + 1; *list; list++)
+        for (size_t i = 0; i < MOST_SHAPES; i++)
+            if ((*list)->shapes[i].m == 1)
+                right &= run_shape(*list, s, (*list)->shapes[i]);
     return right;
 }
 
 int main(int argc, char **argv)
 {
     const request r = parse_arguments(argc, argv);
-    const size_t all = sizeof int8_ops->shapes / sizeof *int8_ops->shapes;
     /* An empty reorder meets a bad NBL_ISA or NBL_NUM_THREADS before anything is printed. */
     char header[64];
     must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_NO_TRANS, 0, 0, NULL, 0, header, sizeof header, NULL));
@@ -44,11 +56,12 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < r.shapes.count; i++)
             right &= run_shape(each->op, &each->settings, r.shapes.shapes[i]);
         if (!r.shapes.count)
-            right &= run_own_shapes(each->op, &each->settings, all);
+            right &= run_own_shapes(each->op, &each->settings);
     }
-    /* The tour: int8 at all its shapes, then one shape of each other family. */
-    for (const op *const *list = op_lists; !r.run_count && *list; list++)
-        right &= run_own_shapes(*list, &r.settings, list == op_lists ? all : 1);
+    if (!r.run_count)
+        right = run_tour(&r.settings);
+    if (!r.settings.csv)
+        report_summary();
     free(r.shapes.shapes);
     free(r.runs);
     return right ? 0 : 1;

@@ -210,6 +210,7 @@ bool measure(const op *o, const settings *s, shape size)
         rows[0].limit = limit.limit;
     }
     report_rows(o, s, &t, rows, count);
+    note_rows(&t, rows, count);
     release_all();
     return right;
 }

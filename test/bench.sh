@@ -46,6 +46,7 @@ expect 0 '^mkl packed,one row,1,[0-9]+,[0-9]+,(row|col) [nt][nt],' bench --sweep
 sweep_shapes() { bench --sweep --calls 'add vectors' "$@" | cut -d, -f3-5 | sort; }
 [[ $(sweep_shapes --seed 2) == "$(sweep_shapes --seed 2)" ]]
 [[ $(sweep_shapes --seed 2) != "$(sweep_shapes --seed 3)" ]]
+expect 0 '^With one row it reached [0-9]+% of' ./narrowblas-bench --op xnor --shape 1x64x64 --seconds 0
 expect 2 'no call has' bench --sweep --calls sgemm
 expect 2 'only to --sweep' bench --seed 2
 
