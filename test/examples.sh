@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The examples give the right answers, and the README shows the first as it is.
+# The examples give the right answers, and the README shows one of them as it is.
 # shellcheck source=test/common.sh
 . "${srcdir:-.}/test/common.sh"
 
@@ -8,7 +8,7 @@ expect 0 '^2\.0 -2\.0$' examples/layer
 expect 0 'from the same layer in floats' examples/linear
 expect 0 '^q8: [0-9]\.[0-9]% from the layer in floats' examples/nf4
 # shellcheck disable=SC2016 # a Markdown fence
-sed -n '/^```c$/,/^```$/{/^```/!p}' "$srcdir/README.md" | diff - "$srcdir/examples/first.c"
+sed -n '/^```c$/,/^```$/{/^```/!p}' "$srcdir/README.md" | diff - "$srcdir/examples/layer.c"
 
 if [[ ! -x examples/knn || ! -d /usr/share/datasets/fashion-mnist ]]; then
     echo "The rest needs zlib and dataset-fashion-mnist."
