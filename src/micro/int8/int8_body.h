@@ -18,7 +18,7 @@
 /* In bytes, tuned on Zen 3 and Zen 5. */
 enum {
     LONG_STRIP = 16 << 10, /* the hardware's prefetcher is too slow to start on a shorter one */
-    BYTES_AHEAD = 4 << 10  /* how far ahead of its only pass B is prefetched */
+    BYTES_AHEAD = 8 << 10  /* how far ahead of its only pass B is prefetched */
 };
 
 /* How a pass fetches B. */

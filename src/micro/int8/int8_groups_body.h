@@ -125,7 +125,7 @@ NBL_INLINE const void *widen_scales(nbl_type type, const char *from, size_t widt
 
 /* One of B's operands, a row for each group. The rows are too far apart for the hardware to fetch
  * them in time, so the one GROUPS_AHEAD further on is prefetched. */
-enum { GROUPS_AHEAD = 6 }; /* tuned on Zen 5 */
+enum { GROUPS_AHEAD = 3 }; /* tuned on Zen 5 */
 typedef struct operand_walk {
     const char *row; /* NULL if there is no operand */
     size_t stride;

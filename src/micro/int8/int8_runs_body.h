@@ -77,7 +77,7 @@ typedef struct tile_totals {
 
 NBL_INLINE void add_to_totals(tile_totals *totals, const run_sum *runs, size_t count)
 {
-    const vs16 ones = totals->ones;
+    NBL_UNUSED const vs16 ones = totals->ones;
     NBL_UNROLL
     for (size_t i = 0; i < count; i++)
         totals->sums[i] +=
