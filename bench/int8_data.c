@@ -53,27 +53,35 @@ static void read_layer(const char *path, shape size, int8_t *a, int8_t *b)
 static float random_bell(void) { return random_f32() + random_f32() + random_f32(); }
 
 /* Each line is quantised by its own largest value. */
-static void imitate(int8_t *to, size_t lines, size_t k, const float *channels)
+static void quantise_line(const float *line, size_t k, int8_t *to)
 {
-    float *const line = allocate(k, sizeof *line), scale;
-    for (size_t i = 0; i < lines; i++) {
-        for (size_t p = 0; p < k; p++)
-            line[p] = random_bell() * (channels ? channels[p] : expf(0.3F * random_bell()));
-        must(nbl_quantise_activations(NBL_ROW_MAJOR, NBL_NO_TRANS, 1, k, line, NBL_F32, k, 0,
-                                      to + i * k, k, &scale, NULL));
-    }
+    float scale;
+    must(nbl_quantise_activations(NBL_ROW_MAJOR, NBL_NO_TRANS, 1, k, line, NBL_F32, k, 0, to, k,
+                                  &scale, NULL));
 }
 
 /* The inputs of a transformer's layer differ in size from channel to channel, and a few channels
- * are far larger than the rest. They set the scale, which leaves the others small. */
+ * are large in every row. Those set the scale, which leaves the others at a root mean square of
+ * about 13. Layers of small language models range from 6 to 33. */
 static void imitate_layer(shape size, int8_t *a, int8_t *b)
 {
-    enum { CHANNELS_PER_OUTLIER = 128 };
-    float *const channels = allocate(size.k, sizeof *channels);
-    for (size_t p = 0; p < size.k; p++)
-        channels[p] = random_u32() % CHANNELS_PER_OUTLIER ? expf(0.4F * random_bell()) : 8;
-    imitate(a, size.m, size.k, channels);
-    imitate(b, size.n, size.k, NULL);
+    enum { CHANNELS_PER_OUTLIER = 256 };
+    const size_t k = size.k;
+    float *const channels = allocate(k, sizeof *channels), *const line = allocate(k, sizeof *line);
+    for (size_t p = 0; p < k; p++)
+        channels[p] = expf(0.4F * random_bell());
+    for (size_t p = 0; p < k; p += CHANNELS_PER_OUTLIER)
+        channels[random_u32() % k] = 0; /* which marks an outlier */
+    for (size_t i = 0; i < size.m; i++) {
+        for (size_t p = 0; p < k; p++)
+            line[p] = channels[p] > 0 ? channels[p] * random_bell() : 10 + 2 * random_bell();
+        quantise_line(line, k, a + i * k);
+    }
+    for (size_t j = 0; j < size.n; j++) {
+        for (size_t p = 0; p < k; p++)
+            line[p] = random_bell() * expf(0.3F * random_bell());
+        quantise_line(line, k, b + j * k);
+    }
 }
 
 void fill_int8_operands(const char *data, trial *t)
