@@ -1,5 +1,5 @@
-/* The int8 family: s8 or u8 activations by s8 weights, summed exactly in wrapping 32-bit integers.
- */
+/* The int8 family: s8 or u8 activations by s8 weights, summed exactly in 32-bit integers. On some
+ * CPUs it is faster when most activations are small, with the same result. */
 #ifndef NARROWBLAS_INT8_H
 #define NARROWBLAS_INT8_H
 
@@ -29,8 +29,8 @@ NBL_API nbl_status nbl_wrap_s8(nbl_order order, nbl_trans trans, size_t k, size_
  *
  *     sum over its p of (A(i,p) - a_zero(i,g)) * (B(p,j) - b_zero(g,j)),
  *
- * exact in wrapping 32-bit integers. If there is a scale, each group's sum is converted to f32,
- * multiplied by b_scale(g,j) and then by a_scale(i,g), and added in f32. */
+ * exact in wrapping 32-bit integers. If there is a scale, nothing wraps: each group's sum is
+ * converted to f32, multiplied by b_scale(g,j) and then by a_scale(i,g), and added in f32. */
 typedef struct nbl_quantisation {
     size_t group;                 /* a multiple of 4; 0, or k or more, means one group */
     nbl_operand a_zero, b_zero;   /* m x groups and groups x n, of an integer type */
