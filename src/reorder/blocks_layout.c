@@ -1,5 +1,7 @@
 #include "reorder/blocks_layout.h"
 
+#include "base/finite.h"
+#include "base/shuffle.h"
 #include "reorder/codebook_layout.h"
 
 enum { STRIP = NBL_BLOCKS_STRIP, BLOCK = NBL_BLOCKS_BLOCK, CHUNK = NBL_BLOCKS_CHUNK };
@@ -99,52 +101,65 @@ nbl_blocks_format nbl_blocks_format_of(const nbl_weights *weights)
 bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t stride)
 {
     const uint8_t *x = scales;
-    bool finite = true;
+    unsigned carries = 0; /* out of an exponent of all ones, when 1 is added to it */
     if (type == NBL_EXPONENT) {
         for (; count; count--, x += stride)
-            finite &= *x != 0xff;
-        return finite;
+            carries |= *x + 1U;
+        return carries < 0x100;
     }
-    /* The exponent lies in the last two bytes. */
-    const size_t last = nbl_type_size(type) - 1;
-    const unsigned exponent = type == NBL_F16 ? 0x7c00 : 0x7f80;
+    if (stride == nbl_type_size(type))
+        return nbl_all_finite(scales, type, count);
     for (; count; count--, x += stride)
-        finite &= ((x[last - 1] | (unsigned)x[last] << 8) & exponent) != exponent;
-    return finite;
+        carries |= (x[1] & 0x7cU) + 4;
+    return carries < 0x80;
 }
 
-static void pack_codes(const uint8_t *codes, size_t stride, size_t depth, size_t columns,
-                       unsigned bits, void *to)
+static void pack_codes(const uint8_t *codes, size_t stride, size_t depth, unsigned bits, void *to)
 {
     const nbl_indices source = {
-        .data = codes, .k = depth, .n = columns, .width = 8, .stride = stride, .transposed = true};
-    nbl_codebook_pack(&source, bits, 0, columns, to, 0);
+        .data = codes, .k = depth, .n = STRIP, .width = 8, .stride = stride, .transposed = true};
+    nbl_codebook_pack(&source, bits, 0, STRIP, to, 0);
 }
 
-void nbl_blocks_pack(const nbl_importer *importer, size_t column, char *strip)
+static void pack_chunk(const nbl_blocks_format *format, const nbl_strip_map *map,
+                       const nbl_chunk_map *at, const nbl_plain_chunk *plain, char *strip)
 {
-    const nbl_blocks_format *const format = &importer->format;
-    const nbl_strip_map map = nbl_blocks_map(format, importer->k);
-    const size_t columns = nbl_min(STRIP, importer->n - column);
-    nbl_plain_chunk plain;
-    if (columns < STRIP)
-        memset(&plain, 0, sizeof plain);
-    for (size_t p = 0; p < map.k; p += CHUNK) {
-        const nbl_chunk_map at = nbl_map_chunk(&map, p);
-        importer->read(importer, (nbl_rect){p, column, at.depth, columns}, &plain);
-        pack_codes(*plain.codes, CHUNK, at.depth, columns, format->bits, strip + at.codes);
+    pack_codes(*plain->codes, CHUNK, at->depth, format->bits, strip + at->codes);
 
-        const bool begun = at.left < map.group; /* its first group started in an earlier chunk */
-        char *record = strip + at.scales + begun * map.scale_stride;
-        for (size_t g = 0; begun * at.left + g * map.group < at.depth; g++) {
-            memcpy(record, plain.scales[g], map.offsets);
-            memcpy(record + map.offsets, plain.offsets[g], map.subs - map.offsets);
-            record += map.scale_stride;
-        }
-        if (format->sub_group) {
-            char lines[8 * NBL_LINE];
-            pack_codes(*plain.subs, BLOCK, nbl_sub_count(format), columns, format->sub_bits, lines);
-            memcpy(strip + at.subs, lines, subs_size(format));
+    const bool begun = at->left < map->group; /* its first group started in an earlier chunk */
+    const size_t groups =
+        nbl_ceil_div(at->depth - nbl_min(begun * at->left, at->depth), map->group);
+    char *const records = strip + at->scales + begun * map->scale_stride;
+    nbl_copy_rows(groups, map->offsets, plain->scales, NBL_LINE, records, map->scale_stride);
+    if (format->offsets && groups)
+        nbl_copy_rows(groups, map->subs - map->offsets, plain->offsets, NBL_LINE,
+                      records + map->offsets, map->scale_stride);
+    if (format->sub_group) {
+        char lines[8 * NBL_LINE];
+        pack_codes(*plain->subs, BLOCK, BLOCK, format->sub_bits, lines);
+        memcpy(strip + at->subs, lines, subs_size(format));
+    }
+}
+
+void nbl_blocks_pack(const nbl_importer *importer, size_t first, size_t end, char *strips)
+{
+    const nbl_strip_map map = nbl_blocks_map(&importer->format, importer->k);
+    const size_t band = nbl_max(importer->band, STRIP);
+    nbl_plain_chunk plain;
+    memset(plain.subs, 0, sizeof plain.subs);
+    for (size_t left = first, right; left < end; left = right) {
+        /* A last, narrow strip goes alone, so that its padding stays zero. */
+        const size_t whole = end - left - (end - left) % STRIP;
+        right = whole ? left + nbl_min(band, whole) : end;
+        if (!whole)
+            memset(&plain, 0, sizeof plain);
+        for (size_t p = 0; p < map.k; p += CHUNK) {
+            const nbl_chunk_map at = nbl_map_chunk(&map, p);
+            for (size_t j = left; j < right; j += STRIP) {
+                importer->read(importer, (nbl_rect){p, j, at.depth, nbl_min(STRIP, end - j)},
+                               &plain);
+                pack_chunk(&importer->format, &map, &at, &plain, strips + j / STRIP * map.stride);
+            }
         }
     }
 }

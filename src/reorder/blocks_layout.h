@@ -138,7 +138,8 @@ nbl_weights nbl_blocks_view(const nbl_blocks_format *format, size_t k, size_t n,
                             const void *payload);
 nbl_blocks_format nbl_blocks_format_of(const nbl_weights *weights);
 
-/* Whether none of `count` scales or offsets, `stride` bytes apart, is infinite or NaN. */
+/* Whether none of `count` scales or offsets, `stride` bytes apart, is infinite or NaN. Only f16
+ * and exponents may have gaps between them. */
 bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t stride);
 
 /* One chunk of a strip, as an importer hands it over. Its groups are those that start in it. */
@@ -152,11 +153,12 @@ typedef struct nbl_plain_chunk {
 typedef struct nbl_importer {
     nbl_blocks_format format;
     size_t k, n;
+    size_t band; /* columns that share cache lines, and so are best read together; may be 0 */
     /* Fills in the part of `to` that `part` covers. Its rows run along k. */
     void (*read)(const struct nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to);
 } nbl_importer;
 
-/* Writes the strip that starts at `column`. */
-void nbl_blocks_pack(const nbl_importer *importer, size_t column, char *strip);
+/* Writes the strips of columns `first` up to `end`. `strips` is where column 0 goes. */
+void nbl_blocks_pack(const nbl_importer *importer, size_t first, size_t end, char *strips);
 
 #endif

@@ -45,7 +45,7 @@ static void add_fifth_bits(const uint8_t *from, uint8_t *codes)
     }
 }
 
-static void spread_q4_0(const uint8_t *block, spread to)
+static inline void spread_q4_0(const uint8_t *block, spread to)
 {
     spread_runs(block + 2, 16, 4, 32, 0, to.codes);
 }
@@ -64,7 +64,7 @@ static void spread_q5_0(const uint8_t *block, spread to)
 
 static void spread_q5_1(const uint8_t *block, spread to) { spread_q5_0(block + 2, to); }
 
-static void spread_q8_0(const uint8_t *block, spread to)
+static inline void spread_q8_0(const uint8_t *block, spread to)
 {
     store_16(to.codes, load_16(block + 2) ^ 0x80);
     store_16(to.codes + 16, load_16(block + 18) ^ 0x80);
@@ -187,12 +187,11 @@ static const nbl_gguf_type types[] = {
                         spread_mxfp4},
 };
 
-static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to)
+NBL_INLINE void read_as(const nbl_gguf_importer *gguf, nbl_gguf_type type, nbl_rect part,
+                        nbl_plain_chunk *to)
 {
-    const nbl_gguf_importer *const gguf = (const nbl_gguf_importer *)importer;
-    const nbl_gguf_type type = *gguf->type;
     const size_t group = type.format.group, groups = part.rows / group;
-    const size_t stride = importer->k / group * type.size;
+    const size_t stride = gguf->importer.k / group * type.size;
     const uint8_t *const first = gguf->blocks + part.column * stride + part.row / group * type.size;
     for (size_t j = 0; j < part.columns; j++)
         for (size_t g = 0; g < groups; g++) {
@@ -209,6 +208,18 @@ static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_ch
                 memcpy(to->offsets[g] + 2 * j, minimum, 2);
             }
         }
+}
+
+/* A block of 32 is less work than a call, so the commonest of those types have their own loops. */
+static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to)
+{
+    const nbl_gguf_importer *const gguf = (const nbl_gguf_importer *)importer;
+    if (gguf->type == &types[NBL_GGUF_Q4_0] || gguf->type == &types[NBL_GGUF_IQ4_NL])
+        read_as(gguf, types[NBL_GGUF_Q4_0], part, to);
+    else if (gguf->type == &types[NBL_GGUF_Q8_0])
+        read_as(gguf, types[NBL_GGUF_Q8_0], part, to);
+    else
+        read_as(gguf, *gguf->type, part, to);
 }
 
 nbl_status nbl_describe_gguf(int type, size_t k, size_t n, nbl_gguf_importer *gguf)
@@ -238,9 +249,11 @@ nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *g
 bool nbl_gguf_finite(const nbl_gguf_importer *gguf, size_t first, size_t end)
 {
     const nbl_gguf_type *const type = gguf->type;
-    const size_t count = gguf->importer.k / type->format.group;
-    for (size_t j = first; count && j < end; j++) {
-        const uint8_t *const scales = gguf->blocks + j * count * type->size + type->scale_at;
+    const size_t per_column = gguf->importer.k / type->format.group;
+    enum { RUN = 128 }; /* blocks, which are still in the cache when their minima are read */
+    for (size_t at = first * per_column; at < end * per_column; at += RUN) {
+        const size_t count = nbl_min(RUN, end * per_column - at);
+        const uint8_t *const scales = gguf->blocks + at * type->size + type->scale_at;
         if (!nbl_scales_finite(scales, type->format.scale_type, count, type->size) ||
             (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, type->size)))
             return false;

@@ -37,7 +37,7 @@ NBL_INLINE uint8_t gptq_code(const uint8_t *column, size_t stride, size_t p, uns
 }
 
 /* Splits each of `count` bytes, a multiple of 16, into its low and high `bits` bits, in place. */
-static void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
+NBL_INLINE void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
 {
     const uint8_t mask = (uint8_t)((1U << bits) - 1);
     while (count) {
@@ -50,17 +50,17 @@ static void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
     }
 }
 
-/* Spreads the stream at the start of a chunk's column to a byte for each code. */
-static void spread_stream(uint8_t codes[NBL_BLOCKS_CHUNK], unsigned bits)
+/* Spreads the `size` bytes at the start of a chunk's column to a byte for each code. */
+static void spread_stream(uint8_t codes[NBL_BLOCKS_CHUNK], size_t size, unsigned bits)
 {
     if (bits != 3) {
         if (bits <= 4)
-            split_bytes(codes, NBL_BLOCKS_CHUNK * bits / 8, 4);
+            split_bytes(codes, nbl_round_up(size, 16), 4);
         if (bits == 2)
-            split_bytes(codes, NBL_BLOCKS_CHUNK / 2, 2);
+            split_bytes(codes, nbl_round_up(2 * size, 16), 2);
         return;
     }
-    for (size_t i = NBL_BLOCKS_CHUNK / 8; i--;) {
+    for (size_t i = nbl_ceil_div(size, 3); i--;) {
         uint64_t x = (uint32_t)nbl_load_s32(codes + 3 * i);
         x = (x & 0xfff) | (x & 0xfff000) << 20;
         x = (x | x << 10) & 0x003f003f003f003f;
@@ -75,29 +75,49 @@ static void read_streams(const nbl_packed_importer *from, nbl_rect part, nbl_pla
     const uint8_t *const codes = packed->codes.data;
     const size_t n = from->importer.n, first = part.row * packed->bits / 8;
     const size_t size = nbl_ceil_div(part.rows * packed->bits, 8);
-    memset(to->codes, 0, sizeof to->codes);
     if (is_gptq(packed))
         nbl_transpose(4, nbl_ceil_div(size, 4), part.columns, codes + first * n + 4 * part.column,
                       4 * n, to->codes, sizeof *to->codes);
-    for (size_t j = 0; j < part.columns; j++) {
-        if (by_columns(packed))
-            memcpy(to->codes[j], codes + (part.column + j) * from->column_size + first, size);
-        spread_stream(to->codes[j], packed->bits);
-    }
+    else
+        nbl_copy_rows(part.columns, size, codes + part.column * from->column_size + first,
+                      from->column_size, to->codes, sizeof *to->codes);
+    for (size_t j = 0; j < part.columns; j++)
+        spread_stream(to->codes[j], size, packed->bits);
 }
 
+/* A strip has 8 bytes in each row, so a block's two halves side by side make a square. */
 static void read_awq(const nbl_packed_importer *from, nbl_rect part, nbl_plain_chunk *to)
 {
-    const uint8_t *const codes = from->packed->codes.data;
+    enum { HALF = NBL_BLOCKS_HALF, BLOCK = NBL_BLOCKS_BLOCK, BYTES = NBL_BLOCKS_STRIP / 2 };
     const size_t n = from->importer.n;
-    uint8_t pairs[NBL_BLOCKS_STRIP / 2][NBL_BLOCKS_CHUNK] = {{0}};
-    nbl_transpose(1, part.rows, part.columns / 2, codes + (part.row * n + part.column) / 2, n / 2,
-                  pairs, sizeof *pairs);
-    for (size_t j = 0; j < part.columns; j++)
-        for (size_t p = 0; p < NBL_BLOCKS_CHUNK; p += 16) {
-            const u16x8 both = (u16x8)load_16(pairs[awq_place(j) / 2] + p);
-            store_16(to->codes[j] + p, (u8x16)(both >> (int)(awq_place(j) % 2 * 4)) & 15);
+    for (size_t p = 0; p < part.rows; p += BLOCK) {
+        const uint8_t *rows = from->packed->codes.data;
+        rows += ((part.row + p) * n + part.column) / 2;
+        size_t stride = n / 2;
+        uint8_t padded[BLOCK][BYTES];
+        if (part.rows - p < BLOCK || part.columns < NBL_BLOCKS_STRIP) {
+            memset(padded, 0, sizeof padded);
+            nbl_copy_rows(nbl_min(BLOCK, part.rows - p), part.columns / 2, rows, stride, padded,
+                          BYTES);
+            rows = (const uint8_t *)padded;
+            stride = BYTES;
         }
+        u8x16 v[HALF];
+        NBL_UNROLL
+        for (size_t i = 0; i < HALF; i++) {
+            uint64_t upper, lower;
+            memcpy(&upper, rows + i * stride, BYTES);
+            memcpy(&lower, rows + (HALF + i) * stride, BYTES);
+            v[i] = (u8x16)(u64x2){upper, lower};
+        }
+        transpose_vectors(v, HALF, 1);
+        NBL_UNROLL
+        for (size_t i = 0; i < 2 * NBL_BLOCKS_STRIP; i++) {
+            const size_t j = i / 2, half = i % 2, place = awq_place(j);
+            const u16x8 both = (u16x8)v[half * BYTES + place / 2];
+            store_16(to->codes[j] + p + half * HALF, (u8x16)(both >> (int)(place % 2 * 4)) & 15);
+        }
+    }
 }
 
 /* With an order, every row comes from a place of its own. */
@@ -127,17 +147,22 @@ static size_t zeros_stride(const nbl_packed_importer *from)
                                     : 4 * nbl_ceil_div(from->importer.n * bits, 32);
 }
 
-static uint8_t zero_at(const nbl_packed_importer *from, size_t g, size_t j)
+/* The zero points of group g, for the columns of a part. */
+NBL_INLINE void read_zeros_as(const nbl_packed_importer *from, size_t g, nbl_rect part,
+                              unsigned bits, char *to)
 {
-    const nbl_packed *const packed = from->packed;
-    const bool columns = by_columns(packed);
-    const size_t place = columns ? g : packed->packing == NBL_PACKING_AWQ ? awq_place(j) : j;
-    const uint8_t *const zeros = packed->zeros.data;
-    const unsigned zero =
-        field(zeros + (columns ? j : g) * zeros_stride(from), place, packed->bits);
-    return (uint8_t)(packed->packing == NBL_PACKING_GPTQ ? (zero + 1) & ((1U << packed->bits) - 1)
-                     : packed->packing == NBL_PACKING_S8 ? zero ^ 0x80
-                                                         : zero);
+    const nbl_packing packing = from->packed->packing;
+    const uint8_t *const zeros = from->packed->zeros.data;
+    const size_t stride = zeros_stride(from);
+    const bool columns = by_columns(from->packed);
+    const unsigned added = packing == NBL_PACKING_GPTQ ? 1 : packing == NBL_PACKING_S8 ? 0x80 : 0;
+    for (size_t j = 0, at = part.column; j < part.columns; j++, at++) {
+        const unsigned zero = columns ? field(zeros + at * stride, g, bits)
+                              : packing == NBL_PACKING_AWQ
+                                  ? field(zeros + g * stride, awq_place(at), bits)
+                                  : field(zeros + g * stride, at, bits);
+        to[j] = (char)((zero + added) & ((1U << bits) - 1));
+    }
 }
 
 static float to_float(const char *from, nbl_type type)
@@ -159,18 +184,29 @@ static void read_records(const nbl_packed_importer *from, nbl_rect part, nbl_pla
     const nbl_blocks_format *const format = &from->importer.format;
     const size_t size = nbl_type_size(packed->scale_type);
     const size_t first = nbl_ceil_div(part.row, format->group);
-    for (size_t g = first; g * format->group < part.row + part.rows; g++)
-        for (size_t j = 0, column = part.column; j < part.columns; j++, column++) {
-            const size_t at = size * (by_columns(packed) ? column * from->groups + g
-                                                         : g * from->importer.n + column);
-            memcpy(to->scales[g - first] + j * size, (const char *)packed->scales.data + at, size);
-            if (format->offsets == NBL_BYTE_ZEROS) {
-                to->offsets[g - first][j] = (char)zero_at(from, g, column);
-            } else if (format->offsets == NBL_FLOAT_ZEROS) {
-                const float zero =
-                    to_float((const char *)packed->zeros.data + at, packed->scale_type);
-                memcpy(to->offsets[g - first] + j * sizeof zero, &zero, sizeof zero);
-            }
+    const size_t groups = nbl_ceil_div(part.row + part.rows, format->group) - first;
+    /* From one group's scale to the next, and from one column's. */
+    const size_t down = size * (by_columns(packed) ? 1 : from->importer.n);
+    const size_t across = size * (by_columns(packed) ? from->groups : 1);
+    const size_t at = first * down + part.column * across;
+    if (groups == 0)
+        return;
+    if (by_columns(packed))
+        nbl_transpose(size, part.columns, groups, (const char *)packed->scales.data + at, across,
+                      to->scales, NBL_LINE);
+    else
+        nbl_copy_rows(groups, part.columns * size, (const char *)packed->scales.data + at, down,
+                      to->scales, NBL_LINE);
+    for (size_t g = 0; format->offsets == NBL_BYTE_ZEROS && g < groups; g++)
+        if (packed->bits == 4)
+            read_zeros_as(from, first + g, part, 4, to->offsets[g]);
+        else
+            read_zeros_as(from, first + g, part, packed->bits, to->offsets[g]);
+    for (size_t g = 0; format->offsets == NBL_FLOAT_ZEROS && g < groups; g++)
+        for (size_t j = 0; j < part.columns; j++) {
+            const float zero = to_float(
+                (const char *)packed->zeros.data + at + g * down + j * across, packed->scale_type);
+            memcpy(to->offsets[g] + j * sizeof zero, &zero, sizeof zero);
         }
 }
 
@@ -247,6 +283,7 @@ nbl_status nbl_describe_packed(size_t k, size_t n, const nbl_packed *packed,
                                 .rounding = packed->row_scales ? NBL_BY_ROW : NBL_BY_BLOCK},
                      .k = k,
                      .n = n,
+                     .band = by_columns(packed) ? 0 : 2 * NBL_LINE,
                      .read = read_chunk},
         .packed = packed,
         .groups = groups,

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { CHUNK = NBL_BLOCKS_CHUNK, STAGED_ROWS = 8 };
+enum { CHUNK = NBL_BLOCKS_CHUNK, STAGED_CHUNKS = 8 };
 
 NBL_INLINE void pick_in_order(const nbl_activations *a, size_t row, nbl_rect part, size_t size,
                               char *to)
@@ -31,6 +31,7 @@ static void widen_in_place(char *row, nbl_type type, size_t count)
 void nbl_read_activations(const nbl_activations *a, nbl_rect part, char *to, size_t stride)
 {
     const size_t size = nbl_type_size(a->type);
+    const nbl_epilogue_kernel *const kernel = nbl_pick_epilogue();
     const bool scattered = a->order || a->matrix.transposed;
     if (scattered && !a->order)
         nbl_transpose(size, part.columns, part.rows,
@@ -42,8 +43,8 @@ void nbl_read_activations(const nbl_activations *a, nbl_rect part, char *to, siz
         else if (a->order)
             pick_in_order(a, row, part, 4, to);
         if (!scattered)
-            nbl_pick_epilogue()->convert(nbl_element(a->matrix, row, part.column, size), a->type,
-                                         to, NBL_F32, part.columns);
+            kernel->convert(nbl_element(a->matrix, row, part.column, size), a->type, to, NBL_F32,
+                            part.columns);
         else if (size == 2)
             widen_in_place(to, a->type, part.columns);
     }
@@ -64,29 +65,49 @@ float nbl_row_peak(const nbl_activations *a, size_t row)
     return !finite ? NAN : high > -low ? high : fabsf(low);
 }
 
+/* Quantises one chunk of several rows, or several chunks of one row, by way of a padded f32 copy.
+ * The chunks go `step` apart. The kernel is fastest when it gets them all at once. */
+static void quantise_copy(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *recipe,
+                          const nbl_activations *a, nbl_rect part, const float *peaks,
+                          nbl_q8_chunk *to, size_t step)
+{
+    _Alignas(NBL_LINE) float staged[STAGED_CHUNKS * CHUNK];
+    const size_t padded = nbl_round_up(part.columns, CHUNK);
+    nbl_read_activations(a, part, (char *)staged, padded * sizeof(float));
+    for (size_t i = 0; part.columns < padded && i < part.rows; i++)
+        memset(staged + i * padded + part.columns, 0, (padded - part.columns) * sizeof(float));
+    if (recipe->rounding != NBL_BY_ROW)
+        kernel->quantise((const char *)staged, part.rows * padded / CHUNK, recipe, 0, to, step);
+    else
+        for (size_t i = 0; i < part.rows; i++)
+            kernel->quantise((const char *)(staged + i * padded), padded / CHUNK, recipe, peaks[i],
+                             to + i * step, step);
+}
+
 void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *recipe,
                          const nbl_activations *a, nbl_rect part, const float *peaks,
                          nbl_q8_chunk *to, size_t step)
 {
-    const bool by_row = recipe->rounding == NBL_BY_ROW;
     const bool in_place = a->type == NBL_F32 && !a->matrix.transposed && !a->order;
     const size_t planes = nbl_q8_planes(recipe);
     const size_t whole = in_place ? part.columns / CHUNK : 0;
-    for (size_t top = 0; top < part.rows; top += STAGED_ROWS) {
-        const size_t rows = nbl_min(STAGED_ROWS, part.rows - top);
-        for (size_t i = top; whole && i < top + rows; i++)
+    /* A is read in the order of its storage, so a transposed one is a single band of rows. */
+    const size_t band = a->matrix.transposed ? part.rows : STAGED_CHUNKS;
+    for (size_t top = 0; top < part.rows; top += band) {
+        const size_t bottom = nbl_min(top + band, part.rows);
+        for (size_t i = top; whole && i < bottom; i++)
             kernel->quantise(nbl_element(a->matrix, part.row + i, part.column, sizeof(float)),
-                             whole, recipe, by_row ? peaks[i] : 0, to + i * planes, step);
-        for (size_t p = whole * CHUNK; p < part.columns; p += CHUNK) {
-            _Alignas(NBL_LINE) float staged[STAGED_ROWS][CHUNK];
-            const size_t count = nbl_min(CHUNK, part.columns - p);
-            nbl_read_activations(a, (nbl_rect){part.row + top, part.column + p, rows, count},
-                                 (char *)staged, sizeof *staged);
-            for (size_t i = 0; i < rows; i++) {
-                memset(staged[i] + count, 0, (CHUNK - count) * sizeof(float));
-                kernel->quantise((const char *)staged[i], 1, recipe, by_row ? peaks[top + i] : 0,
-                                 to + p / CHUNK * step + (top + i) * planes, step);
+                             whole, recipe, recipe->rounding == NBL_BY_ROW ? peaks[i] : 0,
+                             to + i * planes, step);
+        const bool one_row = bottom - top == 1;
+        const size_t width = one_row ? STAGED_CHUNKS * CHUNK : CHUNK;
+        for (size_t p = whole * CHUNK; p < part.columns; p += width)
+            for (size_t i = top; i < bottom; i += STAGED_CHUNKS) {
+                const nbl_rect piece = {part.row + i, part.column + p,
+                                        nbl_min(STAGED_CHUNKS, bottom - i),
+                                        nbl_min(width, part.columns - p)};
+                quantise_copy(kernel, recipe, a, piece, peaks + i,
+                              to + p / CHUNK * step + i * planes, one_row ? step : planes);
             }
-        }
     }
 }

@@ -41,14 +41,12 @@ static void in_strips(const nbl_importer *from, nbl_range_task *task, void *argu
 typedef struct import_job {
     const nbl_importer *from;
     char *strips;
-    size_t stride;
 } import_job;
 
 static void import_share(void *argument, size_t first, size_t last)
 {
     const import_job *const job = argument;
-    for (size_t column = first; column < last; column += STRIP)
-        nbl_blocks_pack(job->from, column, job->strips + column / STRIP * job->stride);
+    nbl_blocks_pack(job->from, first, last, job->strips);
 }
 
 void nbl_import(const nbl_importer *from, void *buffer, nbl_weights *weights)
@@ -57,7 +55,7 @@ void nbl_import(const nbl_importer *from, void *buffer, nbl_weights *weights)
     const nbl_strip_map map = nbl_blocks_map(&from->format, from->k);
     const nbl_weights view = nbl_blocks_view(&from->format, from->k, from->n, payload);
     nbl_write_header(buffer, &view, map.strips + nbl_ceil_div(from->n, STRIP) * map.stride);
-    import_job job = {from, payload + map.strips, map.stride};
+    import_job job = {from, payload + map.strips};
     in_strips(from, import_share, &job);
     if (weights)
         *weights = view;
