@@ -56,7 +56,8 @@ libcore_la_SOURCES = \
 	src/gemm/check.c src/gemm/check.h \
 	src/gemm/codebook/codebook_decoder.c src/gemm/codebook/codebook_decoder.h \
 	src/gemm/codebook/codebook_gemm.c src/gemm/codebook/codebook_gemm.h \
-	src/gemm/codebook/codebook_quantise.c src/gemm/codebook/codebook_weights.c \
+	src/gemm/codebook/codebook_quantise.c src/gemm/codebook/codebook_quantise.h \
+	src/gemm/codebook/codebook_weights.c \
 	src/gemm/codebook/codebook_weights.h src/gemm/codebook/decoded_block.c \
 	src/gemm/codebook/decoded_block.h src/gemm/codebook/decoded_gemm.c \
 	src/gemm/codebook/decoded_gemm.h src/gemm/overflow.c src/gemm/overflow.h \

@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* GPTQ and AWQ store rows, which are read this many columns at a time. Set on Zen 5. */
+enum { BAND = 1024 };
+
 static bool is_gptq(const nbl_packed *packed)
 {
     return packed->packing == NBL_PACKING_GPTQ || packed->packing == NBL_PACKING_GPTQ_V2;
@@ -283,7 +286,7 @@ nbl_status nbl_describe_packed(size_t k, size_t n, const nbl_packed *packed,
                                 .rounding = packed->row_scales ? NBL_BY_ROW : NBL_BY_BLOCK},
                      .k = k,
                      .n = n,
-                     .band = by_columns(packed) ? 0 : 2 * NBL_LINE,
+                     .band = by_columns(packed) ? 0 : BAND,
                      .read = read_chunk},
         .packed = packed,
         .groups = groups,

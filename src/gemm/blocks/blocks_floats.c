@@ -3,9 +3,9 @@
  * the rounded line. */
 #include "gemm/blocks/blocks_weights.h"
 #include "gemm/check.h"
+#include "gemm/codebook/codebook_quantise.h"
 
 #include <narrowblas/blocks.h>
-#include <narrowblas/codebook.h>
 #include <stdlib.h>
 
 enum { STRIP = NBL_BLOCKS_STRIP, CHUNK = NBL_BLOCKS_CHUNK };
@@ -113,17 +113,22 @@ nbl_status nbl_reorder_floats(size_t k, size_t n, const void *w, nbl_type type, 
     NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, n, k, w, type, ldw, &from.w));
 
     const nbl_blocks_format *const format = &from.importer.format;
-    nbl_codebook levels = nbl_codebook_uniform(format->bits);
-    levels.group = format->group;
+    const nbl_codebook levels = nbl_codebook_uniform(format->bits);
     const size_t lines = nbl_ceil_div(k, format->group) * n;
-    from.scales =
-        aligned_alloc(NBL_LINE, nbl_round_up(2 * lines * sizeof(float) + n * k + 1, NBL_LINE));
+    const size_t bytes = (format->offsets ? 2 : 1) * lines * sizeof(float);
+    from.scales = aligned_alloc(NBL_LINE, nbl_round_up(bytes + 1, NBL_LINE));
     if (!from.scales)
         return NBL_ERR_MEMORY;
     from.zeros = format->offsets ? from.scales + lines : NULL;
-    const nbl_status status =
-        nbl_quantise_codebook(NBL_ROW_MAJOR, NBL_TRANS, k, n, w, type, ldw, &levels,
-                              (uint8_t *)(from.scales + 2 * lines), k, from.scales, from.zeros);
+    nbl_fit_job job = {.k = k,
+                       .n = n,
+                       .group = nbl_min(format->group, k),
+                       .bits = format->bits,
+                       .b = {from.w.data, from.w.stride, true},
+                       .type = type,
+                       .scales = (char *)from.scales,
+                       .zeros = (char *)from.zeros};
+    const nbl_status status = lines ? nbl_fit_codebook(&levels, &job) : NBL_OK;
     if (status == NBL_OK)
         nbl_import(&from.importer, buffer, weights);
     free(from.scales);

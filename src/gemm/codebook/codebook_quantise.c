@@ -1,9 +1,10 @@
 /* The built-in codebooks, and the checks and tables of the quantiser. */
+#include "gemm/codebook/codebook_quantise.h"
+
 #include "base/finite.h"
 #include "gemm/check.h"
 #include "gemm/codebook/codebook_weights.h"
 #include "gemm/threads.h"
-#include "micro/codebook/codebook_fit.h"
 
 #include <math.h>
 
@@ -82,6 +83,17 @@ static void quantise_share(void *job, size_t first, size_t last)
     kernel->quantise(job, first, last);
 }
 
+nbl_status nbl_fit_codebook(const nbl_codebook *codebook, nbl_fit_job *job)
+{
+    if (!nbl_matrix_is_finite(job->b, job->type, job->k, job->n))
+        return NBL_ERR_VALUE;
+    tabulate_levels(codebook, job->type, job);
+    nbl_parallel_ranges(
+        quantise_share, job, job->n, NBL_CODEBOOK_STRIP,
+        nbl_threads_for((double)(job->k * job->n) * NANOSECONDS_PER_WEIGHT, nbl_get_num_threads()));
+    return NBL_OK;
+}
+
 nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, size_t n,
                                  const void *b, nbl_type type, size_t ldb,
                                  const nbl_codebook *codebook, uint8_t *q, size_t ldq,
@@ -106,8 +118,6 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
         return NBL_OK;
     if (!scales)
         return NBL_ERR_NULL;
-    if (!nbl_matrix_is_finite(from, type, k, n))
-        return NBL_ERR_VALUE;
 
     nbl_fit_job job = {.k = k,
                        .n = n,
@@ -119,9 +129,5 @@ nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, siz
                        .ldq = ldq,
                        .scales = (char *)scales,
                        .zeros = (char *)zeros};
-    tabulate_levels(&bare, type, &job);
-    nbl_parallel_ranges(
-        quantise_share, &job, n, NBL_CODEBOOK_STRIP,
-        nbl_threads_for((double)(k * n) * NANOSECONDS_PER_WEIGHT, nbl_get_num_threads()));
-    return NBL_OK;
+    return nbl_fit_codebook(&bare, &job);
 }

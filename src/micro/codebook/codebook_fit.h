@@ -10,7 +10,7 @@ typedef struct nbl_fit_job {
     unsigned bits;
     nbl_matrix b;
     nbl_type type;
-    uint8_t *q; /* stored the same way round as b */
+    uint8_t *q; /* stored the same way round as b; NULL if no indices are wanted */
     size_t ldq;
     char *scales, *zeros; /* groups x n floats; there may be no zeros */
 

@@ -220,7 +220,8 @@ static void quantise_tile(tile *t)
     line l = found.line;
     if (sign_bits(found.exact) != (1U << t->at.columns) - 1)
         l = select_line(found.exact, l, fit_lines(t, r, &found));
-    round_tile(t, to_units(t, l), true);
+    if (job->q)
+        round_tile(t, to_units(t, l), true);
     const size_t at = (t->at.row / job->group * job->n + t->at.column) * sizeof(float);
     memcpy(job->scales + at, &l.scale, t->at.columns * sizeof(float));
     if (job->zeros)
