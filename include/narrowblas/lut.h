@@ -66,9 +66,9 @@ typedef struct nbl_lut_layer {
 typedef struct nbl_lut_chain {
     size_t k, n; /* bits in and bits out */
     const void *tables, *kernel;
-    uint8_t count, group, narrow;
+    uint8_t count, group;
+    unsigned narrow : 1, bits : 7;
     uint8_t layers[NBL_LUT_MAX_LAYERS][3];
-    uint8_t bits;
 } nbl_lut_chain;
 
 /* The bytes that these layers' tables take: at most 1 MiB. */

@@ -62,8 +62,8 @@ nbl_status nbl_view_columns(const nbl_weights *weights, size_t first, size_t cou
         if (first && view->k)
             view->data = nbl_element(nbl_int8_plain_matrix(view), 0, first, 1);
     } else {
-        view->is_part = true;
-        view->first_column += (uint32_t)first;
+        view->first_column = (uint32_t)(nbl_first_column(view) + first);
+        view->detail[1] |= NBL_IS_PART;
     }
     return NBL_OK;
 }

@@ -1,6 +1,7 @@
 #include "reorder/codebook_layout.h"
 
 #include "base/shuffle.h"
+#include "reorder/header.h"
 
 enum {
     STRIP = NBL_CODEBOOK_STRIP,
@@ -55,7 +56,7 @@ nbl_codebook_layout nbl_codebook_layout_of(const nbl_weights *weights)
     return (nbl_codebook_layout){.k = weights->k,
                                  .n = weights->n,
                                  .bits = weights->variant & ~HAS_ZERO_POINTS,
-                                 .count = weights->detail[1],
+                                 .count = nbl_detail(weights, 1),
                                  .group = weights->detail[0],
                                  .scale_type = weights->type,
                                  .zero_points = weights->variant & HAS_ZERO_POINTS};

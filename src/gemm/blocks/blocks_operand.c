@@ -2,6 +2,7 @@
 
 #include "base/shuffle.h"
 #include "reorder/codebook_layout.h"
+#include "reorder/header.h"
 
 #include <float.h>
 #include <math.h>
@@ -17,7 +18,7 @@ typedef struct byte_range {
 static const char *first_strip(const nbl_weights *weights, const nbl_strip_map *map)
 {
     return (const char *)weights->data + map->strips +
-           weights->first_column / NBL_BLOCKS_STRIP * map->stride;
+           nbl_first_column(weights) / NBL_BLOCKS_STRIP * map->stride;
 }
 
 static byte_range describe_blocks(const nbl_weights *weights, nbl_blocks_operand *b)

@@ -1,6 +1,7 @@
 #include "gemm/codebook/codebook_decoder.h"
 
 #include "base/shuffle.h"
+#include "reorder/header.h"
 
 enum { STRIP = NBL_CODEBOOK_STRIP };
 
@@ -104,7 +105,7 @@ void nbl_codebook_use_weights(const nbl_weights *b, nbl_codebook_problem *p)
     const nbl_codebook_layout layout = p->layout = nbl_codebook_layout_of(b);
     p->offsets = nbl_codebook_locate(&layout);
     p->strips = (const char *)b->data + p->offsets.strips;
-    p->strips = strip_at(p, b->first_column);
+    p->strips = strip_at(p, nbl_first_column(b));
     p->decoded.decoder = (nbl_decoder){.decode = decode,
                                        .multiply = multiply,
                                        .fused_rows = NBL_CODEBOOK_FUSED_ROWS,

@@ -42,13 +42,14 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         return;
     }
     problem->payload = b->data;
-    problem->first_column = b->first_column;
+    problem->first_column = nbl_first_column(b);
     /* With only one strip, each block of k starts where the last ends, so they can count as one. */
     const bool lone = nbl_int8_strip_columns(n, 0) == n;
     problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
-    if (b->detail[1] == problem->quantisation.group && b->detail[1] <= LONGEST_SUMMED_GROUP &&
+    const size_t group = nbl_detail(b, 1);
+    if (group == problem->quantisation.group && group <= LONGEST_SUMMED_GROUP &&
         !nbl_int8_has_spans(problem))
-        problem->layout.group = b->detail[1];
+        problem->layout.group = group;
 }
 
 /* Block sizes and thresholds, tuned on Zen 3 and Zen 5. */
