@@ -62,7 +62,8 @@ libcore_la_SOURCES = \
 	src/gemm/codebook/decoded_block.h src/gemm/codebook/decoded_gemm.c \
 	src/gemm/codebook/decoded_gemm.h src/gemm/overflow.c src/gemm/overflow.h \
 	src/gemm/batch.c src/gemm/driver.c src/gemm/driver.h src/gemm/gather.c src/gemm/gather.h \
-	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/scheduler.c src/gemm/scheduler.h \
+	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/region.h \
+	src/gemm/scheduler.c src/gemm/scheduler.h \
 	src/gemm/weights.c \
 	src/gemm/int8/int8_block.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
 	src/gemm/int8/int8_block.h src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h \

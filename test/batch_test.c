@@ -107,6 +107,36 @@ TEST(experts_accumulate_into_the_rows_of_their_tokens)
     }
 }
 
+static void count_rounds(void *rounds, nbl_task *task, void *argument, size_t count)
+{
+    ++*(size_t *)rounds;
+    for (size_t i = 0; i < count; i++)
+        task(argument, i);
+}
+
+/* Threads must finish one product before they start another that writes the same elements. */
+TEST(products_that_start_at_different_places_in_one_c_take_turns)
+{
+    enum { M = 4, N = 40, LDC = 2 * N };
+    static const struct {
+        size_t row, column, rounds;
+    } seconds[] = {{0, 0, 2}, {M - 1, 0, 2}, {1, N - 1, 2}, {M, 0, 1}, {0, N, 1}, {1, N, 1}};
+    const any_layer l = random_layer(XNOR_LAYER, 8, N);
+    const matrix a = random_input(&l, M), c = tight_matrix(NBL_S32, 2 * M, LDC);
+    size_t rounds;
+    const nbl_pool pool = {count_rounds, &rounds};
+    force_shares(2);
+    nbl_set_pool(&pool);
+    for (size_t i = 0; i < NBL_COUNT(seconds); i++) {
+        nbl_product products[] = {product_of(&l, a, c), product_of(&l, a, c)};
+        products[0].m = products[1].m = M;
+        products[1].c = (int32_t *)c.data + seconds[i].row * LDC + seconds[i].column;
+        rounds = 0;
+        assert_ok(nbl_gemm_batch(products, 2, NULL));
+        assert_int_equal(rounds, seconds[i].rounds);
+    }
+}
+
 static void assert_refused(nbl_product good, nbl_product bad, matrix c, nbl_status status)
 {
     const nbl_product products[] = {good, bad, good};
@@ -244,6 +274,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest batches[] = {
         CASE(products_of_every_family_gather_and_scatter),
         CASE(experts_accumulate_into_the_rows_of_their_tokens),
+        CASE(products_that_start_at_different_places_in_one_c_take_turns),
         CASE(one_bad_product_stops_the_whole_batch),
         CASE(a_batch_fits_a_small_stack_and_one_row_allocates_nothing),
         CASE(every_element_is_visited_once_and_a_is_prepared_once),

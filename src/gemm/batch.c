@@ -5,6 +5,7 @@
 #include "gemm/int8/int8_gemm.h"
 #include "gemm/lut/lut_gemm.h"
 #include "gemm/queue.h"
+#include "gemm/region.h"
 #include "gemm/sparse/sparse_gemm.h"
 #include "gemm/xnor/xnor_gemm.h"
 
@@ -20,7 +21,12 @@ typedef union any_problem {
     nbl_blocks_problem blocks;
 } any_problem;
 
-_Static_assert(sizeof(any_problem) <= NBL_QUEUE_BYTES, "a queue holds at least one problem");
+typedef struct entry {
+    any_problem problem;
+    nbl_region c;
+} entry;
+
+_Static_assert(sizeof(entry) <= NBL_QUEUE_BYTES, "a queue holds at least one entry");
 
 static nbl_status plan(const nbl_call *call, any_problem *problem)
 {
@@ -129,14 +135,37 @@ static bool mark_rows(batch *b, const nbl_product *p)
     return marked;
 }
 
+static nbl_region region_of_c(const nbl_product *p)
+{
+    const nbl_type type = p->epilogue ? p->epilogue->type : NBL_S32;
+    const size_t height = p->c_rows.indices ? p->c_rows.height : p->m;
+    const size_t planes = nbl_count_planes(type);
+    if (!planes)
+        return nbl_region_of(p->c, nbl_type_size(type), height, p->b->n, p->ldc);
+    const size_t last_plane = (planes - 1) * (p->ldc / planes);
+    return nbl_region_of(p->c, 1, height, last_plane + nbl_ceil_div(p->b->n, 8), p->ldc);
+}
+
+/* The marks know a C by its address, so they miss a product that starts further into it. */
+static bool overlaps_another_c(const batch *b, const nbl_region *c)
+{
+    for (size_t i = 0; i < b->queue.count; i++) {
+        const nbl_region *const other = &((const entry *)nbl_queued(&b->queue, i))->c;
+        if ((other->start != c->start || other->stride != c->stride) && nbl_overlap(other, c))
+            return true;
+    }
+    return false;
+}
+
 static void add(batch *b, const nbl_product *p)
 {
     nbl_call call = call_of(p);
     nbl_quantisation quantisation;
     const size_t bytes = p->a_rows.indices ? nbl_gather_size(&call, p->a_rows.indices) : 0;
+    const nbl_region c = region_of_c(p);
     bool repeats_rows = false;
     if (b->queue.count == b->queue.capacity || b->gathered_used + bytes > b->gathered_size ||
-        mark_rows(b, p)) {
+        overlaps_another_c(b, &c) || mark_rows(b, p)) {
         start_list(b);
         repeats_rows = mark_rows(b, p) && p->c_rows.indices;
     }
@@ -144,9 +173,10 @@ static void add(batch *b, const nbl_product *p)
         nbl_gather(&call, p->a_rows.indices, &quantisation,
                    bytes ? b->gathered + b->gathered_used : NULL, b->queue.threads);
     b->gathered_used += bytes;
-    any_problem *const problem = nbl_queue_next(&b->queue);
-    (void)plan(&call, problem);
-    problem->job.rows_in_order = repeats_rows;
+    entry *const e = nbl_queue_next(&b->queue);
+    (void)plan(&call, &e->problem);
+    e->problem.job.rows_in_order = repeats_rows;
+    e->c = c;
     nbl_queue_add(&b->queue);
 }
 
@@ -183,7 +213,7 @@ nbl_status nbl_gemm_batch(const nbl_product *products, size_t count, size_t *ref
     batch b;
     b.gathered_size = nbl_max(largest, total);
     b.gathered = largest ? aligned_alloc(NBL_LINE, b.gathered_size) : NULL;
-    nbl_queue_open(&b.queue, sizeof(any_problem), count, nbl_get_num_threads());
+    nbl_queue_open(&b.queue, sizeof(entry), count, nbl_get_num_threads());
     start_list(&b);
     for (const nbl_product *p = products; p != products + count; p++)
         if (largest && !b.gathered && p->a_rows.indices)

@@ -2,12 +2,7 @@
  * writes must wait for it. All others go to the scheduler together. */
 #include "compat/aocl/aocl_gemm.h"
 #include "gemm/queue.h"
-
-/* Lines of `line` bytes, `stride` apart, that lie from `start` up to `end`. */
-typedef struct region {
-    uintptr_t start, end;
-    size_t line, stride;
-} region;
+#include "gemm/region.h"
 
 enum { MOST_INPUTS = 2 * NBL_AOCL_MAX_OPS + 2 };
 
@@ -16,7 +11,7 @@ typedef struct entry {
     nbl_aocl_problem problem;
     nbl_op ops[NBL_AOCL_MAX_OPS];
     size_t input_count;
-    region output, inputs[MOST_INPUTS];
+    nbl_region output, inputs[MOST_INPUTS];
 } entry;
 
 _Static_assert(sizeof(entry) <= NBL_QUEUE_BYTES, "a queue holds at least one entry");
@@ -58,37 +53,19 @@ static nbl_aocl_call call_of(const nbl_aocl_batch *b, size_t g, size_t index)
 }
 
 /* Absurd sizes may wrap here, but are refused before anything is written. */
-static region region_of(const void *data, nbl_type type, size_t lines, size_t length, size_t ld)
-{
-    const size_t size = nbl_type_size(type), line = length * size, stride = ld * size;
-    return (region){(uintptr_t)data, (uintptr_t)data + (lines - 1) * stride + line, line, stride};
-}
-
-static region matrix_region(const nbl_aocl_call *call, const void *data, nbl_type type, char trans,
-                            dim_t rows, dim_t columns, dim_t ld)
+static nbl_region matrix_region(const nbl_aocl_call *call, const void *data, nbl_type type,
+                                char trans, dim_t rows, dim_t columns, dim_t ld)
 {
     const bool down = nbl_aocl_by_columns(call, trans);
-    return region_of(data, type, (size_t)(down ? columns : rows), (size_t)(down ? rows : columns),
-                     (size_t)ld);
-}
-
-/* Regions whose spans cross can still lie side by side, as columns of one wider matrix do. */
-static bool overlap(const region *x, const region *y)
-{
-    if (x->end <= y->start || y->end <= x->start)
-        return false;
-    if (x->stride != y->stride || x->stride == 0)
-        return true;
-    const region *const first = x->start < y->start ? x : y, *const second = first == x ? y : x;
-    const size_t offset = (second->start - first->start) % x->stride;
-    return offset < first->line || offset + second->line > x->stride;
+    return nbl_region_of(data, nbl_type_size(type), (size_t)(down ? columns : rows),
+                         (size_t)(down ? rows : columns), (size_t)ld);
 }
 
 static void add_operand(entry *e, const nbl_operand *x, size_t rows, size_t columns)
 {
     const size_t span = (rows - 1) * x->row_stride + (columns - 1) * x->column_stride + 1;
     if (x->data)
-        e->inputs[e->input_count++] = region_of(x->data, x->type, 1, span, 0);
+        e->inputs[e->input_count++] = nbl_region_of(x->data, nbl_type_size(x->type), 1, span, 0);
 }
 
 static void find_regions(const nbl_aocl_call *call, const nbl_epilogue *epilogue, entry *e)
@@ -109,7 +86,7 @@ static void find_regions(const nbl_aocl_call *call, const nbl_epilogue *epilogue
 static bool reads_output_of(const entry *reader, const entry *writer)
 {
     for (size_t i = 0; i < reader->input_count; i++)
-        if (overlap(&reader->inputs[i], &writer->output))
+        if (nbl_overlap(&reader->inputs[i], &writer->output))
             return true;
     return false;
 }
@@ -118,7 +95,7 @@ static bool must_wait(const nbl_queue *queue, const entry *e)
 {
     for (size_t i = 0; i < queue->count; i++) {
         const entry *const earlier = nbl_queued(queue, i);
-        if (overlap(&e->output, &earlier->output) || reads_output_of(e, earlier) ||
+        if (nbl_overlap(&e->output, &earlier->output) || reads_output_of(e, earlier) ||
             reads_output_of(earlier, e))
             return true;
     }
