@@ -4,7 +4,7 @@
 # shellcheck source=test/common.sh
 . "${srcdir:-.}/test/common.sh"
 
-(($#)) || set -- "$srcdir/README.md" "$srcdir/docs/aocl.md"
+(($#)) || set -- "$srcdir/README.md" "$srcdir"/docs/*.md
 # shellcheck disable=SC2016 # Markdown fences
 awk -v folder="$scratch" '
     FNR == 1 { page = FILENAME; sub(/.*\//, "", page) }
