@@ -311,7 +311,8 @@ TEST(a_malformed_chain_is_refused_whole)
 void run_post_op_tests(void)
 {
     const struct CMUnitTest aocl_arithmetic[] = {CASE(every_form_follows_the_chain),
-                                                 CASE(sym_quant_does_not_wrap), CASE(sym_quant_scales_each_group)};
+                                                 CASE(sym_quant_does_not_wrap),
+                                                 CASE(sym_quant_scales_each_group)};
     const struct CMUnitTest aocl_chains[] = {CASE(each_activation_is_the_one_named),
                                              CASE(scales_end_where_they_should),
                                              CASE(a_malformed_chain_is_refused_whole)};

@@ -76,8 +76,8 @@ NBL_API const char *nbl_kernel_codebook_q8(size_t m);
 /* Quantises f32, f16 or bf16 weights op(B), k x n, to a codebook's levels and group; its operands
  * are ignored. `q` is stored as `b` is, with its own leading dimension. `scales` and the optional
  * `zeros` are groups x n, row-major, and are fitted to make the squared error small. A scale may be
- * negative. A group that is already (level - zero) * scale comes back exactly, and none is worse than
- * min-max would make it. */
+ * negative. A group that is already (level - zero) * scale comes back exactly, and none is worse
+ * than min-max would make it. */
 NBL_API nbl_status nbl_quantise_codebook(nbl_order order, nbl_trans trans, size_t k, size_t n,
                                          const void *b, nbl_type type, size_t ldb,
                                          const nbl_codebook *codebook, uint8_t *q, size_t ldq,
