@@ -117,7 +117,7 @@ static void count_rounds(void *rounds, nbl_task *task, void *argument, size_t co
 /* Threads must finish one product before they start another that writes the same elements. */
 TEST(products_that_start_at_different_places_in_one_c_take_turns)
 {
-    enum { M = 4, N = 40, LDC = 2 * N };
+    enum { M = 4, N = 300, LDC = 2 * N }; /* wide enough for any kernel to cut in two */
     static const struct {
         size_t row, column, rounds;
     } seconds[] = {{0, 0, 2}, {M - 1, 0, 2}, {1, N - 1, 2}, {M, 0, 1}, {0, N, 1}, {1, N, 1}};
