@@ -71,6 +71,23 @@ TEST(few_rows_or_columns_by_plain_weights)
     }
 }
 
+static void check_with_bias(matrix a, matrix b)
+{
+    const size_t m = a.rows, n = b.columns;
+    const matrix c = tight_matrix(NBL_S32, m, n), bias = tight_matrix(NBL_S32, 1, n),
+                 expected = copy_matrix(c);
+    const nbl_op add = {.kind = NBL_OP_ADD_S32, .x = nbl_per_column(bias.data, NBL_S32)};
+    for (size_t i = 0; i < m; i++)
+        for (size_t j = 0; j < n; j++)
+            put(expected, i, j,
+                wrapped((int64_t)int8_dot(a, b, i, j, 0, a.columns, 0, 0) +
+                        (int64_t)get(bias, 0, j)));
+    const nbl_weights weights = int8_weights(b, false);
+    assert_ok(int8_gemm(1, a, &weights, 0, c, NULL,
+                        &(nbl_epilogue){.type = NBL_S32, .ops = &add, .count = 1}));
+    assert_matrix(c, expected, 0);
+}
+
 TEST(one_row_by_plain_weights_stored_by_rows)
 {
     for (size_t i = 0; i < repeats(100); i++) {
@@ -82,20 +99,26 @@ TEST(one_row_by_plain_weights_stored_by_rows)
             fill_matrix(b, INT8_MIN);
         }
         force_shares(random_in(1, 3));
-        const matrix c = tight_matrix(NBL_S32, 1, n), bias = tight_matrix(NBL_S32, 1, n),
-                     expected = copy_matrix(c);
-        const nbl_op add = {.kind = NBL_OP_ADD_S32, .x = nbl_per_column(bias.data, NBL_S32)};
-        const nbl_epilogue epilogue = {.type = NBL_S32, .ops = &add, .count = random_bool()};
-        for (size_t j = 0; j < n; j++)
-            put(expected, 0, j,
-                wrapped((int64_t)int8_dot(a, b, 0, j, 0, k, 0, 0) +
-                        (epilogue.count ? (int64_t)get(bias, 0, j) : 0)));
-        const nbl_weights weights = int8_weights(b, false);
-        if (a.order == NBL_ROW_MAJOR) {
-            assert_ok(int8_gemm(1, a, &weights, 0, c, NULL, &epilogue));
-            assert_matrix(c, expected, 0);
-        }
+        if (a.order == NBL_ROW_MAJOR)
+            check_with_bias(a, b);
         check(random_bool() ? 1 : 3, a, b, false, 0);
+    }
+}
+
+TEST(transposed_rows_by_a_few_plain_columns)
+{
+    for (size_t i = 0; i < repeats(100); i++) {
+        const size_t m = random_in(28, i % 10 ? 140 : 1100), n = random_in(1, 5),
+                     k = random_in(1, 40);
+        const matrix a = random_matrix(random_a_type(), m, k, NBL_ROW_MAJOR, NBL_TRANS),
+                     b = random_matrix(NBL_S8, k, n, random_order(), NBL_NO_TRANS);
+        if (i % 7 == 0) {
+            fill_matrix(a, a.type == NBL_U8 ? UINT8_MAX : INT8_MIN);
+            fill_matrix(b, INT8_MIN);
+        }
+        force_shares(random_in(1, 3));
+        check_with_bias(a, b);
+        check(random_bool() ? 1 : 3, a, b, random_bool(), 0);
     }
 }
 
@@ -265,6 +288,7 @@ int main(int argc, char **argv)
         CASE(any_shape_storage_and_thread_count),
         CASE(few_rows_or_columns_by_plain_weights),
         CASE(one_row_by_plain_weights_stored_by_rows),
+        CASE(transposed_rows_by_a_few_plain_columns),
         CASE(long_strips_under_few_rows),
         CASE(across_panels_blocks_and_slices),
         CASE(pairs_do_not_saturate),

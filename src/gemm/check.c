@@ -9,6 +9,15 @@ static bool within_limit(size_t count, size_t stride, size_t size)
     return !__builtin_mul_overflow(count * size, stride, &bytes) && bytes <= NBL_MAX_BYTES;
 }
 
+/* A single row with no gaps is the same in either order, and is read and written faster as a row.
+ * `size` is 0 for bits, of which that is not true. */
+static nbl_matrix by_rows_if_lone(nbl_matrix x, size_t rows, size_t columns, size_t size)
+{
+    return x.transposed && rows == 1 && x.stride == size
+               ? (nbl_matrix){x.data, columns * size, false}
+               : x;
+}
+
 nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_t columns,
                             const void *data, nbl_type type, size_t ld, nbl_matrix *matrix)
 {
@@ -28,6 +37,14 @@ nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_
     if (!empty && ld < (planes ? planes * nbl_ceil_div(length, 8) : length))
         return NBL_ERR_STRIDE;
     *matrix = (nbl_matrix){data, ld * size, transposed};
+    return NBL_OK;
+}
+
+nbl_status nbl_check_a(const nbl_call *call, nbl_type type, nbl_matrix *a)
+{
+    NBL_TRY(
+        nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, type, call->lda, a));
+    *a = by_rows_if_lone(*a, call->m, call->k, nbl_type_size(type));
     return NBL_OK;
 }
 
@@ -101,10 +118,7 @@ nbl_status nbl_check_output(nbl_order order, size_t m, size_t n, nbl_type sums, 
                              &matrix));
     if (epilogue)
         NBL_TRY(check_epilogue(epilogue, m, n, sums, beta));
-    /* A single row with no gaps is the same in either order. */
-    const size_t size = nbl_type_size(epilogue ? epilogue->type : sums);
-    if (matrix.transposed && m == 1 && matrix.stride == size)
-        matrix = (nbl_matrix){c, n * size, false};
+    matrix = by_rows_if_lone(matrix, m, n, nbl_type_size(epilogue ? epilogue->type : sums));
     *output = (nbl_output){.c = c,
                            .stride = matrix.stride,
                            .transposed = matrix.transposed,

@@ -44,6 +44,9 @@ nbl_status nbl_check_rows(nbl_rows rows, size_t count);
 nbl_status nbl_check_matrix(nbl_order order, nbl_trans trans, size_t rows, size_t columns,
                             const void *data, nbl_type type, size_t ld, nbl_matrix *matrix);
 
+/* The call's A, which has this type. */
+nbl_status nbl_check_a(const nbl_call *call, nbl_type type, nbl_matrix *a);
+
 /* An operand that covers rows x columns, or none. */
 nbl_status nbl_check_operand(const nbl_operand *x, size_t rows, size_t columns);
 

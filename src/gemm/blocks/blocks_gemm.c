@@ -152,8 +152,7 @@ nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
     if (!nbl_is_float(call->a_type))
         return NBL_ERR_TYPE;
     problem->a = (nbl_activations){.type = call->a_type, .k = call->k};
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, call->a_type,
-                             call->lda, &problem->a.matrix));
+    NBL_TRY(nbl_check_a(call, call->a_type, &problem->a.matrix));
     NBL_TRY(nbl_start_job(call, NBL_F32, job));
     NBL_TRY(nbl_check_decodable(call->b, call->k, call->n));
     problem->kernel = nbl_pick_kernel(nbl_blocks_kernels, call->m);

@@ -20,8 +20,7 @@ nbl_status nbl_decoded_start(const nbl_call *call, nbl_decoded_problem *p)
         return NBL_ERR_TYPE;
     p->a = (nbl_activations){.type = call->a_type, .k = call->k};
     p->kernel = nbl_pick_kernel(nbl_codebook_kernels, call->m);
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, call->a_type,
-                             call->lda, &p->a.matrix));
+    NBL_TRY(nbl_check_a(call, call->a_type, &p->a.matrix));
     return nbl_start_job(call, NBL_F32, &p->job);
 }
 

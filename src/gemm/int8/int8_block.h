@@ -14,8 +14,7 @@ void nbl_int8_prepare_shared(const void *problem, size_t first_row, size_t last_
 bool nbl_int8_suits_lines(const nbl_int8_problem *problem, size_t m);
 void nbl_int8_sum_lines(const void *problem, const nbl_block *block);
 
-/* For one row and a plain B that is stored by rows, once the kernel is chosen. */
-bool nbl_int8_suits_plain_row(const nbl_int8_problem *problem);
-void nbl_int8_sum_plain_row(const void *problem, const nbl_block *block);
+/* Changes a finished plan, if the product is of a few lines by a matrix that is stored across k. */
+void nbl_int8_plan_across(nbl_int8_problem *problem);
 
 #endif

@@ -176,8 +176,7 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     if (call->a_type != NBL_S8 && call->a_type != NBL_U8)
         return NBL_ERR_TYPE;
     *problem = (nbl_int8_problem){.a_type = call->a_type, .quantisation.group = nbl_max(k, 1)};
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, m, k, call->a, call->a_type, call->lda,
-                             &problem->a));
+    NBL_TRY(nbl_check_a(call, call->a_type, &problem->a));
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_INT8, k, n));
     if (call->quantisation)
         NBL_TRY(check_quantisation(call, problem));
@@ -198,12 +197,12 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
     job->setup_rows = problem->runs ? 2 : 0;
     job->can_sum_in_c = !(lines && problem->scales);
-    job->sum_block = lines                               ? nbl_int8_sum_lines
-                     : nbl_int8_suits_plain_row(problem) ? nbl_int8_sum_plain_row
-                                                         : nbl_int8_sum_block;
+    job->sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block;
     job->frugal = frugal_blocks(problem);
     job->best = best_blocks(problem, job->frugal);
     job->shared_a = plan_sharing(problem);
+    if (!lines)
+        nbl_int8_plan_across(problem);
     return NBL_OK;
 }
 

@@ -54,7 +54,7 @@ nbl_status nbl_scaled_plan(const nbl_call *call, nbl_scaled_problem *p)
 {
     const size_t m = call->m, n = call->n, k = call->k;
     nbl_job *const job = &p->job;
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, m, k, call->a, NBL_S8, call->lda, &p->a));
+    NBL_TRY(nbl_check_a(call, NBL_S8, &p->a));
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_XNOR, k, n));
     NBL_TRY(nbl_start_job(call, NBL_S32, job));
     if (k > INT32_MAX / NBL_SEARCH_MOST_VALUE)

@@ -150,8 +150,7 @@ nbl_status nbl_sparse_plan(const nbl_call *call, nbl_sparse_job *planned)
     nbl_job *const job = &planned->job;
     const nbl_type type = call->a_type;
     const nbl_fixed_point fixed = call->fixed ? *call->fixed : (nbl_fixed_point){0};
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, call->m, call->k, call->a, type, call->lda,
-                             &p->a));
+    NBL_TRY(nbl_check_a(call, type, &p->a));
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_SPARSE, call->k, call->n));
     if (call->b->type != type)
         return NBL_ERR_TYPE;

@@ -52,7 +52,7 @@ nbl_status nbl_xnor_plan(const nbl_call *call, nbl_xnor_problem *p)
     nbl_job *const job = &p->job;
     if (call->a_type != NBL_BITS)
         return NBL_ERR_TYPE;
-    NBL_TRY(nbl_check_matrix(call->order, call->transa, m, k, call->a, NBL_BITS, call->lda, &p->a));
+    NBL_TRY(nbl_check_a(call, NBL_BITS, &p->a));
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_XNOR, k, n));
     NBL_TRY(nbl_start_job(call, NBL_S32, job));
     if (m == 0 || n == 0)

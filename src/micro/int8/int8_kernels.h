@@ -74,11 +74,25 @@ typedef struct nbl_int8_runs {
     nbl_int8_routine *multiply;
 } nbl_int8_runs;
 
-/* c = a B, for one row of A and a plain B that is stored by rows. Neither is prepared. There are
- * from NBL_INT8_PLAIN_COLUMNS to NBL_INT8_PANEL columns. */
+/* Bytes along k, `step` apart. */
+typedef struct nbl_int8_line {
+    const char *data;
+    size_t step;
+    nbl_type type;
+} nbl_int8_line;
+
+/* From NBL_INT8_PLAIN_COLUMNS to NBL_INT8_PANEL lines, which lie side by side. */
 enum { NBL_INT8_PLAIN_COLUMNS = 32 };
-typedef void nbl_int8_plain_routine(const nbl_int8_rows *a, nbl_matrix b, size_t columns,
-                                    uint32_t *c);
+typedef struct nbl_int8_across {
+    const char *data;
+    size_t stride, count;
+    nbl_type type;
+} nbl_int8_across;
+
+/* The dot product of one line with each of the many. Nothing is prepared, and at most one of the
+ * two is unsigned. */
+typedef void nbl_int8_plain_routine(size_t depth, const nbl_int8_line *one,
+                                    const nbl_int8_across *many, uint32_t *c);
 
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
