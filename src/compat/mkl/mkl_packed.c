@@ -1,5 +1,6 @@
 #include "compat/mkl/mkl_packed.h"
 
+#include "base/shuffle.h"
 #include "gemm/check.h"
 
 #include <narrowblas-mkl.h>
@@ -9,8 +10,7 @@ static const char magic[16] = "narrowblas-mkl1";
 typedef struct label {
     char magic[sizeof magic];
     int64_t layout, identifier, count, k;
-    uint8_t transposed; /* the unsigned operand's rows are k apart unless this is set */
-    uint8_t padding;    /* bytes between the label and the operand */
+    uint8_t padding; /* bytes between the label and the operand */
 } label;
 
 bool nbl_mkl_is_signed(const nbl_mkl_operand *x)
@@ -25,15 +25,17 @@ nbl_status nbl_mkl_packed_size(size_t count, size_t k, size_t *size)
     return NBL_OK;
 }
 
+/* It is stored along k, which is how the kernels read it fastest. */
 static nbl_status copy_unsigned(const nbl_mkl_operand *x, char *to)
 {
     const size_t count = (size_t)x->count, k = (size_t)x->k;
     nbl_matrix from;
     NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, (nbl_trans)x->trans, count, k, x->data, NBL_U8,
                              (size_t)x->ld, &from));
-    const size_t lines = from.transposed ? k : count, length = from.transposed ? count : k;
-    for (size_t i = 0; length && i < lines; i++)
-        memcpy(to + i * length, from.data + i * from.stride, length);
+    if (from.transposed)
+        nbl_transpose(1, k, count, from.data, from.stride, to, k);
+    else if (count && k)
+        nbl_copy_rows(count, k, from.data, from.stride, to, k);
     return NBL_OK;
 }
 
@@ -46,7 +48,6 @@ nbl_status nbl_mkl_pack(const nbl_mkl_operand *x, void *packed)
     own.identifier = x->identifier;
     own.count = x->count;
     own.k = x->k;
-    own.transposed = x->trans == NBL_TRANS;
     own.padding = (uint8_t)(-((uintptr_t)packed + sizeof own) % NBL_LINE);
 
     char *const to = (char *)packed + sizeof own + own.padding;
@@ -75,8 +76,8 @@ static const char *open_label(nbl_mkl_operand *x)
     if (own.padding >= NBL_LINE)
         return nbl_status_message(NBL_ERR_DAMAGED);
     x->data = (const char *)x->data + sizeof own + own.padding;
-    x->trans = own.transposed ? NBL_TRANS : NBL_NO_TRANS;
-    x->ld = own.transposed ? x->count : x->k;
+    x->trans = NBL_NO_TRANS;
+    x->ld = x->k;
     return NULL;
 }
 
