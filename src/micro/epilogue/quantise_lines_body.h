@@ -146,38 +146,71 @@ NBL_INLINE void quantise_along(const nbl_lines *l, size_t first, size_t last, nb
     }
 }
 
-/* Lines that lie side by side are one to a lane. This takes group g of up to SIDE_BY_SIDE. */
-enum { SIDE_BY_SIDE = 512 };
+/* Lines that lie side by side are one to a lane. If they are too few to fill a vector, but have no
+ * gaps, LANES rows of them are taken as one. */
+enum { SIDE_BY_SIDE = 512, MOST_VECTORS = SIDE_BY_SIDE / LANES };
+
+/* From the extents of LANES rows of `count` lines, those of the lines. */
+NBL_INLINE extent join_rows(const extent *e, size_t count)
+{
+    int32_t above[LANES * LANES], below[LANES * LANES];
+    for (size_t v = 0; v <= count; v++) {
+        store_u32(above + v * LANES, (vu32)e[v].above);
+        store_u32(below + v * LANES, (vu32)e[v].below);
+    }
+    extent joined = {{0}, {0}};
+    for (size_t row = 0; row < LANES; row++)
+        joined = (extent){max_s32(joined.above, (vs32)load_u32(above + row * count)),
+                          max_s32(joined.below, (vs32)load_u32(below + row * count))};
+    return joined;
+}
+
+/* Repeats the `count` lanes of r[0] for LANES rows. */
+NBL_INLINE void repeat_rows(rounding *r, size_t count)
+{
+    float inverses[LANES * LANES], offsets[LANES * LANES];
+    for (size_t row = 0; row < LANES; row++) {
+        store_f32(inverses + row * count, r->inverse);
+        store_f32(offsets + row * count, r->offset);
+    }
+    for (size_t v = 0; v < count; v++)
+        r[v] = (rounding){load_f32(inverses + v * LANES), load_f32(offsets + v * LANES)};
+}
+
+/* Takes group g of up to SIDE_BY_SIDE lines. */
 NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, size_t g,
                                 nbl_type type)
 {
-    const size_t top = g * l->group, bottom = nbl_min(l->k, top + l->group);
-    const char *const from = l->from.data + first * nbl_type_size(type);
-    const size_t vectors = nbl_ceil_div(count, LANES), stride = l->from.stride, ldq = l->ldq;
-    const uint8_t flip = l->flip;
-    char *const q = l->q + first;
-    extent e[SIDE_BY_SIDE / LANES];
-    rounding r[SIDE_BY_SIDE / LANES];
-    /* A few lines with no gaps can be read in whole vectors, whose other lanes are ignored. */
-    const size_t spare = stride == count * nbl_type_size(type) ? l->k - nbl_min(l->k, LANES) : 0;
-    memset(e, 0, vectors * sizeof *e);
-    for (size_t p = top; p < bottom; p++)
+    const size_t top = g * l->group, rows = nbl_min(l->k - top, l->group);
+    const size_t size = nbl_type_size(type), stride = l->from.stride, ldq = l->ldq;
+    const bool joins = count < LANES && rows >= LANES && stride == count * size && ldq == count;
+    const size_t step = joins ? LANES : 1, width = step * count;
+    const size_t vectors = nbl_ceil_div(width, LANES);
+    const char *const from = l->from.data + top * stride + first * size;
+    char *const q = l->q + top * ldq + first;
+    extent e[MOST_VECTORS + 1];
+    rounding r[MOST_VECTORS];
+    memset(e, 0, (vectors + 1) * sizeof *e);
+    for (size_t p = 0; p < rows; p += step)
         for (size_t v = 0; v < vectors; v++)
-            e[v] = take_in(e[v], load_line(from + p * stride, type, vector_at(v * LANES, count),
-                                           p < spare ? LANES : count));
-    for (size_t v = 0; v < vectors; v++) {
+            e[v] = take_in(e[v], load_line(from + nbl_min(p, rows - step) * stride, type,
+                                           vector_at(v * LANES, width), width));
+    if (joins)
+        e[0] = join_rows(e, count);
+    for (size_t v = 0; v * LANES < count; v++) {
         size_t places[LANES];
         for (size_t i = 0; i < LANES; i++)
             places[i] =
                 (first + vector_at(v * LANES, count) + i) * l->line_step + g * l->group_step;
         r[v] = choose_steps(l, e[v], places, nbl_min(count, LANES));
     }
-    for (size_t p = top; p < bottom; p++)
+    if (joins)
+        repeat_rows(r, count);
+    for (size_t p = 0; p < rows; p += step)
         for (size_t v = 0; v < vectors; v++) {
-            const size_t at = vector_at(v * LANES, count);
-            round_vector(q + p * ldq + at,
-                         load_line(from + p * stride, type, at, p < spare ? LANES : count), r[v],
-                         flip, count);
+            const size_t row = nbl_min(p, rows - step), at = vector_at(v * LANES, width);
+            round_vector(q + row * ldq + at, load_line(from + row * stride, type, at, width), r[v],
+                         l->flip, width);
         }
 }
 
