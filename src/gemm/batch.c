@@ -215,11 +215,11 @@ nbl_status nbl_gemm_batch(const nbl_product *products, size_t count, size_t *ref
     b.gathered = largest ? aligned_alloc(NBL_LINE, b.gathered_size) : NULL;
     nbl_queue_open(&b.queue, sizeof(entry), count, nbl_get_num_threads());
     start_list(&b);
-    for (const nbl_product *p = products; p != products + count; p++)
-        if (largest && !b.gathered && p->a_rows.indices)
-            add_row_by_row(&b, p);
-        else if (p->m)
-            add(&b, p);
+    for (size_t i = 0; i < count; i++)
+        if (largest && !b.gathered && products[i].a_rows.indices)
+            add_row_by_row(&b, &products[i]);
+        else if (products[i].m)
+            add(&b, &products[i]);
     nbl_queue_close(&b.queue);
     free(b.gathered);
     return NBL_OK;
