@@ -70,6 +70,7 @@ void nbl_describe_grids(const float *levels, size_t count, bool zero_points, nbl
     grids->least_gap = set->count > 1 ? gap(set, closest_pair(set)) : 0;
     grids->even = set->count > 1 && grids->least_gap * (double)(set->count - 1) == span(set);
     grids->zero_points = zero_points;
+    grids->mirrored = grids->even && !zero_points && fmod(value(set, 0), grids->least_gap) == 0;
     grids->rounding = type == NBL_F32 || set->count > MOST_LEVELS_IN_16_BITS ? F32_ROUNDING
                       : type == NBL_F16                                      ? 0x1p-10
                                                                              : 0x1p-7;

@@ -28,6 +28,7 @@ typedef struct nbl_grids {
     double least_gap; /* between levels; 0 if there is only one */
     bool even;        /* all the gaps are equal */
     bool zero_points;
+    bool mirrored; /* every level is a whole count of equal gaps from 0, and stays so */
     /* How far rounding may have moved a weight off its grid, as a share of the largest. */
     double rounding;
 } nbl_grids;

@@ -36,21 +36,26 @@ static range find_range(tile *t)
 }
 
 /* A bit for each lane that may lie on a grid. Even the finest grid that spans a group keeps unequal
- * weights some distance apart, which ordinary weights soon break. */
+ * weights some distance apart, which ordinary weights soon break. If it mirrors about 0, then it
+ * keeps their magnitudes apart too, which they break sooner. */
 static uint32_t screen_for_grids(tile *t, range r)
 {
     const nbl_fit_job *const job = t->job;
     const size_t levels = job->grids.levels.count;
-    const float span = job->levels[levels - 1] - job->levels[0];
+    const bool mirrored = job->grids.mirrored;
+    const float first = job->levels[0], last = job->levels[levels - 1];
+    const float span = mirrored ? fmaxf(-first, last) : last - first;
     const float finest = levels > 1 ? (float)job->grids.least_gap * job->level_unit / span : 1;
-    const vf32 least =
-        r.high * finest - r.low * finest - (r.peak * (float)(2 * job->grids.rounding) + FLT_MIN);
+    const vf32 step = mirrored ? r.peak * finest : r.high * finest - r.low * finest;
+    const vf32 least = step - (r.peak * (float)(2 * job->grids.rounding) + FLT_MIN);
     const size_t count = nbl_min(load_run(t, 0), nbl_min(SCREENED_ROWS, 3 * levels));
     uint32_t lanes = (1U << t->at.columns) - 1;
-    for (size_t i = 1; i < count && lanes; i++) {
+    vf32 seen[SCREENED_ROWS];
+    for (size_t i = 0; i < count && lanes; i++) {
+        seen[i] = mirrored ? abs_f32(t->rows[i]) : t->rows[i];
         vs32 too_close = {0};
         for (size_t j = 0; j < i; j++) {
-            const vf32 distance = abs_f32(t->rows[i] - t->rows[j]);
+            const vf32 distance = abs_f32(seen[i] - seen[j]);
             too_close |= (distance > 0) & (distance < least);
         }
         lanes &= ~sign_bits(too_close);

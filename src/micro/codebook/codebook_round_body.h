@@ -112,7 +112,7 @@ NBL_INLINE sums round_run(const tile *t, size_t count, vf32 slope, vf32 offset, 
                           vu32 *quads)
 {
     const vf32 last = splat_f32((float)(t->job->grids.levels.count - 1));
-    sums halves[2] = {0}; /* two chains hide the latency of adding */
+    sums s = {0};
     for (size_t p = 0; p < count; p += QUAD) {
         vf32 positions[QUAD], levels[QUAD];
         vs32 places[QUAD];
@@ -125,12 +125,17 @@ NBL_INLINE sums round_run(const tile *t, size_t count, vf32 slope, vf32 offset, 
                               (vu32)places[3] << 24;
             continue;
         }
+        if (__builtin_expect(p + QUAD > count, 0)) {
+            NBL_UNROLL
+            for (size_t r = 1; r < QUAD; r++)
+                if (p + r >= count)
+                    positions[r] = levels[r] = (vf32){0};
+        }
         NBL_UNROLL
         for (size_t r = 0; r < QUAD; r++)
-            if (p + r < count)
-                add_weight(&halves[tiers ? 0 : r % 2], positions[r], levels[r]);
+            add_weight(&s, positions[r], levels[r]);
     }
-    return add_sums(halves[0], halves[1]);
+    return s;
 }
 
 /* Writes the indices of the run at row `top` to q. */
@@ -168,7 +173,7 @@ NBL_NOINLINE moments round_tile(tile *t, line l, bool store)
     const unsigned tiers = job->grids.even ? 0 : job->tiers;
     const float first = tiers ? 0 : job->levels[0], step = tiers ? 1 : job->levels[1] - first;
     const vf32 slope = select_f32(l.scale != 0, 1 / (l.scale * step), (vf32){0});
-    const vf32 offset = (l.zero - first) / step;
+    const vf32 offset = (l.zero - first) * (1 / step);
     sums s = {0};
     vu32 stored[RUN / QUAD], *const quads = store ? stored : NULL;
     for (size_t top = 0; top < t->at.rows; top += RUN) {
@@ -181,12 +186,12 @@ NBL_NOINLINE moments round_tile(tile *t, line l, bool store)
             store_indices(t, top, count, quads);
     }
     /* For even levels, this also goes from 0, 1, ... back to their values. */
-    const float count = (float)t->at.rows;
-    const vf32 level = s.level / count, miss = fma_f32(t->mean, slope, offset) - level;
+    const float share = 1 / (float)t->at.rows;
+    const vf32 level = s.level * share, miss = fma_f32(t->mean, slope, offset) - level;
     return (moments){.level = first + step * level,
                      .miss = step * miss,
-                     .variance = step * step * (s.level_squared / count - level * level),
-                     .covariance = step * step * (s.level_by_miss / count - level * miss),
+                     .variance = step * step * (s.level_squared * share - level * level),
+                     .covariance = step * step * (s.level_by_miss * share - level * miss),
                      .error = s.miss_squared * (step * l.scale) * (step * l.scale)};
 }
 
