@@ -46,10 +46,7 @@ NBL_INLINE void fill_panel(panel *p, const nbl_int8_strip *s, size_t column)
 }
 
 /* The products of one quad with a vector of the panel, for a quad that cannot saturate. */
-NBL_INLINE vu32 multiply_quad(run_quad a, vu8 b)
-{
-    return widen_run(add_to_run(start_run((vu32){0}), a, b));
-}
+NBL_INLINE vu32 multiply_quad(run_quad a, vu8 b) { return widen_run(run_of(a, b)); }
 
 NBL_NOINLINE void sum_panel(panel *p)
 {
