@@ -150,7 +150,7 @@ const weights_kind compat_weights[] = {
     {0},
 };
 
-#define ON(kind) .weights = &compat_weights[kind]
+#define ON(kind) .weights = (&compat_weights[kind])
 
 const sweep_call compat_calls[] = {
     {"aocl s8s8s32", aocl_s8, "s8s8s32", ON(AOCL_S8), .a = NBL_S8, .c = NBL_S32},

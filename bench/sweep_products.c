@@ -139,7 +139,7 @@ static nbl_status search_s8(const sample *s)
                          &search);
 }
 
-#define ON(kind) .weights = &sweep_weights[kind##_WEIGHTS]
+#define ON(kind) .weights = (&sweep_weights[kind##_WEIGHTS])
 /* A call that sets its own usual rate. */
 #define OWN(title) .name = (title), .like = (title)
 

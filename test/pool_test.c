@@ -63,7 +63,8 @@ static bool no_thread_can_start(void)
         return false;
     const size_t before = live_threads();
     nbl_set_num_threads(8);
-    return multiply_ones(512) && multiply_ones(512) && live_threads() == before;
+    const bool first = multiply_ones(512), second = multiply_ones(512);
+    return first && second && live_threads() == before;
 }
 
 TEST(a_call_gives_its_result_when_no_thread_can_start) { assert_in_child(no_thread_can_start); }

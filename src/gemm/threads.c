@@ -172,9 +172,10 @@ typedef struct ranges {
 static void claim_ranges(void *argument, size_t worker NBL_UNUSED)
 {
     ranges *const r = argument;
-    for (size_t i = r->next++; i < r->count; i = r->next++)
-        r->task(r->argument, nbl_share(r->total, r->step, i, r->count),
-                nbl_share(r->total, r->step, i + 1, r->count));
+    const size_t count = r->count;
+    for (size_t i = r->next++; i < count; i = r->next++)
+        r->task(r->argument, nbl_share(r->total, r->step, i, count),
+                nbl_share(r->total, r->step, i + 1, count));
 }
 
 void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
