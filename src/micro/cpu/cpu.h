@@ -46,6 +46,10 @@ typedef enum nbl_trait {
 
 bool nbl_cpu_has(nbl_trait trait);
 
+/* How many bytes ahead to prefetch weights that are read once, in order. Zen 3 reads memory a tenth
+ * slower with Zen 5's distance. */
+NBL_INLINE size_t nbl_prefetch_distance(void) { return nbl_cpu_has(NBL_ONE_STREAM) ? 8192 : 2048; }
+
 /* So that tests can run every method on one CPU. */
 void nbl_set_traits(uint32_t set);
 

@@ -16,12 +16,13 @@ enum {
     STEP = CARRY_SAVE ? 4 : 1 /* words */
 };
 
-/* How far ahead a lone row prefetches B, in bytes; set on Zen 5. The long distance keeps memory
- * busy, but with several long strips it would land in one that the tile is reading already. */
+/* How far ahead a lone row prefetches B, in bytes. With several long strips, a long distance would
+ * land in one that the tile is reading already. */
 NBL_INLINE size_t prefetch_distance(size_t b_stride)
 {
-    enum { LONG = 8192, SHORT = 2048 };
-    return STRIPS == 1 || STRIPS * b_stride <= LONG ? LONG : SHORT;
+    enum { SHORT = 2048 };
+    const size_t usual = nbl_prefetch_distance();
+    return STRIPS == 1 || STRIPS * b_stride <= usual ? usual : SHORT;
 }
 
 /* Running counts of bits. Most ISAs keep one in each byte, where it soon has to be flushed. */
@@ -35,13 +36,31 @@ NBL_INLINE vu32 add_counts(vu32 counts, vu32 bits) { return counts + (vu32)count
 NBL_INLINE vu32 flush_counts(vu32 counts) { return add_quarters((vu8)counts); }
 #endif
 
+/* Two bits x and y, held as x and x ^ y, which is what adders need of them. */
+typedef struct bit_pair {
+    vu32 first, odd;
+} bit_pair;
+
+NBL_INLINE bit_pair pair_of(vu32 x, vu32 y) { return (bit_pair){x, x ^ y}; }
+
 /* A full adder on every bit: leaves the sum, and returns the carry. */
-NBL_INLINE vu32 add_bits(vu32 *sum, vu32 x, vu32 y)
+NBL_INLINE vu32 add_pair(vu32 *sum, bit_pair p)
 {
-    const vu32 odd = x ^ y, carry = (x & y) | (*sum & odd);
-    *sum ^= odd;
+    const vu32 unlike = p.odd | (p.first ^ *sum);
+    *sum ^= p.odd;
     PIN(*sum);
-    return carry;
+    return unlike ^ *sum;
+}
+
+/* Two full adders in eight operations. Returns their carries. */
+NBL_INLINE bit_pair add_pairs(vu32 *sum, bit_pair p, bit_pair q)
+{
+    vu32 unlike = p.odd | (p.first ^ *sum), between = *sum ^ p.odd;
+    PIN(unlike);
+    PIN(between);
+    *sum = between ^ q.odd;
+    PIN(*sum);
+    return (bit_pair){unlike ^ between, unlike ^ ((q.first ^ between) & ~q.odd)};
 }
 
 /* The bits in which row i and vector v differ, in one word. */
@@ -56,30 +75,29 @@ typedef struct counters {
     vu32 totals[TILE], counts[TILE], twos[TILE], ones[TILE];
 } counters;
 
-NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, counters *c)
+NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, size_t lead,
+                           counters *c)
 {
     /* A taller tile finds B in cache, or has the time to wait for it. */
     const size_t lines = rows == 1 ? nbl_ceil_div(vectors, STRIP_VECTORS) * STEP : 0;
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
-        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE +
-                 prefetch_distance(t->b_stride));
+        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE + lead);
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = at / vectors, v = at % vectors;
         vu32 bits = unequal(t, i, v, 0);
-        if (CARRY_SAVE) {
-            const vu32 first = add_bits(&c->ones[at], bits, unequal(t, i, v, 1));
-            const vu32 second = add_bits(&c->ones[at], unequal(t, i, v, 2), unequal(t, i, v, 3));
-            bits = add_bits(&c->twos[at], first, second);
-        }
+        if (CARRY_SAVE)
+            bits = add_pair(&c->twos[at],
+                            add_pairs(&c->ones[at], pair_of(bits, unequal(t, i, v, 1)),
+                                      pair_of(unequal(t, i, v, 2), unequal(t, i, v, 3))));
         c->counts[at] = add_counts(c->counts[at], bits);
         PIN(c->counts[at]);
     }
 }
 
 /* A tile at the left of t, from row `top` down. */
-NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vectors)
+NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vectors, size_t lead)
 {
     t.a += top * t.a_stride;
     t.c += top * t.c_stride;
@@ -93,7 +111,7 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
         steps = nbl_min(left, STEPS_PER_FLUSH);
         const char *const end = t.a + 4 * STEP * steps;
         do {
-            count_step(&t, rows, vectors, &c);
+            count_step(&t, rows, vectors, lead, &c);
             t.a += 4 * STEP;
             t.b += NBL_LINE * STEP;
         } while (t.a < end);
@@ -129,6 +147,7 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
 /* The vectors of columns from `first` to `end`, in tiles that are `vectors` wide. */
 NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t end, size_t vectors)
 {
+    const size_t lead = prefetch_distance(slice->b_stride);
     for (size_t v = first; v < end; v += vectors) {
         nbl_xnor_task t = *slice;
         t.columns -= v * LANES;
@@ -136,11 +155,11 @@ NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t en
         t.c += v * VECTOR_BYTES;
         size_t i = 0;
         for (; i + MR <= t.rows; i += MR)
-            count_tile(t, i, MR, vectors);
+            count_tile(t, i, MR, vectors, lead);
         NBL_UNROLL
         for (size_t rows = 1; rows < MR; rows++)
             if (t.rows - i == rows)
-                count_tile(t, i, rows, vectors);
+                count_tile(t, i, rows, vectors, lead);
     }
 }
 
