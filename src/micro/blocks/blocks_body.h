@@ -19,9 +19,6 @@
 #include "micro/blocks/blocks_kinds_body.h"
 #include "micro/blocks/blocks_quantise_body.h"
 
-/* How far ahead of the decoder B is asked for, in bytes. Set on Zen 5. */
-enum { PREFETCH_DISTANCE = 8192 };
-
 /* Where a pass is in B. */
 typedef struct strip_walk {
     const nbl_strip_map *map;
@@ -29,6 +26,7 @@ typedef struct strip_walk {
     size_t end;  /* of the pass's part of a strip, in bytes */
     size_t jump; /* from there to its part of the strip that comes next */
     size_t step; /* bytes in a chunk */
+    size_t lead; /* how far ahead of the decoder B is asked for */
 } strip_walk;
 
 NBL_INLINE strip_walk start_walk(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
@@ -41,7 +39,8 @@ NBL_INLINE strip_walk start_walk(const nbl_blocks_operand *b, const nbl_blocks_p
                         .strip = b->strips + pass->column / STRIP * map->stride,
                         .end = end,
                         .jump = strips * map->stride + pass->top / CHUNK * step - end,
-                        .step = step};
+                        .step = step,
+                        .lead = nbl_prefetch_distance()};
 }
 
 NBL_INLINE stored_chunk chunk_at(const strip_walk *walk, size_t strip, size_t p)
@@ -49,11 +48,11 @@ NBL_INLINE stored_chunk chunk_at(const strip_walk *walk, size_t strip, size_t p)
     return (stored_chunk){walk->strip + strip * walk->map->stride, nbl_map_chunk(walk->map, p)};
 }
 
-NBL_INLINE void aim_ahead(const strip_walk *walk, const stored_chunk *chunk, look_ahead *ahead)
+/* Where to prefetch from while this chunk is multiplied. */
+NBL_INLINE uintptr_t aim_ahead(const strip_walk *walk, const stored_chunk *chunk)
 {
-    const size_t at = chunk->at.codes + PREFETCH_DISTANCE;
-    ahead->at = (uintptr_t)chunk->strip + at + (at < walk->end ? 0 : walk->jump);
-    ahead->end = ahead->at + walk->step;
+    const size_t at = chunk->at.codes + walk->lead;
+    return (uintptr_t)chunk->strip + at + (at < walk->end ? 0 : walk->jump);
 }
 
 /* Those of the chunk before still serve if one group holds both. */
@@ -78,9 +77,8 @@ NBL_INLINE void copy_totals(vf32 *totals, size_t vectors, char *c, size_t column
             totals[v] = load_f32(c + v * VECTOR_BYTES);
 }
 
-NBL_INLINE void start_totals(const nbl_blocks_pass *pass, size_t j, size_t vectors)
+NBL_INLINE void start_totals(const nbl_blocks_pass *pass, size_t j, size_t vectors, vf32 *totals)
 {
-    vf32 *totals = (vf32 *)pass->totals;
     for (size_t i = 0; i < pass->rows; i++, totals += vectors) {
         NBL_UNROLL
         for (size_t v = 0; v < vectors; v++)
@@ -91,35 +89,71 @@ NBL_INLINE void start_totals(const nbl_blocks_pass *pass, size_t j, size_t vecto
     }
 }
 
-NBL_INLINE void store_totals(const nbl_blocks_pass *pass, size_t j, size_t vectors)
+NBL_INLINE void store_totals(const nbl_blocks_pass *pass, size_t j, size_t vectors, vf32 *totals)
 {
     for (size_t i = 0; i < pass->rows; i++)
-        copy_totals((vf32 *)pass->totals + i * vectors, vectors,
-                    pass->c + i * pass->c_stride + 4 * j, pass->columns - j, true);
+        copy_totals(totals + i * vectors, vectors, pass->c + i * pass->c_stride + 4 * j,
+                    pass->columns - j, true);
+}
+
+/* Most CPUs draw more from memory in several streams than in one: Zen 3 a third more. So for a lone
+ * row, which waits for memory, the strips are cut into equal ranges. Those take turns by chunks,
+ * and are prefetched side by side. */
+enum { MOST_STREAMS = 4 };
+
+/* Sums `streams` ranges of `count` strips each, from strip `first`. */
+static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
+                             tiles_of_kind *sum, panel *factors, size_t first, size_t count,
+                             size_t streams)
+{
+    factor_decoder *const decode_factors = choose_factors(b);
+    strip_walk walk = start_walk(b, pass, 1);
+    if (streams > 1)
+        walk.lead = walk.step - walk.step / MOST_STREAMS;
+    const size_t pace = walk.step / BLOCKS, apart = count * b->map.stride;
+    vf32 own[MOST_STREAMS * STRIP_VECTORS];
+    vf32 *const totals = streams > 1 ? own : (vf32 *)pass->totals;
+    tile_input in = {.key = b->entries ? load_table(b->table) : (vu8){0} + b->lift,
+                     .b = factors,
+                     .ahead = {.pace = pace, .stride = apart, .streams = streams},
+                     .summed = b->recipe.summed};
+    for (size_t strip = first; strip < first + count; strip++) {
+        const nbl_q8_chunk *a = pass->a;
+        for (size_t s = 0; s < streams; s++)
+            start_totals(pass, (strip + s * count) * STRIP, STRIP_VECTORS,
+                         totals + s * STRIP_VECTORS);
+        for (size_t p = pass->top; p < pass->bottom; p += CHUNK, a += pass->a_step) {
+            stored_chunk chunk = chunk_at(&walk, strip, p);
+            const uintptr_t ahead = aim_ahead(&walk, &chunk);
+            const bool decodes = streams > 1 || has_new_factors(pass, &walk, &chunk, p);
+            in.blocks = nbl_ceil_div(chunk.at.depth, BLOCK);
+            for (size_t s = 0; s < streams; s++) {
+                const size_t turn = in.ahead.turn = s * in.blocks;
+                in.ahead.at = ahead + (turn & (streams - 1)) * apart +
+                              (turn >> __builtin_ctzll(streams)) * pace;
+                chunk.strip = walk.strip + (strip + s * count) * b->map.stride;
+                in.quads = chunk.strip + chunk.at.codes;
+                if (decodes)
+                    decode_factors(b, &chunk, factors, 0);
+                sum(totals + s * STRIP_VECTORS, a, pass->rows, &in);
+            }
+        }
+        for (size_t s = 0; s < streams; s++)
+            store_totals(pass, (strip + s * count) * STRIP, STRIP_VECTORS,
+                         totals + s * STRIP_VECTORS);
+    }
 }
 
 static void multiply_codes(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
                            tiles_of_kind *sum, panel *factors)
 {
-    factor_decoder *const decode_factors = choose_factors(b);
-    const strip_walk walk = start_walk(b, pass, 1);
-    tile_input in = {.key = b->entries ? load_table(b->table) : (vu8){0} + b->lift,
-                     .b = factors,
-                     .ahead.pace = walk.step / BLOCKS,
-                     .summed = b->recipe.summed};
-    for (size_t j = 0; j < pass->columns; j += STRIP) {
-        const nbl_q8_chunk *a = pass->a;
-        start_totals(pass, j, STRIP_VECTORS);
-        for (size_t p = pass->top; p < pass->bottom; p += CHUNK, a += pass->a_step) {
-            const stored_chunk chunk = chunk_at(&walk, j / STRIP, p);
-            aim_ahead(&walk, &chunk, &in.ahead);
-            in.quads = chunk.strip + chunk.at.codes;
-            in.blocks = nbl_ceil_div(chunk.at.depth, BLOCK);
-            if (has_new_factors(pass, &walk, &chunk, p))
-                decode_factors(b, &chunk, factors, 0);
-            sum((vf32 *)pass->totals, a, pass->rows, &in);
-        }
-        store_totals(pass, j, STRIP_VECTORS);
+    const size_t strips = nbl_ceil_div(pass->columns, STRIP);
+    size_t streams = pass->rows > 1 || nbl_cpu_has(NBL_ONE_STREAM) ? 1 : MOST_STREAMS;
+    for (size_t first = 0; first < strips; streams /= 2) {
+        const size_t count = (strips - first) / streams;
+        if (count)
+            multiply_streams(b, pass, sum, factors, first, count, streams);
+        first += count * streams;
     }
 }
 
@@ -146,14 +180,16 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
         .summed = b->recipe.summed};
     for (size_t j = 0; j < pass->columns; j += NR) {
         const nbl_q8_chunk *a = pass->a;
-        start_totals(pass, j, VECTORS);
+        start_totals(pass, j, VECTORS, (vf32 *)pass->totals);
         for (size_t p = pass->top; p < pass->bottom; p += CHUNK, a += pass->a_step) {
             for (size_t s = 0; s < PANEL_STRIPS; s++) { /* past the edge, a strip is repeated */
                 const stored_chunk chunk =
                     chunk_at(&walk, nbl_min(j + s * STRIP, pass->columns - 1) / STRIP, p);
                 in.blocks = nbl_ceil_div(chunk.at.depth, BLOCK);
-                if (s == 0)
-                    aim_ahead(&walk, &chunk, &in.ahead);
+                if (s == 0) {
+                    in.ahead.at = aim_ahead(&walk, &chunk);
+                    in.ahead.end = in.ahead.at + walk.step;
+                }
                 if (has_new_factors(pass, &walk, &chunk, p))
                     decode_factors(b, &chunk, decoded, s);
                 in.quads = quads_of(b, &chunk, decoded, s);
@@ -163,7 +199,7 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
 #endif
             sum((vf32 *)pass->totals, a, pass->rows, &in);
         }
-        store_totals(pass, j, VECTORS);
+        store_totals(pass, j, VECTORS, (vf32 *)pass->totals);
     }
 }
 

@@ -20,7 +20,9 @@ typedef struct tile_kind {
 typedef struct look_ahead {
     uintptr_t at, end;
     size_t pace;   /* bytes for each block of each tile */
-    size_t stride; /* to the panel's next strip */
+    size_t stride; /* to the panel's next strip, or to the next stream */
+    /* Tiles that read the codes ask for each of `streams` in turn, a power of two. */
+    size_t streams, turn;
 } look_ahead;
 
 typedef struct tile_input {
@@ -32,15 +34,27 @@ typedef struct tile_input {
     unsigned summed;
 } tile_input;
 
-NBL_INLINE void ask_ahead(look_ahead *ahead, unsigned bits)
+/* A tile that reads the codes asks for a block's lines, and one for the scales, quad by quad. */
+NBL_INLINE void ask_with_quad(const look_ahead *ahead, size_t q, unsigned bits)
 {
-    if (bits) {
-        NBL_UNROLL
-        for (size_t line = 0; line <= bits; line++) /* one more for the scales */
-            prefetch(ahead->at + line * NBL_LINE);
-        ahead->at += ahead->pace;
-        return;
+    const size_t lines = bits ? bits + 1 : 0;
+    NBL_UNROLL
+    for (size_t line = q * lines / QUADS; line < (q + 1) * lines / QUADS; line++) {
+        prefetch(ahead->at + line * NBL_LINE);
+        if (bits == 8) /* the compiler would gather the nine into a burst */
+            __asm__ volatile("" : : : "memory");
     }
+}
+
+NBL_INLINE void next_turn(look_ahead *ahead)
+{
+    const size_t last = ahead->streams - 1;
+    ahead->at += ++ahead->turn & last ? ahead->stride : ahead->pace - last * ahead->stride;
+}
+
+/* A tile that reads the panel asks for its share with each block. */
+NBL_INLINE void ask_with_block(look_ahead *ahead)
+{
     for (const uintptr_t end = nbl_min(ahead->at + ahead->pace, ahead->end); ahead->at < end;
          ahead->at += NBL_LINE) {
         NBL_UNROLL
@@ -80,6 +94,7 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
 #endif
     UNROLL_QUADS
     for (size_t q = first; q < first + count; q++) {
+        ask_with_quad(&in->ahead, q, kind.bits);
         vu8 b[VECTORS];
         NBL_UNROLL
         for (size_t v = 0; v < kind.vectors; v++) {
@@ -212,12 +227,14 @@ NBL_INLINE void sum_block_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_in
 
 /* The same for 2-bit codes, giving four times the sums. Every other quad is left where it lies in
  * its nibble, and is multiplied by 4 for nothing. That saves two shifts in three. */
-NBL_INLINE void sum_nibbles_apart(vu32 *sums, const nbl_q8_chunk *a, const char *codes,
+NBL_INLINE void sum_nibbles_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_input *in,
                                   size_t block, tile_kind kind)
 {
+    const char *const codes = in->quads + block * 2 * NBL_LINE;
     tile_runs runs[2];
     NBL_UNROLL
     for (size_t q = 0; q < QUADS; q++) {
+        ask_with_quad(&in->ahead, q, kind.bits);
         vu8 b[VECTORS];
         NBL_UNROLL
         for (size_t v = 0; v < kind.vectors; v++)
@@ -247,17 +264,20 @@ NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_k
 
     NBL_NO_UNROLL
     for (size_t block = 0; block < in->blocks; block++) {
-        ask_ahead(&in->ahead, kind.bits);
+        if (!kind.bits)
+            ask_with_block(&in->ahead);
         if (sub_scaled)
             sum_sub_scaled(sums, a, in, block, kind);
         else if (!one_run)
             sum_spans(totals, a, in, block, kind);
         else if (shift)
-            sum_nibbles_apart(sums, a, in->quads + block * 2 * NBL_LINE, block, kind);
+            sum_nibbles_apart(sums, a, in, block, kind);
         else if (kind.bits)
             sum_block_apart(sums, a, in, block, kind);
         else
             add_quads(&long_runs, a, in, block, 0, QUADS, kind);
+        if (kind.bits)
+            next_turn(&in->ahead);
     }
 
     if (one_run && !kind.bits) {
