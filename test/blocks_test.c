@@ -95,10 +95,22 @@ TEST(every_tail)
     }
 }
 
+/* A lone row reads its strips in four streams, and those left over in two and in one. */
+TEST(every_count_of_strips_under_a_lone_row)
+{
+    for (size_t strips = 1; strips <= 12; strips += quick ? 6 : 1)
+        for (uint32_t traits = 0; traits <= NBL_ONE_STREAM; traits++) {
+            nbl_set_traits(traits);
+            check(random_in(0, GGUF_TYPES - 1), 1, 16 * strips - random_in(0, 15),
+                  random_in(1, 600));
+            check(random_in(GGUF_TYPES, KINDS - 1), 1, 16 * strips, random_in(1, 600));
+        }
+}
+
 TEST(across_passes_and_blocks)
 {
     static const size_t shapes[][3] = {
-        {16, 3, 2100}, {200, 3, 40}, {1, 3, 26000}, {17, 600, 32}, {50, 17, 9000}};
+        {16, 3, 2100}, {200, 3, 40}, {1, 70, 26000}, {17, 600, 32}, {50, 17, 9000}};
     for (size_t i = 0; i < (quick ? 2 : 4 * NBL_COUNT(shapes)); i++) {
         const size_t *const s = shapes[i % NBL_COUNT(shapes)];
         check(random_in(0, KINDS - 1), s[0], s[1], s[2]);
@@ -171,6 +183,7 @@ TEST(a_row_has_the_same_bits_whatever_m_threads_and_memory)
             few.rows = m;
             const size_t before = allocations;
             force_shares(random_in(1, 3));
+            nbl_set_traits(random_u32());
             assert_same_rows(linear(few, &l.weights), y);
             assert_int_equal(allocations, before);
         }
@@ -305,6 +318,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest blocks_products[] = {
         CASE(every_format_and_tile_height),
         CASE(every_tail),
+        CASE(every_count_of_strips_under_a_lone_row),
         CASE(across_passes_and_blocks),
         CASE(extremes_do_not_saturate),
         CASE(odd_inputs_stay_in_their_row),

@@ -1,4 +1,4 @@
-/* A tile is 6 x 16, in 12 runs. Wide levels need the signs of A too, which leaves room for 8. */
+/* A tile is 6 x 16, in 12 runs. Wide levels need the signs of A too, which leaves room for 10. */
 #include "micro/cpu/vector_avx2.h"
 
 enum { MR = 6, WIDE_MR = 5, PANEL_STRIPS = 1, SHUFFLES = true };

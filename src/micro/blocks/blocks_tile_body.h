@@ -202,6 +202,8 @@ NBL_INLINE void sum_sub_scaled(vu32 *sums, const nbl_q8_chunk *a, const tile_inp
         tile_runs runs;
         start_runs(&runs, a, block * count + r, kind);
         add_quads(&runs, a, in, block, r * quads, quads, kind);
+        if (is_crowded(kind))
+            FORGET(sums);
         NBL_UNROLL
         for (size_t at = 0; at < kind.rows * kind.vectors; at++)
             sums[at] += sub_scaled_at(
@@ -289,6 +291,8 @@ NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_k
                 add_scaled(totals[at], (vu32)((vs32)sums[at] >> shift),
                            row_at(a, at, kind)->scales[0], in->b->scales[0][at % kind.vectors]);
     }
+    if (is_crowded(kind))
+        FORGET(totals);
     if (kind.levels == UNBIASED || (!SHORT_RUNS && sub_scaled && in->summed))
         add_sub_minima(totals, a, in, kind);
     else if (!sub_scaled && !one_run && in->summed)
