@@ -69,7 +69,7 @@ libcore_la_SOURCES = \
 	src/gemm/int8/int8_block.h src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h \
 	src/gemm/int8/int8_lines.c src/gemm/int8/int8_problem.h src/gemm/int8/int8_spans.c \
 	src/gemm/int8/int8_spans.h src/gemm/int8/int8_weights.c src/gemm/int8/int8_workspace.c \
-	src/gemm/int8/int8_workspace.h src/gemm/int8/int8_quantise.c src/gemm/int8/int8_across.c \
+	src/gemm/int8/int8_workspace.h src/gemm/int8/int8_quantise.c src/gemm/int8/int8_across.c src/gemm/int8/int8_columns.c \
 	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
 	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
 	src/gemm/lut/lut_block.h src/gemm/lut/lut_problem.h src/reorder/lut_pack.c \

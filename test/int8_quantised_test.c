@@ -125,6 +125,15 @@ TEST(many_groups_and_groups_in_runs)
     }
 }
 
+TEST(few_columns_in_groups_of_every_length)
+{
+    for (size_t group = 0; group <= 264; group += quick ? 44 : 4) {
+        force_shares(random_in(1, 3));
+        check_layer(random_in(7, 36), random_in(1, 5), random_in(1, 300), group);
+        check_layer(random_in(8, 10), random_in(1, 2), random_in(1000, quick ? 1100 : 2300), group);
+    }
+}
+
 /* Some kernels subtract A's zero point beforehand, while a pair of differences sums to at most 256.
  */
 TEST(differences_at_their_bound_and_past_it)
@@ -304,6 +313,7 @@ void run_quantised_tests(void)
     const struct CMUnitTest int8_layers[] = {CASE(zero_points_and_scales_give_the_stated_bits),
                                              CASE(groups_may_span_slices_and_blocks),
                                              CASE(many_groups_and_groups_in_runs),
+                                             CASE(few_columns_in_groups_of_every_length),
                                              CASE(differences_at_their_bound_and_past_it),
                                              CASE(scaled_sums_never_wrap),
                                              CASE(ones_through_the_quantisers_sum_to_k),

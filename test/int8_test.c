@@ -71,6 +71,17 @@ TEST(few_rows_or_columns_by_plain_weights)
     }
 }
 
+TEST(many_rows_by_a_few_columns_however_stored)
+{
+    for (size_t i = 0; i < repeats(60); i++) {
+        const size_t n = random_in(1, 9), k = n * 64 + random_in(0, i % 10 || quick ? 99 : 12000);
+        force_shares(random_in(1, 3));
+        check(random_bool() ? 1 : 3,
+              random_matrix(random_a_type(), random_in(15, 35), k, NBL_ROW_MAJOR, NBL_NO_TRANS),
+              random_matrix(NBL_S8, k, n, NBL_ROW_MAJOR, NBL_NO_TRANS), random_bool(), 0);
+    }
+}
+
 static void check_with_bias(matrix a, matrix b)
 {
     const size_t m = a.rows, n = b.columns;
@@ -287,6 +298,7 @@ int main(int argc, char **argv)
         CASE(every_tail),
         CASE(any_shape_storage_and_thread_count),
         CASE(few_rows_or_columns_by_plain_weights),
+        CASE(many_rows_by_a_few_columns_however_stored),
         CASE(one_row_by_plain_weights_stored_by_rows),
         CASE(transposed_rows_by_a_few_plain_columns),
         CASE(long_strips_under_few_rows),

@@ -187,17 +187,20 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
         return NBL_OK;
 
     describe_weights(call->b, problem);
-    const bool lines = nbl_int8_suits_lines(problem, m);
+    const bool columns = nbl_int8_suits_columns(problem);
+    const bool lines = !columns && nbl_int8_suits_lines(problem, m);
     if (!lines)
         take_bias(problem);
-    problem->kernel = nbl_pick_kernel(nbl_int8_kernels, lines ? 1 : m);
+    problem->kernel = nbl_pick_kernel(nbl_int8_kernels, lines || columns ? 1 : m);
     problem->runs = lines ? NULL : choose_runs(problem);
     job->mr = problem->runs ? NBL_INT8_RUNS_MR : problem->kernel->mr;
     job->nr = STRIP;
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
     job->setup_rows = problem->runs ? 2 : 0;
     job->can_sum_in_c = !(lines && problem->scales);
-    job->sum_block = lines ? nbl_int8_sum_lines : nbl_int8_sum_block;
+    job->sum_block = columns ? nbl_int8_sum_columns
+                     : lines ? nbl_int8_sum_lines
+                             : nbl_int8_sum_block;
     job->frugal = frugal_blocks(problem);
     job->best = best_blocks(problem, job->frugal);
     job->shared_a = plan_sharing(problem);

@@ -1,6 +1,7 @@
 /* A product with very few rows or columns, whose operands both lie along k: a matrix by a vector,
  * or a vector by plain weights. Packing would cost more than the products, so the few lines are
- * prepared as the kernel's A, whichever operand they are, and the many are read where they lie. */
+ * prepared as the kernel's A, whichever operand they are, and the many are read where they lie.
+ * A few columns that are stored in some other way are copied first, if the rows repay that. */
 #include "gemm/int8/int8_block.h"
 #include "gemm/int8/int8_spans.h"
 
@@ -9,14 +10,21 @@ enum {
     MOST_FEW = 8,
     K_PER_ROW = 96,    /* when the rows are the few */
     K_PER_COLUMN = 64, /* when the columns are */
+    ROWS_FOR_COPYING = 16,
     BATCH = 16
 };
 
+static bool lies_along_k(const nbl_int8_problem *pr)
+{
+    return !pr->payload && (pr->plain_b.transposed || pr->plain_b.stride == 1);
+}
+
 bool nbl_int8_suits_lines(const nbl_int8_problem *pr, size_t m)
 {
-    const bool b_along_k = pr->plain_b.transposed || pr->plain_b.stride == 1;
     const size_t n = pr->layout.n, few = nbl_min(m, n);
-    if (pr->payload || !b_along_k || pr->a.transposed || few > MOST_FEW)
+    if (pr->a.transposed || few > MOST_FEW)
+        return false;
+    if (!lies_along_k(pr) && (m < ROWS_FOR_COPYING || n > MOST_FEW || pr->elementwise))
         return false;
     if (pr->elementwise && (!pr->scales || n > MOST_FEW || nbl_int8_has_spans(pr)))
         return false;
@@ -71,15 +79,19 @@ static void sum_range(const nbl_int8_problem *pr, const nbl_block *block, size_t
 {
     const nbl_rect at = block->at;
     const bool few_rows = at.rows <= at.columns;
-    const size_t per_line = block->scratch_size / (nbl_min(at.rows, at.columns) + 1) - NBL_LINE;
-    const size_t deepest = per_line / pr->kernel->arrays / NBL_LINE * NBL_LINE;
+    const size_t few = nbl_min(at.rows, at.columns), copied = lies_along_k(pr) ? 0 : at.columns;
+    const size_t room = block->scratch_size - (few + 1) * NBL_LINE;
+    const size_t deepest = room / ((few + 1) * pr->kernel->arrays + copied) / NBL_LINE * NBL_LINE;
+    char *const copy = block->scratch + block->scratch_size - copied * deepest;
     for (size_t p = top; p < bottom; p += deepest) {
+        const nbl_int8_slice slice = {p, nbl_min(deepest, bottom - p)};
+        for (size_t j = 0; j < copied; j++)
+            nbl_int8_copy_column(pr, at.column + j, slice, copy + j * deepest);
         const side a = {nbl_element(pr->a, at.row, p, 1), at.rows, pr->a.stride, block->stride,
                         pr->a_type};
-        const side b = {nbl_element(pr->plain_b, p, at.column, 1), at.columns, pr->plain_b.stride,
-                        4, NBL_S8};
-        sum_slice(pr->kernel, few_rows ? a : b, few_rows ? b : a, nbl_min(deepest, bottom - p),
-                  p == top, block);
+        const side b = {copied ? copy : nbl_element(pr->plain_b, p, at.column, 1), at.columns,
+                        copied ? deepest : pr->plain_b.stride, 4, NBL_S8};
+        sum_slice(pr->kernel, few_rows ? a : b, few_rows ? b : a, slice.depth, p == top, block);
     }
 }
 

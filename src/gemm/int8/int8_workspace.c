@@ -92,6 +92,17 @@ nbl_int8_rows nbl_int8_find_a(const nbl_int8_problem *problem, size_t first, siz
     return a;
 }
 
+void nbl_int8_copy_column(const nbl_int8_problem *problem, size_t j, nbl_int8_slice slice, char *to)
+{
+    const nbl_matrix b = problem->plain_b;
+    if (problem->payload)
+        nbl_transpose(QUAD, nbl_ceil_div(slice.depth, QUAD), 1,
+                      problem->payload + slice.p * COLUMNS + QUAD * j, QUAD * COLUMNS, to, 0);
+    else
+        nbl_copy_rows(slice.depth, 1, nbl_element(b, slice.p, j, 1), b.transposed ? 1 : b.stride,
+                      to, 1);
+}
+
 void nbl_int8_find_strip(const nbl_int8_workspace *w, nbl_int8_slice slice,
                          nbl_int8_columns columns, nbl_int8_strip *strip)
 {

@@ -71,6 +71,11 @@ NBL_INLINE size_t nbl_int8_slice_size(const nbl_int8_problem *pr, size_t rows, s
 nbl_int8_rows nbl_int8_find_a(const nbl_int8_problem *problem, size_t first, size_t last,
                               nbl_int8_slice slice, char *staged);
 
+/* Copies a slice of column j, from a B that is plain or has only one strip of 16 columns. The slice
+ * starts at a quad, and `to` has room for whole quads. */
+void nbl_int8_copy_column(const nbl_int8_problem *problem, size_t j, nbl_int8_slice slice,
+                          char *to);
+
 /* The strip that starts at the block's column j. It has no columns if j is past the last. */
 NBL_INLINE nbl_int8_columns nbl_int8_columns_at(const nbl_int8_workspace *w, size_t j)
 {

@@ -18,6 +18,7 @@ const nbl_int8_kernel nbl_int8_avx2 = {
     .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
     .apply_terms = apply_terms,
     .dot_lines = dot_lines,
+    .dot_groups = dot_groups,
     .prepare_groups = prepare_groups,
     .multiply_groups = multiply_groups,
     .multiply_plain = nbl_int8_multiply_plain_avx2,

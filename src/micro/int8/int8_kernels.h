@@ -94,6 +94,14 @@ typedef struct nbl_int8_across {
 typedef void nbl_int8_plain_routine(size_t depth, const nbl_int8_line *one,
                                     const nbl_int8_across *many, uint32_t *c);
 
+/* A line of weights in 16 bits, with those at even and at odd places apart. A vector past its end
+ * may be read. */
+typedef struct nbl_int8_halves {
+    const int16_t *even, *odd;
+    size_t depth, groups;
+    size_t quads; /* in each group; the last may end sooner */
+} nbl_int8_halves;
+
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
     size_t mr;     /* prepared A has room for a multiple of this many rows */
@@ -115,6 +123,9 @@ typedef struct nbl_int8_kernel {
      * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
     void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
                       size_t stride, uint8_t flip, uint32_t *sums);
+    /* The dot product of each group of a line with that of b. `sums` has room for every quad of
+     * whole groups, and two vectors more. Only a kernel for any m needs this too. */
+    void (*dot_groups)(const char *line, nbl_type type, const nbl_int8_halves *b, uint32_t *sums);
 
     /* The rest is optional. */
 

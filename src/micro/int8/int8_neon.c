@@ -61,6 +61,7 @@ const nbl_int8_kernel nbl_int8_neon = {
     .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
     .apply_terms = apply_terms,
     .dot_lines = dot_lines,
+    .dot_groups = dot_groups,
     .prepare_groups = prepare_groups,
     .multiply_groups = multiply_groups,
     .runs = &nbl_int8_runs_neon,
