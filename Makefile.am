@@ -18,17 +18,17 @@ override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
 override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart \
-	bench/time_ctranslate2.py bench/time_ggml.py bench/time_llama.py bench/model_layers.py bench/plot.py
+	bench/model_layers.py bench/plot.py bench/python_speed.py bench/search_recall.py \
+	bench/search_speed.py bench/time_ctranslate2.py bench/time_ggml.py bench/time_llama.py
 
 ## The library
 
 include_HEADERS = include/narrowblas.h include/narrowblas-aocl.h include/narrowblas-mkl.h
 pkginclude_HEADERS = \
-	include/narrowblas/batch.h \
-	include/narrowblas/blocks.h \
-	include/narrowblas/codebook.h include/narrowblas/core.h include/narrowblas/epilogue.h \
-	include/narrowblas/int8.h include/narrowblas/lut.h include/narrowblas/sparse.h \
-	include/narrowblas/search.h include/narrowblas/xnor.h
+	include/narrowblas/batch.h include/narrowblas/blocks.h include/narrowblas/codebook.h \
+	include/narrowblas/core.h include/narrowblas/epilogue.h include/narrowblas/int8.h \
+	include/narrowblas/lut.h include/narrowblas/search.h include/narrowblas/sparse.h \
+	include/narrowblas/xnor.h
 pkgconfig_DATA = pkg/narrowblas.pc pkg/narrowblas-aocl.pc pkg/narrowblas-mkl.pc
 cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
@@ -37,108 +37,98 @@ noinst_LTLIBRARIES = libcore.la libface.la
 libcore_la_CFLAGS = $(AM_CFLAGS)
 libcore_la_LIBADD = -lm
 libcore_la_SOURCES = \
-	src/base/base.h src/base/bits.c src/base/bits.h src/base/shuffle.c src/base/shuffle.h \
-	src/base/finite.c src/base/finite.h src/base/optional.h src/base/status.c \
+	src/base/base.h src/base/bits.c src/base/bits.h src/base/finite.c src/base/finite.h \
+	src/base/optional.h src/base/shuffle.c src/base/shuffle.h src/base/status.c \
+	src/gemm/batch.c src/gemm/check.c src/gemm/check.h src/gemm/cpu_count.c src/gemm/cpu_count.h \
+	src/gemm/driver.c src/gemm/driver.h src/gemm/gather.c src/gemm/gather.h src/gemm/job.h \
+	src/gemm/overflow.c src/gemm/overflow.h src/gemm/pool.c src/gemm/pool.h src/gemm/queue.c \
+	src/gemm/queue.h src/gemm/region.h src/gemm/scheduler.c src/gemm/scheduler.h src/gemm/threads.c \
+	src/gemm/threads.h src/gemm/weights.c \
 	src/gemm/blocks/blocks_activations.c src/gemm/blocks/blocks_activations.h \
 	src/gemm/blocks/blocks_floats.c src/gemm/blocks/blocks_gemm.c src/gemm/blocks/blocks_gemm.h \
 	src/gemm/blocks/blocks_operand.c src/gemm/blocks/blocks_operand.h \
 	src/gemm/blocks/blocks_weights.c src/gemm/blocks/blocks_weights.h \
-	src/gemm/codebook/codebook_dequantise.c \
-	src/micro/blocks/blocks_body.h src/micro/blocks/blocks_decode_body.h \
-	src/micro/blocks/blocks_expand_body.h src/micro/blocks/blocks_kernels.c \
-	src/micro/blocks/blocks_kernels.h src/micro/blocks/blocks_panel.h \
-	src/micro/blocks/blocks_quantise_body.h src/micro/blocks/blocks_runs_body.h \
-	src/micro/blocks/blocks_factors_body.h \
-	src/micro/blocks/blocks_kinds_body.h src/micro/blocks/blocks_tile_body.h \
-	src/micro/epilogue/quantise_body.h src/micro/epilogue/quantise_lines_body.h \
-	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/gguf.c src/reorder/gguf.h \
-	src/reorder/packed.c src/reorder/packed.h \
-	src/gemm/check.c src/gemm/check.h \
 	src/gemm/codebook/codebook_decoder.c src/gemm/codebook/codebook_decoder.h \
-	src/gemm/codebook/codebook_gemm.c src/gemm/codebook/codebook_gemm.h \
-	src/gemm/codebook/codebook_quantise.c src/gemm/codebook/codebook_quantise.h \
-	src/gemm/codebook/codebook_weights.c \
+	src/gemm/codebook/codebook_dequantise.c src/gemm/codebook/codebook_gemm.c \
+	src/gemm/codebook/codebook_gemm.h src/gemm/codebook/codebook_quantise.c \
+	src/gemm/codebook/codebook_quantise.h src/gemm/codebook/codebook_weights.c \
 	src/gemm/codebook/codebook_weights.h src/gemm/codebook/decoded_block.c \
 	src/gemm/codebook/decoded_block.h src/gemm/codebook/decoded_gemm.c \
-	src/gemm/codebook/decoded_gemm.h src/gemm/overflow.c src/gemm/overflow.h \
-	src/gemm/batch.c src/gemm/driver.c src/gemm/driver.h src/gemm/gather.c src/gemm/gather.h \
-	src/gemm/job.h src/gemm/queue.c src/gemm/queue.h src/gemm/region.h \
-	src/gemm/scheduler.c src/gemm/scheduler.h \
-	src/gemm/weights.c \
-	src/gemm/int8/int8_block.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
-	src/gemm/int8/int8_block.h src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h \
-	src/gemm/int8/int8_lines.c src/gemm/int8/int8_problem.h src/gemm/int8/int8_spans.c \
+	src/gemm/codebook/decoded_gemm.h \
+	src/gemm/int8/int8_across.c src/gemm/int8/int8_block.c src/gemm/int8/int8_block.h \
+	src/gemm/int8/int8_columns.c src/gemm/int8/int8_gemm.c src/gemm/int8/int8_gemm.h \
+	src/gemm/int8/int8_groups.c src/gemm/int8/int8_groups.h src/gemm/int8/int8_lines.c \
+	src/gemm/int8/int8_problem.h src/gemm/int8/int8_quantise.c src/gemm/int8/int8_spans.c \
 	src/gemm/int8/int8_spans.h src/gemm/int8/int8_weights.c src/gemm/int8/int8_workspace.c \
-	src/gemm/int8/int8_workspace.h src/gemm/int8/int8_quantise.c src/gemm/int8/int8_across.c src/gemm/int8/int8_columns.c \
-	src/gemm/lut/lut_block.c src/gemm/lut/lut_chain.c src/gemm/lut/lut_dense.c \
-	src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h src/gemm/lut/lut_weights.c \
-	src/gemm/lut/lut_block.h src/gemm/lut/lut_problem.h src/reorder/lut_pack.c \
+	src/gemm/int8/int8_workspace.h \
+	src/gemm/lut/lut_block.c src/gemm/lut/lut_block.h src/gemm/lut/lut_chain.c \
+	src/gemm/lut/lut_dense.c src/gemm/lut/lut_gemm.c src/gemm/lut/lut_gemm.h \
+	src/gemm/lut/lut_problem.h src/gemm/lut/lut_weights.c \
 	src/gemm/search/lists.c src/gemm/search/lists.h src/gemm/search/rescore.c \
 	src/gemm/search/scaled_gemm.c src/gemm/search/scaled_gemm.h src/gemm/search/search.c \
 	src/gemm/search/selection.c src/gemm/search/selection.h \
-	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gemm.h \
-	src/gemm/sparse/sparse_gru.c src/gemm/sparse/sparse_weights.c \
-	src/gemm/cpu_count.c src/gemm/cpu_count.h src/gemm/pool.c src/gemm/pool.h \
-	src/gemm/threads.c src/gemm/threads.h \
-	src/gemm/xnor/xnor_block.c src/gemm/xnor/xnor_block.h \
-	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c \
-	src/gemm/xnor/xnor_gemm.h src/gemm/xnor/xnor_image.c src/gemm/xnor/xnor_image.h \
-	src/gemm/xnor/xnor_patches.c src/gemm/xnor/xnor_weights.c \
-	src/micro/codebook/codebook_body.h src/micro/codebook/codebook_kernels.c \
-	src/micro/codebook/codebook_kernels.h src/micro/codebook/codebook_panel_body.h \
-	src/micro/codebook/codebook_portable.c \
-	src/micro/blocks/blocks_portable.c src/micro/codebook/codebook_methods_body.h \
+	src/gemm/sparse/sparse_gemm.c src/gemm/sparse/sparse_gemm.h src/gemm/sparse/sparse_gru.c \
+	src/gemm/sparse/sparse_weights.c \
+	src/gemm/xnor/xnor_bits.c src/gemm/xnor/xnor_block.c src/gemm/xnor/xnor_block.h \
+	src/gemm/xnor/xnor_conv.c src/gemm/xnor/xnor_gemm.c src/gemm/xnor/xnor_gemm.h \
+	src/gemm/xnor/xnor_image.c src/gemm/xnor/xnor_image.h src/gemm/xnor/xnor_patches.c \
+	src/gemm/xnor/xnor_weights.c \
+	src/micro/blocks/blocks_body.h src/micro/blocks/blocks_decode_body.h \
+	src/micro/blocks/blocks_expand_body.h src/micro/blocks/blocks_factors_body.h \
+	src/micro/blocks/blocks_kernels.c src/micro/blocks/blocks_kernels.h \
+	src/micro/blocks/blocks_kinds_body.h src/micro/blocks/blocks_panel.h \
+	src/micro/blocks/blocks_portable.c src/micro/blocks/blocks_quantise_body.h \
+	src/micro/blocks/blocks_runs_body.h src/micro/blocks/blocks_tile_body.h \
+	src/micro/codebook/codebook_body.h src/micro/codebook/codebook_fit.h \
+	src/micro/codebook/codebook_fit_body.h src/micro/codebook/codebook_fit_portable.c \
+	src/micro/codebook/codebook_kernels.c src/micro/codebook/codebook_kernels.h \
+	src/micro/codebook/codebook_methods_body.h src/micro/codebook/codebook_panel_body.h \
+	src/micro/codebook/codebook_portable.c src/micro/codebook/codebook_round_body.h \
 	src/micro/codebook/codebook_slice_body.h \
-	src/micro/codebook/codebook_fit.h src/micro/codebook/codebook_fit_body.h \
-	src/micro/codebook/codebook_fit_portable.c src/micro/codebook/codebook_round_body.h \
-	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/settings.h src/micro/cpu/vector.h \
-	src/micro/cpu/runs.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
+	src/micro/cpu/cpu.c src/micro/cpu/cpu.h src/micro/cpu/runs.h src/micro/cpu/settings.h \
+	src/micro/cpu/vector.h src/micro/cpu/vector_avx512vnni.h src/micro/cpu/vector_avxvnni.h \
 	src/micro/cpu/vector_dotprod.h src/micro/cpu/vector_i8mm.h src/micro/cpu/vector_portable.h \
 	src/micro/epilogue/activation_body.h src/micro/epilogue/convert_body.h \
 	src/micro/epilogue/elementwise_body.h src/micro/epilogue/epilogue_body.h \
 	src/micro/epilogue/epilogue_kernels.c src/micro/epilogue/epilogue_kernels.h \
 	src/micro/epilogue/epilogue_ops_body.h src/micro/epilogue/epilogue_portable.c \
-	src/micro/epilogue/planes_body.h \
-	src/micro/epilogue/integer_ops_body.h \
-	src/micro/int8/int8_body.h src/micro/int8/int8_dot_body.h src/micro/int8/int8_kernels.c \
-	src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
+	src/micro/epilogue/integer_ops_body.h src/micro/epilogue/planes_body.h \
+	src/micro/epilogue/quantise_body.h src/micro/epilogue/quantise_lines_body.h \
+	src/micro/int8/int8_body.h src/micro/int8/int8_dot_body.h src/micro/int8/int8_groups_body.h \
+	src/micro/int8/int8_kernels.c src/micro/int8/int8_kernels.h src/micro/int8/int8_lines_body.h \
 	src/micro/int8/int8_native_body.h src/micro/int8/int8_portable.c \
-	src/micro/int8/int8_prepare_body.h src/micro/int8/int8_sums_body.h \
-	src/micro/int8/int8_groups_body.h src/micro/int8/int8_proof_body.h \
-	src/micro/int8/int8_runs_body.h src/micro/int8/int8_runs_tile.h \
+	src/micro/int8/int8_prepare_body.h src/micro/int8/int8_proof_body.h \
+	src/micro/int8/int8_runs_body.h src/micro/int8/int8_runs_tile.h src/micro/int8/int8_sums_body.h \
 	src/micro/int8/int8_terms_body.h \
 	src/micro/lut/lut_body.h src/micro/lut/lut_chain_body.h src/micro/lut/lut_kernels.c \
-	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_portable.c \
-	src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h src/micro/lut/lut_mask_body.h \
+	src/micro/lut/lut_kernels.h src/micro/lut/lut_line_body.h src/micro/lut/lut_mask_body.h \
+	src/micro/lut/lut_portable.c src/micro/lut/lut_select_body.h src/micro/lut/lut_table_body.h \
 	src/micro/search/merit_body.h src/micro/search/rescore_body.h src/micro/search/scaled_body.h \
 	src/micro/search/search_kernels.c src/micro/search/search_kernels.h \
 	src/micro/search/search_portable.c \
 	src/micro/sparse/sparse_body.h src/micro/sparse/sparse_gru_body.h \
 	src/micro/sparse/sparse_kernels.c src/micro/sparse/sparse_kernels.h \
 	src/micro/sparse/sparse_narrow_body.h src/micro/sparse/sparse_portable.c \
-	src/micro/xnor/xnor_count_body.h src/micro/xnor/xnor_kernels.c \
-	src/micro/xnor/xnor_kernels.h src/micro/xnor/xnor_pack_body.h \
-	src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h src/micro/xnor/xnor_table_body.h \
-	src/micro/xnor/xnor_transpose_body.h \
-	src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
-	src/reorder/codebook_grid.c src/reorder/codebook_grid.h \
-	src/reorder/indices.c src/reorder/indices.h \
-	src/reorder/header.c src/reorder/header.h \
-	src/reorder/int8_layout.c src/reorder/int8_layout.h \
+	src/micro/xnor/xnor_count_body.h src/micro/xnor/xnor_kernels.c src/micro/xnor/xnor_kernels.h \
+	src/micro/xnor/xnor_pack_body.h src/micro/xnor/xnor_portable.c src/micro/xnor/xnor_strips.h \
+	src/micro/xnor/xnor_table_body.h src/micro/xnor/xnor_transpose_body.h \
+	src/reorder/blocks_layout.c src/reorder/blocks_layout.h src/reorder/codebook_grid.c \
+	src/reorder/codebook_grid.h src/reorder/codebook_layout.c src/reorder/codebook_layout.h \
+	src/reorder/gguf.c src/reorder/gguf.h src/reorder/header.c src/reorder/header.h \
+	src/reorder/indices.c src/reorder/indices.h src/reorder/int8_layout.c src/reorder/int8_layout.h \
 	src/reorder/lut_activations.c src/reorder/lut_activations.h src/reorder/lut_chain_layout.c \
 	src/reorder/lut_chain_layout.h src/reorder/lut_layout.c src/reorder/lut_layout.h \
-	src/reorder/sparse_layout.h src/sparse/prune.c src/sparse/dense.h \
+	src/reorder/lut_pack.c src/reorder/packed.c src/reorder/packed.h src/reorder/sparse_layout.h \
 	src/reorder/xnor_layout.c src/reorder/xnor_layout.h \
-	src/sparse/bsr.c src/sparse/dense.c src/sparse/index.c src/sparse/index.h src/sparse/pack.c \
-	src/sparse/pack.h src/sparse/sources.h src/sparse/traverse.c src/sparse/traverse.h
+	src/sparse/bsr.c src/sparse/dense.c src/sparse/dense.h src/sparse/index.c src/sparse/index.h \
+	src/sparse/pack.c src/sparse/pack.h src/sparse/prune.c src/sparse/sources.h \
+	src/sparse/traverse.c src/sparse/traverse.h
 
 if ON_X86
 libcore_la_SOURCES += \
-	src/micro/codebook/codebook_avx512.h \
-	src/micro/cpu/detect_x86.c src/micro/cpu/vector_avx2.h src/micro/cpu/vector_avx512.h \
-	src/micro/int8/int8_avx512vnni.h src/micro/int8/int8_sign_body.h \
-	src/micro/lut/lut_dense_body.h \
-	src/micro/cpu/vector_avx512vbmi.h
+	src/micro/codebook/codebook_avx512.h src/micro/cpu/detect_x86.c src/micro/cpu/vector_avx2.h \
+	src/micro/cpu/vector_avx512.h src/micro/cpu/vector_avx512vbmi.h \
+	src/micro/int8/int8_avx512vnni.h src/micro/int8/int8_sign_body.h src/micro/lut/lut_dense_body.h
 else
 if ON_ARM
 libcore_la_SOURCES += src/micro/cpu/detect_arm.c src/micro/int8/int8_sdot.h src/micro/cpu/vector_neon.h
@@ -154,15 +144,11 @@ noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
 libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
 libavx2_la_SOURCES = \
-	src/micro/codebook/codebook_avx2.c src/micro/blocks/blocks_avx2.c \
-	src/micro/epilogue/epilogue_avx2.c \
-	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c src/micro/int8/int8_runs_avx2.c \
-	src/micro/int8/int8_plain_avx2.c \
-	src/micro/codebook/codebook_fit_avx2.c \
-	src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
-	src/micro/search/search_avx2.c \
-	src/micro/sparse/sparse_avx2.c \
-	src/micro/xnor/xnor_avx2.c
+	src/micro/blocks/blocks_avx2.c src/micro/codebook/codebook_avx2.c \
+	src/micro/codebook/codebook_fit_avx2.c src/micro/epilogue/epilogue_avx2.c \
+	src/micro/int8/int8_avx2.c src/micro/int8/int8_pack_avx2.c src/micro/int8/int8_plain_avx2.c \
+	src/micro/int8/int8_runs_avx2.c src/micro/lut/lut_avx2.c src/micro/lut/lut_dense_avx2.c \
+	src/micro/search/search_avx2.c src/micro/sparse/sparse_avx2.c src/micro/xnor/xnor_avx2.c
 endif
 
 if HAVE_AVXVNNI
@@ -177,14 +163,11 @@ noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
 libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
 libavx512_la_SOURCES = \
-	src/micro/codebook/codebook_avx512.c src/micro/blocks/blocks_avx512.c \
-	src/micro/epilogue/epilogue_avx512.c \
-	src/micro/int8/int8_avx512.c src/micro/int8/int8_runs_avx512.c \
-	src/micro/codebook/codebook_fit_avx512.c \
-	src/micro/lut/lut_avx512.c src/micro/lut/lut_dense_avx512.c \
-	src/micro/search/search_avx512.c \
-	src/micro/sparse/sparse_avx512.c \
-	src/micro/xnor/xnor_avx512.c
+	src/micro/blocks/blocks_avx512.c src/micro/codebook/codebook_avx512.c \
+	src/micro/codebook/codebook_fit_avx512.c src/micro/epilogue/epilogue_avx512.c \
+	src/micro/int8/int8_avx512.c src/micro/int8/int8_runs_avx512.c src/micro/lut/lut_avx512.c \
+	src/micro/lut/lut_dense_avx512.c src/micro/search/search_avx512.c \
+	src/micro/sparse/sparse_avx512.c src/micro/xnor/xnor_avx512.c
 endif
 
 if HAVE_AVX512VNNI
@@ -192,8 +175,8 @@ noinst_LTLIBRARIES += libavx512vnni.la
 libcore_la_LIBADD += libavx512vnni.la
 libavx512vnni_la_CFLAGS = $(AM_CFLAGS) $(AVX512VNNI_CFLAGS)
 libavx512vnni_la_SOURCES = \
-	src/micro/blocks/blocks_avx512vnni.c \
-	src/micro/int8/int8_avx512vnni.c src/micro/int8/int8_flipping_avx512vnni.c
+	src/micro/blocks/blocks_avx512vnni.c src/micro/int8/int8_avx512vnni.c \
+	src/micro/int8/int8_flipping_avx512vnni.c
 endif
 
 if HAVE_AVX512VBMI
@@ -215,14 +198,10 @@ noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la
 libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
 libneon_la_SOURCES = \
-	src/micro/codebook/codebook_neon.c src/micro/blocks/blocks_neon.c \
-	src/micro/epilogue/epilogue_neon.c \
-	src/micro/int8/int8_neon.c src/micro/int8/int8_runs_neon.c \
-	src/micro/codebook/codebook_fit_neon.c \
-	src/micro/lut/lut_neon.c \
-	src/micro/search/search_neon.c \
-	src/micro/sparse/sparse_neon.c \
-	src/micro/xnor/xnor_neon.c
+	src/micro/blocks/blocks_neon.c src/micro/codebook/codebook_fit_neon.c \
+	src/micro/codebook/codebook_neon.c src/micro/epilogue/epilogue_neon.c \
+	src/micro/int8/int8_neon.c src/micro/int8/int8_runs_neon.c src/micro/lut/lut_neon.c \
+	src/micro/search/search_neon.c src/micro/sparse/sparse_neon.c src/micro/xnor/xnor_neon.c
 endif
 
 if HAVE_DOTPROD
@@ -245,8 +224,8 @@ libface_la_SOURCES = \
 	src/compat/aocl/aocl.h src/compat/aocl/aocl_abi.c src/compat/aocl/aocl_batch.c \
 	src/compat/aocl/aocl_bf16s4.c src/compat/aocl/aocl_gemm.c src/compat/aocl/aocl_gemm.h \
 	src/compat/aocl/aocl_int8.c src/compat/aocl/aocl_post_ops.c src/compat/aocl/aocl_reorder.c \
-	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c \
-	src/gemm/s4/s4_gemm.c src/gemm/s4/s4_gemm.h src/micro/s4/s4_body.h src/micro/s4/s4_kernels.c \
+	src/compat/aocl/aocl_settings.c src/compat/aocl/aocl_symbols.c src/gemm/s4/s4_gemm.c \
+	src/gemm/s4/s4_gemm.h src/micro/s4/s4_body.h src/micro/s4/s4_kernels.c \
 	src/micro/s4/s4_kernels.h src/micro/s4/s4_portable.c src/reorder/s4_layout.c \
 	src/reorder/s4_layout.h
 libface_la_LIBADD =
@@ -337,12 +316,12 @@ uninstall-hook:
 bin_PROGRAMS = narrowblas-bench
 dist_man_MANS = bench/narrowblas-bench.1
 narrowblas_bench_SOURCES = \
-	bench/bench.h bench/blas.c bench/blas.h bench/blocks_bench.c \
-	bench/codebook_bench.c bench/data.c bench/int8_bench.c bench/int8_data.c \
-	bench/limits.c bench/lut_bench.c bench/main.c bench/measure.c bench/options.c bench/report.c \
-	bench/shapes.c bench/sparse_bench.c bench/verify.c bench/xnor_bench.c bench/search_bench.c \
-	bench/moe_bench.c bench/sweep.c bench/sweep.h bench/sweep_compat.c bench/sweep_helpers.c \
-	bench/summary.c bench/sweep_products.c bench/sweep_weights.c
+	bench/bench.h bench/blas.c bench/blas.h bench/blocks_bench.c bench/codebook_bench.c \
+	bench/data.c bench/int8_bench.c bench/int8_data.c bench/limits.c bench/lut_bench.c bench/main.c \
+	bench/measure.c bench/moe_bench.c bench/options.c bench/report.c bench/search_bench.c \
+	bench/shapes.c bench/sparse_bench.c bench/summary.c bench/sweep.c bench/sweep.h \
+	bench/sweep_compat.c bench/sweep_helpers.c bench/sweep_products.c bench/sweep_weights.c \
+	bench/verify.c bench/xnor_bench.c
 narrowblas_bench_LDADD = libface.la libmkl.la libhost.la libcore.la $(DL_LIBS)
 narrowblas_bench_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 if HAVE_ONEDNN
@@ -383,8 +362,7 @@ python__narrowblas_la_LIBADD = libhost.la libsettings.la libcore.la
 # Only the module's own name is exported, so it never meets another copy of the library.
 python__narrowblas_la_LDFLAGS = $(LIBRARY_LINK) -module -avoid-version -rpath /unused \
 	-export-symbols-regex '^PyInit_'
-EXTRA_DIST += pyproject.toml setup.py python/narrowblas python/tests \
-	examples/dask_search.py bench/python_speed.py bench/search_recall.py bench/search_speed.py
+EXTRA_DIST += pyproject.toml setup.py python/narrowblas python/tests examples/dask_search.py
 
 .PHONY: python-module
 python-module: config.h
@@ -417,7 +395,7 @@ TEST_CFLAGS = $(AM_CFLAGS) $(CMOCKA_CFLAGS) -I$(srcdir)/bench -Wno-conversion -W
 TEST_LINK = -no-install
 
 check_PROGRAMS = test/int8 test/xnor test/lut test/codebook test/blocks test/sparse test/epilogue test/aocl \
-	test/stored test/threads test/batch test/weights
+	test/stored test/threads test/batch test/weights test/search test/mkl
 
 test_int8_SOURCES = test/int8_test.c test/int8_weights_test.c test/int8_quantised_test.c \
 	test/int8_runs_test.c
@@ -430,7 +408,6 @@ test_xnor_CFLAGS = $(TEST_CFLAGS)
 test_xnor_LDFLAGS = $(TEST_LINK)
 test_xnor_LDADD = test/libharness.la
 
-check_PROGRAMS += test/search
 test_search_SOURCES = test/search_test.c
 test_search_CFLAGS = $(TEST_CFLAGS)
 test_search_LDFLAGS = $(TEST_LINK)
@@ -468,7 +445,6 @@ test_aocl_CFLAGS = $(TEST_CFLAGS)
 test_aocl_LDFLAGS = $(TEST_LINK)
 test_aocl_LDADD = libstandin.la test/libharness.la
 
-check_PROGRAMS += test/mkl
 test_mkl_SOURCES = test/mkl_test.c
 test_mkl_CFLAGS = $(TEST_CFLAGS)
 test_mkl_LDFLAGS = $(TEST_LINK)
