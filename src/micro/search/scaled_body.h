@@ -107,18 +107,51 @@ NBL_INLINE void sum_entries(const spread_panel *panel, const char *tables, size_
         sums[v].even -= sums[v].odd << 8;
 }
 
+/* A lone query would read a spread panel only once, so it looks up each word as that is loaded. */
+NBL_INLINE wide_sums sum_unspread(quarters from, const char *tables, size_t words, size_t ahead)
+{
+    wide_sums sums = {{0}, {0}};
+    for (size_t word = 0; word < words; word++) {
+        vu8 bytes[4];
+        load_bytes_of_word(from, word, ahead, bytes);
+        NBL_UNROLL
+        for (size_t first = 0; first < 8; first += BYTE_ENTRIES) {
+            vu8 entries = {0};
+            NBL_UNROLL
+            for (size_t i = first; i < first + BYTE_ENTRIES; i++, tables += sizeof(u8x16))
+                entries +=
+                    lookup(load_table(tables), i % 2 ? bytes[i / 2] >> 4 : bytes[i / 2] & 15);
+            sums.even += (vu16)entries;
+            sums.odd += (vu16)entries >> 8;
+        }
+    }
+    sums.even -= sums.odd << 8;
+    return sums;
+}
+
 /* One slice of the panel that starts at column j. */
-static void multiply_slice(const nbl_xnor_task *t, size_t j, size_t word, size_t length)
+NBL_INLINE void multiply_slice(const nbl_xnor_task *t, size_t j, size_t word, size_t length,
+                               bool lone)
 {
     spread_panel *const panel = (spread_panel *)t->scratch;
     const size_t words = nbl_xnor_words(t->depth), columns = t->columns - j;
-    spread(panel, t->b + j / NBL_XNOR_STRIP * t->b_stride + word * NBL_LINE, t->b_stride, columns,
-           length, next_slice(word, length, words, t->b_stride));
+    const char *const b = t->b + j / NBL_XNOR_STRIP * t->b_stride + word * NBL_LINE;
+    /* A lone query reads short codes in order, and so need not look a whole panel ahead. */
+    const size_t ahead =
+        lone && length == words
+            ? nbl_round_up(nbl_prefetch_distance(), VECTOR_BYTES / NBL_XNOR_STRIP * t->b_stride)
+            : next_slice(word, length, words, t->b_stride);
+    if (!lone)
+        spread(panel, b, t->b_stride, columns, length, ahead);
     for (size_t i = 0; i < t->rows; i++) {
-        const char *const tables = t->a + i * t->a_stride;
+        const char *const tables = t->a + i * t->a_stride, *const first =
+                                                               tables + 8 * word * sizeof(u8x16);
         const uint32_t magnitudes = word ? 0 : nbl_load_s32(tables + 8 * words * sizeof(u8x16));
         wide_sums sums[PANEL_VECTORS];
-        sum_entries(panel, tables + 8 * word * sizeof(u8x16), length, sums);
+        for (size_t v = 0; lone && v < PANEL_VECTORS; v++)
+            sums[v] = sum_unspread(find_quarters(b, t->b_stride, columns, v), first, length, ahead);
+        if (!lone)
+            sum_entries(panel, first, length, sums);
         NBL_UNROLL
         for (size_t v = 0; v < PANEL_VECTORS; v++) {
             vu32 dots[4];
@@ -138,7 +171,10 @@ static void multiply(const nbl_xnor_task *task)
     const size_t words = nbl_xnor_words(t.depth), slice = nbl_even_piece(words, SLICE_WORDS, 1);
     for (size_t j = 0; j < t.columns; j += NBL_XNOR_PANEL)
         for (size_t word = 0; word < words; word += slice)
-            multiply_slice(&t, j, word, nbl_min(slice, words - word));
+            if (t.rows == 1)
+                multiply_slice(&t, j, word, nbl_min(slice, words - word), true);
+            else
+                multiply_slice(&t, j, word, nbl_min(slice, words - word), false);
 }
 
 #endif
