@@ -12,7 +12,7 @@ bool nbl_parse_threads(const char *text, size_t *count);
 
 /* The least work worth a thread. A sleeping worker takes tens of microseconds to start, and a
  * watching one about one. It is a variable so that tests can have small problems cut up. */
-enum { NBL_NANOSECONDS_PER_THREAD = 20000 };
+enum { NBL_NANOSECONDS_PER_THREAD = 8000 };
 extern _Atomic double nbl_nanoseconds_per_thread;
 
 /* Work is cut into up to this many pieces for each thread, so that a slow thread can take fewer. */
