@@ -15,11 +15,9 @@
 #include "micro/int8/int8_sums_body.h"
 #include "micro/int8/int8_terms_body.h"
 
-/* In bytes, tuned on Zen 3 and Zen 5. */
-enum {
-    LONG_STRIP = 16 << 10, /* the hardware's prefetcher is too slow to start on a shorter one */
-    BYTES_AHEAD = 8 << 10  /* how far ahead of its only pass B is prefetched */
-};
+/* In bytes. The hardware's prefetcher is too slow to start on a shorter strip. Tuned on Zen 3 and
+ * Zen 5. */
+enum { LONG_STRIP = 16 << 10 };
 
 /* How a pass fetches B. */
 typedef enum fetching {
@@ -230,7 +228,7 @@ static void multiply(const nbl_int8_strip *s)
               .ahead = s->next,
               .pace = nbl_ceil_div(b_stride, passes)};
     if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
-        p.ahead = (uintptr_t)s->b + BYTES_AHEAD;
+        p.ahead = (uintptr_t)s->b + nbl_prefetch_distance();
         (nbl_cpu_has(NBL_ONE_STREAM) ? few_passes : stream)(s, &p);
         return;
     }

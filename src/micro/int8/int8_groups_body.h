@@ -157,7 +157,7 @@ NBL_INLINE group_walk start_walk(const nbl_int8_strip *s, const nbl_int8_groups 
     return (group_walk){.zeros = start_operand(&groups->b_zeros, s->width),
                         .scales = start_operand(&groups->b_scales, s->width),
                         .rows_to_fetch = count - nbl_min(count, GROUPS_AHEAD),
-                        .ahead = nbl_max(BYTES_AHEAD, groups->quads * QUAD * s->width),
+                        .ahead = nbl_max(nbl_prefetch_distance(), groups->quads * QUAD * s->width),
                         .strip_bytes = s->quads * QUAD * s->width};
 }
 

@@ -19,7 +19,7 @@
 
 enum { LARGEST_PAIR = 128, LARGEST_HALF = 255 };
 
-/* Tuned on Zen 5, with layers of SmolLM2, GPT-2 and MiniLM. */
+/* Tuned on Zen 3 and Zen 5, with layers of SmolLM2, GPT-2 and MiniLM. */
 enum {
     SHORTEST_RUN = 3,
     LONGEST_RUN = 32,
@@ -27,7 +27,7 @@ enum {
     /* The sum of |a| to aim for in a half. A longer run is widened less often but lists more quads,
      * and it takes many columns to repay the time spent on listing. */
     AIM = 150,
-    AIM_FOR_FEW_COLUMNS = 110,
+    AIM_FOR_FEW_COLUMNS = 125,
     FEW_COLUMNS = 128,
     LARGEST_MEAN = 44 /* of |a|, in any one row */
 };
