@@ -56,10 +56,8 @@ NBL_INLINE size_t vector_at(size_t i, size_t count)
 
 NBL_INLINE vf32 load_line(const char *from, nbl_type type, size_t i, size_t count)
 {
-    return count < LANES     ? load_few(from, type, count)
-           : type == NBL_F32 ? load_f32(from + 4 * i)
-           : type == NBL_F16 ? load_floats(from + 2 * i, NBL_F16)
-                             : load_floats(from + 2 * i, NBL_BF16);
+    return count < LANES ? load_few(from, type, count)
+                         : load_floats(from + i * nbl_type_size(type), type);
 }
 
 NBL_INLINE void round_vector(char *to, vf32 x, rounding r, uint8_t flip, size_t count)
@@ -94,26 +92,31 @@ NBL_INLINE extent extent_of(segment s, nbl_type type)
     return (extent){max_s32(e.above, other.above), max_s32(e.below, other.below)};
 }
 
+/* Four vectors, whose roundings are `step` apart. */
+NBL_INLINE void round_four(char *to, const char *from, nbl_type type, const rounding *r,
+                           size_t step, uint8_t flip)
+{
+    vs32 rounded[4];
+    /* Rounding the zero point can leave a value just past either end. */
+    NBL_UNROLL
+    for (size_t v = 0; v < 4; v++, r += step) {
+        const vf32 x = load_line(from, type, v * LANES, LANES) * r->inverse + r->offset;
+        rounded[v] = round_f32(min_f32(max_f32(x, splat_f32(-128)), splat_f32(127)));
+    }
+    store_u8(to, pack_s8(rounded) ^ flip);
+}
+
 NBL_INLINE void round_segment(segment s, nbl_type type, rounding r, uint8_t flip)
 {
     size_t i = 0;
-    for (; i + VECTOR_BYTES <= s.count; i += VECTOR_BYTES) {
-        vs32 rounded[4];
-        /* Rounding the zero point can leave a value just past either end. */
-        NBL_UNROLL
-        for (size_t v = 0; v < 4; v++) {
-            const vf32 x = load_line(s.from, type, i + v * LANES, LANES) * r.inverse + r.offset;
-            rounded[v] = round_f32(min_f32(max_f32(x, splat_f32(-128)), splat_f32(127)));
-        }
-        store_u8(s.to + i, pack_s8(rounded) ^ flip);
-    }
+    for (; i + VECTOR_BYTES <= s.count; i += VECTOR_BYTES)
+        round_four(s.to + i, s.from + i * nbl_type_size(type), type, &r, 0, flip);
     for (; i < s.count; i += LANES) {
         const size_t at = vector_at(i, s.count);
         round_vector(s.to + at, load_line(s.from, type, at, s.count), r, flip, s.count);
     }
 }
 
-/* `type` should be a constant if it is NBL_F32. */
 NBL_INLINE void quantise_along(const nbl_lines *l, size_t first, size_t last, nbl_type type)
 {
     enum { CACHED = 4096 }; /* floats that are still in L1 when they are read the second time */
@@ -206,27 +209,42 @@ NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, 
     }
     if (joins)
         repeat_rows(r, count);
-    for (size_t p = 0; p < rows; p += step)
-        for (size_t v = 0; v < vectors; v++) {
-            const size_t row = nbl_min(p, rows - step), at = vector_at(v * LANES, width);
+    for (size_t p = 0; p < rows; p += step) {
+        const size_t row = nbl_min(p, rows - step);
+        size_t v = 0;
+        for (; (v + 4) * LANES <= width; v += 4)
+            round_four(q + row * ldq + v * LANES, from + row * stride + v * LANES * size, type,
+                       r + v, 1, l->flip);
+        for (; v < vectors; v++) {
+            const size_t at = vector_at(v * LANES, width);
             round_vector(q + row * ldq + at, load_line(from + row * stride, type, at, width), r[v],
                          l->flip, width);
         }
+    }
+}
+
+/* `type` should be a constant. */
+NBL_INLINE void quantise_as(const nbl_lines *l, size_t first, size_t last, nbl_type type)
+{
+    if (!l->from.transposed) {
+        quantise_along(l, first, last, type);
+        return;
+    }
+    const size_t step = nbl_even_piece(last - first, SIDE_BY_SIDE, LANES);
+    for (size_t g = 0; g * l->group < l->k; g++)
+        for (size_t line = first; line < last; line += step)
+            quantise_across(l, line, nbl_min(step, last - line), g, type);
 }
 
 static void quantise_lines(const nbl_lines *lines, size_t first, size_t last)
 {
-    const nbl_lines copy = *lines, *const l = &copy; /* which no store of a byte can change */
-    if (l->from.transposed) {
-        const size_t step = nbl_even_piece(last - first, SIDE_BY_SIDE, LANES);
-        for (size_t g = 0; g * l->group < l->k; g++)
-            for (size_t line = first; line < last; line += step)
-                quantise_across(l, line, nbl_min(step, last - line), g, l->type);
-    } else if (l->type == NBL_F32) {
-        quantise_along(l, first, last, NBL_F32);
-    } else {
-        quantise_along(l, first, last, l->type);
-    }
+    const nbl_lines copy = *lines; /* which no store of a byte can change */
+    if (copy.type == NBL_F32)
+        quantise_as(&copy, first, last, NBL_F32);
+    else if (copy.type == NBL_F16)
+        quantise_as(&copy, first, last, NBL_F16);
+    else
+        quantise_as(&copy, first, last, NBL_BF16);
 }
 
 #endif
