@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-COLUMNS = {"avx2": ("both held to AVX2", "#0b62a4"), "avx512": ("both with AVX-512", "#9cc3e0")}
+COLUMNS = {"avx2": ("AVX2, on AMD Zen 3", "#0b62a4"), "avx512": ("AVX-512, on AMD Zen 5", "#9cc3e0")}
 BAR_HEIGHT = 0.4
 
 
@@ -30,7 +30,7 @@ def main() -> None:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.margins(x=0.06, y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("times as fast as the best peer, on one core of an AMD Zen 5")
+    axes.set_xlabel("times as fast as the best peer, on one core")
     axes.legend(frameon=False)
     figure.savefig(table.with_suffix(".png"), dpi=100)
 
