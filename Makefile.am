@@ -498,28 +498,19 @@ endif
 
 EXTRA_DIST += test/emulate test/bochs
 
-.PHONY: fuzz check-programs check-emulated check-qemu check-skylake check-icelake \
-	check-bochs3 list-tests
+.PHONY: fuzz check-programs check-emulated check-qemu check-bochs list-tests
 
 # Only the CMocka programs, for builds that an outside program could not link with.
 check-programs:
 	$(MAKE) check TESTS='$(check_PROGRAMS)' VERBOSE=1
 
-check-emulated: check-qemu check-skylake check-icelake check-bochs3
+check-emulated: check-qemu check-bochs
 
 check-qemu: $(check_PROGRAMS)
 	+$(srcdir)/test/emulate . nehalem,sandybridge,noavx,haswell,a53,n1,v1
 
-check-skylake: $(check_PROGRAMS)
-	+$(srcdir)/test/emulate . skylake
-
-check-icelake: $(check_PROGRAMS)
-	+$(srcdir)/test/emulate . icelake
-
-check-bochs3: $(check_PROGRAMS)
-	+if command -v "$${BOCHS3:-bochs-3}" >/dev/null; \
-	then $(srcdir)/test/emulate . arrowlake,sapphirerapids; \
-	else echo 'SKIP: avxvnni and amx, which need Bochs 3'; fi
+check-bochs: $(check_PROGRAMS)
+	+$(srcdir)/test/emulate . skylake,icelake,arrowlake$${BOCHS:+,sapphirerapids}
 
 list-tests:
 	@echo $(check_PROGRAMS)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-bool quick, loose_f16;
+bool quick;
 const nbl_kernel *kernel_under_test;
 
 static uint32_t required; /* features named by --isa */
@@ -37,8 +37,6 @@ void start_tests(int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--quick") == 0) {
             quick = true;
-        } else if (strcmp(argv[i], "--loose-f16") == 0) {
-            loose_f16 = true;
         } else if (strcmp(argv[i], "--filter") == 0 && i + 1 < argc) {
             cmocka_set_test_filter(argv[++i]);
         } else if (strcmp(argv[i], "--isa") == 0 && i + 1 < argc) {

@@ -1,10 +1,9 @@
 /* What every test program shares: the walk over kernels, seeded data and guarded memory.
  *
- *     test/NAME [--quick] [--isa a,b,...] [--filter PATTERN] [--loose-f16]
+ *     test/NAME [--quick] [--isa a,b,...] [--filter PATTERN]
  *
  * --quick keeps shapes few and small, for emulators. --isa runs only those instruction sets'
- * kernels, and fails unless the build and the CPU have every one of them. --loose-f16 allows
- * f16 results one unit of error, for Bochs 2, whose vcvtps2ph rounds ties away from zero.
+ * kernels, and fails unless the build and the CPU have every one of them.
  */
 #ifndef HARNESS_H
 #define HARNESS_H
@@ -25,7 +24,7 @@
 int begin_test(void **state);
 int end_test(void **state);
 
-extern bool quick, loose_f16;
+extern bool quick;
 
 void start_tests(int argc, char **argv);
 

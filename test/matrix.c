@@ -223,8 +223,6 @@ double apply_ops(const nbl_epilogue *epilogue, size_t i, size_t j, double v)
 static void assert_element(matrix x, size_t i, size_t j, double expected, double tolerance)
 {
     const double actual = get(x, i, j);
-    if (loose_f16 && x.type == NBL_F16 && isfinite(expected))
-        tolerance += fmax(fabs(expected) * 0x1p-10, 0x1p-24);
     if (actual != expected && !(fabs(actual - expected) <= tolerance) &&
         !(isnan(actual) && isnan(expected)))
         fail_msg("element (%zu, %zu) of %zu x %zu, type %d, %s-major, is %.10g, not %.10g", i, j,

@@ -160,9 +160,9 @@ TEST(only_large_calls_reach_the_pool)
     assert_ok(nbl_set_pool(&spawning_pool));
     assert_ok(nbl_set_num_threads(2));
     spawned = 0;
-    assert_true(multiply_ones(64));
+    assert_true(multiply_ones(48));
     assert_int_equal(spawned, 0);
-    assert_true(multiply_ones(quick ? 64 : 400));
+    assert_true(multiply_ones(quick ? 48 : 400));
     assert_int_equal(spawned, quick ? 0 : 2);
     if (quick)
         return;
@@ -247,7 +247,7 @@ TEST(a_thread_can_have_its_own_count_and_pool)
     spawn_each(&spawned, read_count, &elsewhere, 1);
     assert_int_equal(elsewhere, 2);
     spawned = 0;
-    assert_true(multiply_ones(100));
+    assert_true(multiply_ones(160)); /* which even AMX's tiles let three threads share */
     assert_true(spawned > 0 && spawned % 3 == 0);
 
     assert_int_equal(nbl_set_local_threads(&(nbl_threads){.count = NBL_MAX_THREADS + 1}, NULL),
