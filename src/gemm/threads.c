@@ -172,10 +172,9 @@ typedef struct ranges {
 static void claim_ranges(void *argument, size_t worker NBL_UNUSED)
 {
     ranges *const r = argument;
-    const size_t count = r->count;
-    for (size_t i = r->next++; i < count; i = r->next++)
-        r->task(r->argument, nbl_share(r->total, r->step, i, count),
-                nbl_share(r->total, r->step, i + 1, count));
+    for (size_t i = r->next++; i < r->count; i = r->next++)
+        r->task(r->argument, nbl_share(r->total, r->step, i, r->count),
+                nbl_share(r->total, r->step, i + 1, r->count));
 }
 
 void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
@@ -184,5 +183,6 @@ void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, siz
     const size_t count =
         nbl_min(threads > 1 ? NBL_PIECES_PER_THREAD * threads : 1, nbl_ceil_div(total, step));
     ranges r = {.task = task, .argument = argument, .total = total, .step = step, .count = count};
-    nbl_parallel(claim_ranges, &r, nbl_min(threads, count));
+    if (count)
+        nbl_parallel(claim_ranges, &r, nbl_min(threads, count));
 }

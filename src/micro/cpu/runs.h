@@ -108,7 +108,7 @@ NBL_INLINE vu32 scale_run(run_sum run, vu32 x)
 }
 
 /* A tile's runs are rows x vectors of them, row by row. This adds to each the products of its
- * row's quad at `a` with its vector of `b`. The counts, here and below, should be constants. */
+ * row's quad at `a` with its vector of `b`. The counts should be constants. */
 NBL_INLINE void add_quad_to_runs(run_sum *runs, size_t rows, size_t vectors, const char *a,
                                  size_t a_stride, const vu8 *b)
 {
@@ -118,21 +118,6 @@ NBL_INLINE void add_quad_to_runs(run_sum *runs, size_t rows, size_t vectors, con
         NBL_UNROLL
         for (size_t v = 0; v < vectors; v++)
             runs[i * vectors + v] = add_to_run(runs[i * vectors + v], quad, b[v]);
-    }
-}
-
-/* The same for consecutive quads, with B in memory, `b_stride` bytes from one quad to the next. */
-NBL_INLINE void add_quads_to_runs(run_sum *runs, size_t rows, size_t vectors, size_t quads,
-                                  const char *a, size_t a_stride, const void *b, size_t b_stride)
-{
-    enum { MOST_VECTORS = 16 };
-    NBL_UNROLL
-    for (size_t q = 0; q < quads; q++) {
-        vu8 weights[MOST_VECTORS];
-        NBL_UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            weights[v] = load_u8((const char *)b + q * b_stride + v * VECTOR_BYTES);
-        add_quad_to_runs(runs, rows, vectors, a + 4 * q, a_stride, weights);
     }
 }
 
