@@ -7,7 +7,10 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-COLUMNS = {"avx2": ("AVX2, on AMD Zen 3", "#0b62a4"), "avx512": ("AVX-512, on AMD Zen 5", "#9cc3e0")}
+COLUMNS = {
+    "avx2": ("AVX2, on AMD Zen 3", "#0b62a4"),
+    "avx512": ("AVX-512, on AMD Zen 5", "#9cc3e0"),
+}
 BAR_HEIGHT = 0.4
 
 
