@@ -37,13 +37,14 @@ typedef struct tile_input {
 /* A tile that reads the codes asks for a block's lines, and one for the scales, quad by quad. */
 NBL_INLINE void ask_with_quad(const look_ahead *ahead, size_t q, unsigned bits)
 {
-    const size_t lines = bits ? bits + 1 : 0;
-    NBL_UNROLL
-    for (size_t line = q * lines / QUADS; line < (q + 1) * lines / QUADS; line++) {
-        prefetch(ahead->at + line * NBL_LINE);
-        if (bits == 8) /* the compiler would gather the nine into a burst */
-            __asm__ volatile("" : : : "memory");
-    }
+    const size_t lines = bits ? bits + 1 : 0, first = q * lines / QUADS,
+                 end = (q + 1) * lines / QUADS;
+    if (first < end)
+        prefetch(ahead->at + first * NBL_LINE);
+    if (first + 1 < end)
+        prefetch(ahead->at + (first + 1) * NBL_LINE);
+    if (bits == 8) /* the compiler would gather the nine into a burst */
+        __asm__ volatile("" : : : "memory");
 }
 
 NBL_INLINE void next_turn(look_ahead *ahead)
