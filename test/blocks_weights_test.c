@@ -78,6 +78,26 @@ TEST(floats_are_quantised_as_finely_as_their_bits_allow)
     }
 }
 
+/* Weights that were quantised before lie on a grid, and may use only a few of our levels. They then
+ * move by no more than rounding the scale and the minimum to bf16 can explain. */
+TEST(weights_on_a_coarse_grid_keep_their_values_with_minima)
+{
+    for (size_t i = 0; i < repeats(60); i++) {
+        const nbl_precision precision = {.bits = 3 + i % 6, .minima = true};
+        const size_t levels = random_in(2, 1U << (precision.bits - 2));
+        const double scale = 2 + random_f32(), zero = random_bool() ? 1 : random_f32();
+        const matrix w = tight_matrix(NBL_F32, 3, 66);
+        for (size_t at = 0; at < w.rows * w.columns; at++)
+            put(w, at / w.columns, at % w.columns,
+                ((double)random_in(0, levels - 1) - zero) * scale);
+        const layer l = float_layer_of(w, &precision);
+        for (size_t at = 0; at < l.n * l.k; at++)
+            assert_true(fabs(l.values[at] - get(w, at / l.k, at % l.k)) <=
+                        0x1p-7 * (double)levels * scale);
+        release_memory();
+    }
+}
+
 TEST(the_default_is_8_bits_in_groups_of_32)
 {
     const layer l = float_layer_of(random_weights(96, 5), NULL);
@@ -193,6 +213,7 @@ void run_weights_tests(void)
 {
     const struct CMUnitTest blocks_weights[] = {
         CASE(floats_are_quantised_as_finely_as_their_bits_allow),
+        CASE(weights_on_a_coarse_grid_keep_their_values_with_minima),
         CASE(the_default_is_8_bits_in_groups_of_32),
         CASE(bad_floats_are_named_and_write_nothing),
         CASE(rows_come_back_by_index),

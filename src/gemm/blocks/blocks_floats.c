@@ -127,7 +127,8 @@ nbl_status nbl_reorder_floats(size_t k, size_t n, const void *w, nbl_type type, 
                        .b = {from.w.data, from.w.stride, true},
                        .type = type,
                        .scales = (char *)from.scales,
-                       .zeros = (char *)from.zeros};
+                       .zeros = (char *)from.zeros,
+                       .centres_grids = from.zeros != NULL};
     const nbl_status status = lines ? nbl_fit_codebook(&levels, &job) : NBL_OK;
     if (status == NBL_OK)
         nbl_import(&from.importer, buffer, weights);

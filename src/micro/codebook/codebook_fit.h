@@ -13,6 +13,9 @@ typedef struct nbl_fit_job {
     uint8_t *q; /* stored the same way round as b; NULL if no indices are wanted */
     size_t ldq;
     char *scales, *zeros; /* groups x n floats; there may be no zeros */
+    /* For whole-number levels whose line is to be rounded afterwards. A grid that needs only some
+     * of them is moved to those around 0, which least magnify that rounding. */
+    bool centres_grids;
 
     nbl_grids grids;
     /* The distinct levels in ascending order, times a power of two that brings them near 1. */

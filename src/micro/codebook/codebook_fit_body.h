@@ -84,6 +84,12 @@ static found_grids find_grids(tile *t, range r)
         const nbl_grid grid = nbl_find_grid(&t->job->grids, &weights);
         found.line.scale[lane] = grid.scale;
         found.line.zero[lane] = grid.zero;
+        if (t->job->centres_grids && grid.scale != 0) {
+            /* The middle level is a whole or a half, and there are more levels below 0 than above.
+             */
+            const float middle = (r.low[lane] / 2 + r.high[lane] / 2) / grid.scale + grid.zero;
+            found.line.zero[lane] -= rintf(middle + 0.25F);
+        }
         found.near[lane] = -(grid.fit == NBL_NEAR_GRID);
         found.exact[lane] = -(grid.fit == NBL_ON_GRID);
     }
