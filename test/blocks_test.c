@@ -109,8 +109,8 @@ TEST(every_count_of_strips_under_a_lone_row)
 
 TEST(across_passes_and_blocks)
 {
-    static const size_t shapes[][3] = {
-        {16, 3, 2100}, {200, 3, 40}, {1, 70, 26000}, {17, 600, 32}, {50, 17, 9000}};
+    static const size_t shapes[][3] = {{16, 3, 2100},  {200, 3, 40},  {1, 3, 26000},
+                                       {1, 70, 26000}, {17, 600, 32}, {50, 17, 9000}};
     for (size_t i = 0; i < (quick ? 2 : 4 * NBL_COUNT(shapes)); i++) {
         const size_t *const s = shapes[i % NBL_COUNT(shapes)];
         check(random_in(0, KINDS - 1), s[0], s[1], s[2]);

@@ -3,7 +3,8 @@
  * products, so it is read where it lies, once for each line. */
 #include "gemm/int8/int8_block.h"
 
-/* Past these, packing or transposing is repaid. Tuned on Zen 3 and Zen 5. */
+/* Past these, packing or transposing is repaid. NARROWEST_B was tuned on Zen 5, and MOST_COLUMNS
+ * is an estimate. */
 enum { NARROWEST = NBL_INT8_PLAIN_COLUMNS, NARROWEST_B = 4 * NARROWEST, MOST_COLUMNS = 4 };
 enum { TALLEST_BLOCK = 512 }; /* whose sums fit the stack */
 

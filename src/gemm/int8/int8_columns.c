@@ -12,7 +12,7 @@ enum { DEEPEST = 1024, ROWS_AT_ONCE = 16, PADDING = 2 * NBL_LINE };
 /* A slice of one column. Its zero points are already subtracted from its weights. */
 typedef struct column {
     nbl_int8_halves weights;
-    size_t first, count; /* of its groups */
+    size_t first; /* of its groups */
     uint32_t sums[MOST_GROUPS];
     float scales[MOST_GROUPS];
 } column;
@@ -30,33 +30,21 @@ bool nbl_int8_suits_columns(const nbl_int8_problem *pr)
            pr->job.m >= FEWEST_ROWS && pr->layout.k > 0;
 }
 
-/* Reads a line of an operand, and says whether its values are safe as zero points. */
-static bool read_zeros(const nbl_int8_problem *pr, nbl_operand x, size_t line, const column *b,
-                       uint32_t *zeros)
-{
-    uint32_t seen = 0;
-    nbl_int8_gather(pr, x, line, b->first, b->count, nbl_round_up(b->count, 4), NBL_S32, zeros);
-    for (size_t g = 0; g < b->count; g++)
-        seen |= zeros[g] + NBL_INT8_ZERO_LIMIT;
-    return seen < 2 * NBL_INT8_ZERO_LIMIT;
-}
-
 static bool prepare_column(const nbl_int8_problem *pr, nbl_int8_slice s, size_t j, workspace *w)
 {
     const nbl_quantisation *const q = &pr->quantisation;
+    const size_t count = nbl_ceil_div(s.depth, q->group);
     column *const b = &w->b;
     uint32_t zeros[MOST_GROUPS];
     b->first = s.p / q->group;
-    b->count = nbl_ceil_div(s.depth, q->group);
-    b->weights =
-        (nbl_int8_halves){w->even, w->odd, s.depth, b->count, nbl_ceil_div(q->group, QUAD)};
-    if (!read_zeros(pr, nbl_swap_operand(q->b_zero), j, b, zeros))
+    b->weights = (nbl_int8_halves){w->even, w->odd, s.depth, count, nbl_ceil_div(q->group, QUAD)};
+    if (!nbl_int8_gather_zeros(pr, nbl_swap_operand(q->b_zero), j, b->first, count, count, zeros))
         return false;
-    nbl_int8_gather(pr, nbl_swap_operand(q->b_scale), j, b->first, b->count, MOST_GROUPS, NBL_F32,
+    nbl_int8_gather(pr, nbl_swap_operand(q->b_scale), j, b->first, count, MOST_GROUPS, NBL_F32,
                     b->scales);
     nbl_int8_copy_column(pr, j, s, w->bytes);
     /* A group may run on into the next, which then writes over that part. */
-    for (size_t g = 0, top = 0; g < b->count; g++, top += q->group)
+    for (size_t g = 0, top = 0; g < count; g++, top += q->group)
         for (size_t p = top; p < nbl_min(top + q->group, s.depth); p += 16) {
             const u16x8 pairs = (u16x8)load_16(w->bytes + p);
             store_16(w->even + p / 2, (u8x16)(((s16x8)(pairs << 8) >> 8) - (int16_t)zeros[g]));
@@ -74,14 +62,14 @@ static bool add_groups(const nbl_int8_problem *pr, const char *a, size_t row, wo
 {
     const nbl_quantisation *const q = &pr->quantisation;
     const column *const b = &w->b;
+    const size_t count = b->weights.groups, room = nbl_round_up(count, 4);
     uint32_t zeros[MOST_GROUPS];
     float terms[MOST_GROUPS], total = 0;
-    if (q->a_zero.data && !read_zeros(pr, q->a_zero, row, b, zeros))
+    if (q->a_zero.data && !nbl_int8_gather_zeros(pr, q->a_zero, row, b->first, count, room, zeros))
         return false;
-    nbl_int8_gather(pr, q->a_scale, row, b->first, b->count, nbl_round_up(b->count, 4), NBL_F32,
-                    terms);
+    nbl_int8_gather(pr, q->a_scale, row, b->first, count, room, NBL_F32, terms);
     pr->kernel->dot_groups(a, pr->a_type, &b->weights, w->sums);
-    for (size_t g = 0; g < b->count; g += 4) {
+    for (size_t g = 0; g < count; g += 4) {
         u32x4 sums = (u32x4)load_16(w->sums + g);
         if (q->a_zero.data)
             sums -= (u32x4)load_16(zeros + g) * (u32x4)load_16(b->sums + g);
@@ -91,7 +79,7 @@ static bool add_groups(const nbl_int8_problem *pr, const char *a, size_t row, wo
     }
     if (b->first)
         memcpy(&total, c, sizeof total);
-    for (size_t g = 0; g < b->count; g++)
+    for (size_t g = 0; g < count; g++)
         total += terms[g];
     memcpy(c, &total, sizeof total);
     return true;

@@ -204,8 +204,7 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     job->frugal = frugal_blocks(problem);
     job->best = best_blocks(problem, job->frugal);
     job->shared_a = plan_sharing(problem);
-    if (!lines)
-        nbl_int8_plan_across(problem);
+    nbl_int8_plan_across(problem);
     return NBL_OK;
 }
 

@@ -20,24 +20,22 @@ static bool prepare_rows(const nbl_int8_workspace *w, groups g, size_t i, const 
     const nbl_int8_problem *const pr = w->problem;
     const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type);
     const size_t rows = w->block->at.rows;
-    uint32_t seen = 0;
+    bool within_limit = true;
     for (size_t r = i; r < i + a->rows; r++) {
         uint32_t zeros[MOST_GROUPS];
         float scales[MOST_GROUPS];
         const size_t row = w->block->at.row + r;
-        nbl_int8_gather(pr, pr->quantisation.a_zero, row, g.first, g.count, g.count, NBL_S32,
-                        zeros);
+        within_limit &= nbl_int8_gather_zeros(pr, pr->quantisation.a_zero, row, g.first, g.count,
+                                              g.count, zeros);
         nbl_int8_gather(pr, pr->quantisation.a_scale, row, g.first, g.count, g.count, NBL_F32,
                         scales);
-        for (size_t at = 0; at < g.count; at++) {
-            seen |= zeros[at] + NBL_INT8_ZERO_LIMIT;
+        for (size_t at = 0; at < g.count; at++)
             w->terms[at * rows + r] = (nbl_int8_row_terms){.zero = zeros[at] + offset,
                                                            .sum = -(uint32_t)g.length * zeros[at],
                                                            .scale = scales[at]};
-        }
     }
     pr->kernel->prepare_groups(a, g.length, w->prepared + i * stride, stride, w->terms + i, rows);
-    return seen < 2 * NBL_INT8_ZERO_LIMIT;
+    return within_limit;
 }
 
 /* A strip's part of one of B's operands: where it lies if the kernel can read it there, and

@@ -140,3 +140,13 @@ void nbl_int8_gather(const nbl_int8_problem *problem, nbl_operand x, size_t row,
     for (size_t j = x.data ? count : 0; j < room; j++)
         memcpy((char *)to + 4 * j, type == NBL_F32 ? (const void *)&one : &zero, 4);
 }
+
+bool nbl_int8_gather_zeros(const nbl_int8_problem *problem, nbl_operand x, size_t row,
+                           size_t column, size_t count, size_t room, uint32_t *zeros)
+{
+    uint32_t seen = 0;
+    nbl_int8_gather(problem, x, row, column, count, room, NBL_S32, zeros);
+    for (size_t j = 0; x.data && j < count; j++)
+        seen |= zeros[j] + NBL_INT8_ZERO_LIMIT;
+    return seen < 2 * NBL_INT8_ZERO_LIMIT;
+}

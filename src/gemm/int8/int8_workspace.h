@@ -91,4 +91,8 @@ void nbl_int8_find_strip(const nbl_int8_workspace *w, nbl_int8_slice slice,
 void nbl_int8_gather(const nbl_int8_problem *problem, nbl_operand x, size_t row, size_t column,
                      size_t count, size_t room, nbl_type type, void *to);
 
+/* The same for zero points. False if one is so far out that a short group's sum could wrap. */
+bool nbl_int8_gather_zeros(const nbl_int8_problem *problem, nbl_operand x, size_t row,
+                           size_t column, size_t count, size_t room, uint32_t *zeros);
+
 #endif
