@@ -89,7 +89,7 @@ static void check_layer(size_t m, size_t n, size_t k, size_t group)
     const matrix expected = copy_matrix(l.c);
     for (size_t at = 0; at < m * n; at++)
         put(expected, at / n, at % n, expected_at(&l, at / n, at % n));
-    nbl_set_traits(random_u32());
+    nbl_pretend_cpu(random_u32());
     on_small_stack(run_layer, &l);
     assert_ok(l.status);
     assert_matrix(l.c, expected, 0);

@@ -15,7 +15,7 @@ static void check(int32_t alpha, matrix a, matrix b, bool reordered, int32_t bet
                 wrapped(alpha * int8_dot(a, b, i, j, 0, b.rows, 0, 0) +
                         beta * (int64_t)get(c, i, j)));
     const nbl_weights weights = int8_weights(b, reordered);
-    nbl_set_traits(random_u32());
+    nbl_pretend_cpu(random_u32());
     assert_ok(int8_gemm(alpha, a, &weights, beta, c, NULL, NULL));
     assert_matrix(c, expected, 0);
     release_memory();

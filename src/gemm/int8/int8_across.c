@@ -3,19 +3,17 @@
  * products, so it is read where it lies, once for each line. */
 #include "gemm/int8/int8_block.h"
 
-/* Past these, packing or transposing is repaid. NARROWEST_B was tuned on Zen 5, and MOST_COLUMNS
- * is an estimate. */
-enum { NARROWEST = NBL_INT8_PLAIN_COLUMNS, NARROWEST_B = 4 * NARROWEST, MOST_COLUMNS = 4 };
+enum { NARROWEST = NBL_INT8_PLAIN_COLUMNS };
 enum { TALLEST_BLOCK = 512 }; /* whose sums fit the stack */
 
 static bool reads_b_across(const nbl_int8_problem *pr)
 {
-    return pr->job.m == 1 && pr->job.n >= NARROWEST_B && !pr->plain_b.transposed;
+    return pr->job.m == 1 && pr->job.n >= pr->tuned->across_b_columns && !pr->plain_b.transposed;
 }
 
 static bool reads_a_across(const nbl_int8_problem *pr)
 {
-    return pr->job.n <= MOST_COLUMNS && pr->job.m >= NARROWEST && pr->a.transposed;
+    return pr->job.n <= pr->tuned->across_a_columns && pr->job.m >= NARROWEST && pr->a.transposed;
 }
 
 /* The line's products with `count` lines of the matrix, from line `first` on. */

@@ -52,27 +52,17 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         problem->layout.group = group;
 }
 
-/* Block sizes and thresholds, tuned on Zen 3 and Zen 5. */
 enum {
-    DECODING_ROWS = 8, /* so few that B's trip from memory sets the speed, and blocking is moot */
-    FEW_ROWS = 32,     /* a low block */
-    MANY_ROWS = 128,   /* a tall one */
-    FEW_COLUMNS = 256,
-    SHORT_K = 1024,        /* up to here, it matters that the epilogue finds the sums in cache */
-    STACK_SUMS = 28 << 10, /* bytes of the stack for what a block keeps for each result */
-    /* The least that repays proving runs and copying B for them. */
-    ROWS_FOR_RUNS = 5,
-    COLUMNS_FOR_RUNS = 32,
-    GROUP_FOR_RUNS = 128,
-    WEIGHTS_FOR_RUNS = 16 << 10,
+    FEW_ROWS = 32,             /* in a block that fits the stack */
+    STACK_SUMS = 28 << 10,     /* bytes of the stack for what a block keeps for each result */
     LARGEST_SHARED_A = 8 << 20 /* bytes */
 };
 
 static const nbl_int8_runs *choose_runs(const nbl_int8_problem *pr)
 {
-    return pr->job.m >= ROWS_FOR_RUNS && pr->job.n >= COLUMNS_FOR_RUNS &&
-                   pr->quantisation.group >= GROUP_FOR_RUNS &&
-                   pr->job.n * pr->layout.k >= WEIGHTS_FOR_RUNS
+    return pr->job.m >= pr->tuned->runs_rows && pr->job.n >= pr->tuned->runs_columns &&
+                   pr->quantisation.group >= pr->tuned->runs_group &&
+                   pr->job.n * pr->layout.k >= pr->tuned->runs_weights
                ? pr->kernel->runs
                : NULL;
 }
@@ -110,22 +100,23 @@ static bool reads_a_for_free(const nbl_int8_problem *pr)
 static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 {
     const size_t m = pr->job.m, n = pr->job.n, k = pr->layout.k, group = pr->quantisation.group;
-    if (m <= DECODING_ROWS || n <= nbl_min(frugal.nc, FEW_COLUMNS) ||
+    if (m <= pr->tuned->streaming_rows || n <= nbl_min(frugal.nc, pr->tuned->narrow_block) ||
         (m <= frugal.mc && frugal.nc == NBL_INT8_PANEL))
         return frugal;
 
-    size_t rows = nbl_round_up(MANY_ROWS, pr->job.mr), columns = NBL_INT8_PANEL;
+    size_t rows = nbl_round_up(pr->tuned->tall_block, pr->job.mr), columns = NBL_INT8_PANEL;
     const bool short_groups = nbl_int8_has_short_groups(pr);
     const bool long_groups = nbl_int8_sums_apart(pr) && !short_groups;
     if (short_groups && pr->kernel->multiply_groups) {
-        rows = nbl_round_up(MANY_ROWS / 2, pr->job.mr); /* a strip's results stay in L1 */
-    } else if (nbl_int8_sums_apart(pr) || (!sums_in_c(&pr->job) && k <= SHORT_K)) {
+        rows =
+            nbl_round_up(pr->tuned->tall_block / 2, pr->job.mr); /* a strip's results stay in L1 */
+    } else if (nbl_int8_sums_apart(pr) || (!sums_in_c(&pr->job) && k <= pr->tuned->short_k)) {
         if (reads_a_for_free(pr) && !pr->job.sink) {
             columns = STRIP;
         } else {
             /* Runs copy B for each block, which a lower one would do too often. */
-            rows = pr->runs ? nbl_round_up(MANY_ROWS / 2, pr->job.mr) : frugal.mc;
-            columns = long_groups || short_groups ? FEW_COLUMNS : columns;
+            rows = pr->runs ? nbl_round_up(pr->tuned->tall_block / 2, pr->job.mr) : frugal.mc;
+            columns = long_groups || short_groups ? pr->tuned->narrow_block : columns;
         }
     }
     rows = nbl_min(m, rows);
@@ -143,7 +134,7 @@ static nbl_shared_a plan_sharing(const nbl_int8_problem *pr)
 {
     const size_t m = pr->job.m, k = pr->layout.k;
     const double nanoseconds_per_element = 0.1;
-    if (!pr->runs || m <= DECODING_ROWS || !pr->payload || pr->a.transposed ||
+    if (!pr->runs || m <= pr->tuned->streaming_rows || !pr->payload || pr->a.transposed ||
         pr->quantisation.group < k || k > NBL_INT8_SPAN || nbl_int8_has_short_groups(pr) ||
         2 * m * k > LARGEST_SHARED_A)
         return (nbl_shared_a){0};
@@ -175,7 +166,8 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     nbl_job *const job = &problem->job;
     if (call->a_type != NBL_S8 && call->a_type != NBL_U8)
         return NBL_ERR_TYPE;
-    *problem = (nbl_int8_problem){.a_type = call->a_type, .quantisation.group = nbl_max(k, 1)};
+    *problem = (nbl_int8_problem){
+        .tuned = nbl_tuned()->int8, .a_type = call->a_type, .quantisation.group = nbl_max(k, 1)};
     NBL_TRY(nbl_check_a(call, call->a_type, &problem->a));
     NBL_TRY(nbl_check_weights(call->b, NBL_FAMILY_INT8, k, n));
     if (call->quantisation)

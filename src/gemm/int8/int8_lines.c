@@ -5,14 +5,7 @@
 #include "gemm/int8/int8_block.h"
 #include "gemm/int8/int8_spans.h"
 
-/* Each result ends in a sum across lanes, which only a long enough k repays. Tuned on Zen 3. */
-enum {
-    MOST_FEW = 8,
-    K_PER_ROW = 96,    /* when the rows are the few */
-    K_PER_COLUMN = 64, /* when the columns are */
-    ROWS_FOR_COPYING = 16,
-    BATCH = 16
-};
+enum { MOST_FEW = 8, BATCH = 16 };
 
 static bool lies_along_k(const nbl_int8_problem *pr)
 {
@@ -24,11 +17,13 @@ bool nbl_int8_suits_lines(const nbl_int8_problem *pr, size_t m)
     const size_t n = pr->layout.n, few = nbl_min(m, n);
     if (pr->a.transposed || few > MOST_FEW)
         return false;
-    if (!lies_along_k(pr) && (m < ROWS_FOR_COPYING || n > MOST_FEW || pr->elementwise))
+    if (!lies_along_k(pr) &&
+        (m < pr->tuned->rows_to_copy_columns || n > MOST_FEW || pr->elementwise))
         return false;
     if (pr->elementwise && (!pr->scales || n > MOST_FEW || nbl_int8_has_spans(pr)))
         return false;
-    return pr->quantisation.group >= few * (few == m ? K_PER_ROW : K_PER_COLUMN);
+    return pr->quantisation.group >=
+           few * (few == m ? pr->tuned->k_per_row : pr->tuned->k_per_column);
 }
 
 typedef struct side {

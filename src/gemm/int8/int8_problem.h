@@ -3,6 +3,7 @@
 #define NBL_INT8_PROBLEM_H
 
 #include "gemm/job.h"
+#include "micro/cpu/tuning.h"
 #include "micro/int8/int8_kernels.h"
 
 #include <narrowblas/int8.h>
@@ -12,6 +13,7 @@ enum { NBL_INT8_SPAN = 1 << 16 };
 
 typedef struct nbl_int8_problem {
     nbl_job job;
+    const nbl_int8_tuning *tuned;
     const nbl_int8_kernel *kernel;
     const nbl_int8_runs *runs;              /* the kernel's, if the shape can repay them */
     const nbl_epilogue_kernel *elementwise; /* if there are zero points or scales */

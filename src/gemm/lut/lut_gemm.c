@@ -4,19 +4,17 @@
 #include "base/bits.h"
 #include "gemm/lut/lut_block.h"
 #include "gemm/scheduler.h"
+#include "micro/cpu/tuning.h"
 
 /* Floats are summed in runs of a fixed count of words, which the smallest scratch must hold. */
 enum { FLOAT_STEP = 2, FLOAT_LIST_RUN = 4, FLOAT_TABLE_RUN = 16, MASK_RUN = 64 };
 
-/* Counts of rows, times planes, from which a table repays its building. Lists cost least for wide
- * s16 weights, so tables pay later there. Set on Zen 3 and Zen 5. */
-enum { TABLE_ROWS = 14, TABLE_ROWS_FOR_WIDE_S16 = 32, LARGE_TABLE_ROWS = 288 };
+/* The rows, times planes, from which a table repays its building. These also fix the order of float
+ * sums, so they are the same on every CPU. Lists cost least for wide s16 weights, so tables pay
+ * later there. */
+enum { TABLE_ROWS = 14, LARGE_TABLE_ROWS = 288 };
 
-/* Building a table, and only reading B, take as long as this many more rows. Set on Zen 3. */
-enum { BUILDING_ROWS = 32, READING_ROWS = 2 };
-
-/* A block that uses tables. Set on Zen 3. */
-enum { L2_BYTES_PER_ROW = 512, FEWEST_TALL_ROWS = 1024, LONGEST_CHUNK = 64 /* words */ };
+enum { READING_ROWS = 2 }; /* only reading B takes as long as this many more rows */
 
 nbl_status nbl_check_planes(nbl_order order, nbl_trans trans, size_t m, size_t k, unsigned bits,
                             const void *a, size_t lda, size_t plane_stride, nbl_matrix *first)
@@ -55,10 +53,8 @@ static const nbl_int8_kernel *choose_dense(const nbl_lut_problem *p, size_t m)
         return nbl_pick_kernel(nbl_int8_kernels, m);
     const nbl_int8_kernel *const dense =
         nbl_lut_pick_dense(nbl_stored_columns(p->b) > NBL_LUT_THIN_N ? m : 1);
-    return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <=
-                                        look_up_nanoseconds(p, m, BUILDING_ROWS, NBL_S16)
-               ? dense
-               : NULL;
+    const double looking_up = look_up_nanoseconds(p, m, nbl_tuned()->lut->building_rows, NBL_S16);
+    return nbl_lut_is_thin(p->b) || dense_nanoseconds(dense, p->b, m) <= looking_up ? dense : NULL;
 }
 
 static nbl_lut_method choose_method(const nbl_lut_problem *p, size_t rows)
@@ -69,7 +65,7 @@ static nbl_lut_method choose_method(const nbl_lut_problem *p, size_t rows)
     /* A view must add floats in the same order as the whole matrix does. */
     const size_t row_bytes = nbl_stored_columns(b) * nbl_type_size(b->type);
     const bool wide_s16 = b->type == NBL_S16 && row_bytes > NBL_LINE;
-    const bool many_rows = rows >= (wide_s16 ? TABLE_ROWS_FOR_WIDE_S16 : TABLE_ROWS);
+    const bool many_rows = rows >= (wide_s16 ? nbl_tuned()->lut->wide_s16_table_rows : TABLE_ROWS);
     if (row_bytes <= (many_rows ? NBL_LUT_MASKED_STRIDE / 2 : NBL_LUT_MASKED_STRIDE))
         return NBL_LUT_MASKS;
     return many_rows ? NBL_LUT_TABLES : NBL_LUT_LISTS;
@@ -115,9 +111,11 @@ static void plan_blocks(nbl_lut_problem *p)
 
     /* Each block builds its own tables, so blocks are as tall as L2 allows, and threads share out
      * the columns before the rows. */
-    const size_t tallest = nbl_max(nbl_cache_size(2) / L2_BYTES_PER_ROW, FEWEST_TALL_ROWS);
+    const nbl_lut_tuning *const tuned = nbl_tuned()->lut;
+    const size_t tallest =
+        nbl_max(nbl_cache_size(2) / tuned->l2_bytes_per_row, tuned->shortest_block);
     const size_t rows = nbl_round_up(nbl_even_piece(m, tallest / p->planes, 8), 8);
-    const size_t words = nbl_min(nbl_ceil_div(p->b->k, NBL_LUT_WORD), LONGEST_CHUNK);
+    const size_t words = nbl_min(nbl_ceil_div(p->b->k, NBL_LUT_WORD), tuned->longest_chunk);
     job->best = (nbl_blocking){
         .mc = rows, .nc = plain ? all : NBL_LUT_STRIP, .scratch = nbl_lut_scratch(p, rows, words)};
     job->setup_rows = rows;

@@ -3,16 +3,9 @@
 
 #include "gemm/overflow.h"
 #include "gemm/scheduler.h"
+#include "micro/cpu/tuning.h"
 
 enum { NR = NBL_SPARSE_GROUP_COLUMNS, SIDE = NBL_SPARSE_SIDE };
-
-/* Set on Zen 3. */
-enum {
-    USES_OF_PACKED_A = 32, /* that repay packing it */
-    L3_PER_L2 = 8,
-    MANY_ROWS = 96,
-    BUFFERED_COLUMNS = 1024
-};
 
 static void sum_block(const void *planned, const nbl_block *block)
 {
@@ -82,30 +75,34 @@ static size_t column_share(const void *planned, size_t index, size_t count)
  * repays the packing. Otherwise it is streamed from L3, and may as well be larger. */
 static size_t panel_width(const nbl_sparse_problem *p)
 {
+    const nbl_sparse_tuning *const tuned = nbl_tuned()->sparse;
     const nbl_sparse_layout *const b = &p->b.layout;
     const size_t cached = nbl_cache_size(2) / 2 / b->block_size;
-    const size_t fewest = USES_OF_PACKED_A * p->depth / NBL_SPARSE_SIDE;
-    const size_t blocks = cached >= fewest ? cached : nbl_max(L3_PER_L2 * cached, fewest);
+    const size_t fewest = tuned->uses_of_packed_a * p->depth / NBL_SPARSE_SIDE;
+    const size_t blocks = cached >= fewest ? cached : nbl_max(tuned->l3_per_l2 * cached, fewest);
     const size_t in_strip = b->blocks / (b->strips * p->slices) + 1;
     return nbl_min(nbl_round_up(blocks / in_strip * NBL_SPARSE_SIDE + 1, NR), NBL_SPARSE_WIDEST);
 }
 
 static void plan_blocks(const nbl_sparse_problem *p, nbl_job *job)
 {
+    const nbl_sparse_tuning *const tuned = nbl_tuned()->sparse;
     const size_t mr = p->routine.mr;
     const size_t nc = p->m <= mr ? NBL_SPARSE_WIDEST : panel_width(p);
     if (nbl_is_plain(&job->output)) {
-        job->best = (nbl_blocking){MANY_ROWS, nc, p->best_scratch};
-        job->frugal = (nbl_blocking){MANY_ROWS, nc, p->frugal_scratch};
+        job->best = (nbl_blocking){tuned->tall_block, nc, p->best_scratch};
+        job->frugal = (nbl_blocking){tuned->tall_block, nc, p->frugal_scratch};
         return;
     }
-    const size_t mc = nbl_round_up(NBL_SPARSE_MOST_ROWS, mr), wide = nbl_min(nc, BUFFERED_COLUMNS);
+    const size_t mc = nbl_round_up(NBL_SPARSE_MOST_ROWS, mr),
+                 wide = nbl_min(nc, tuned->staged_columns);
     const size_t fitting = (NBL_STACK_SCRATCH - p->frugal_scratch) / (4 * nbl_min(p->m, mc));
     job->best = job->frugal =
         (nbl_blocking){mc, nbl_min(wide, fitting - fitting % NR), p->frugal_scratch};
     /* The ends of slices are found once for all the rows of a block. */
     if (p->m > NBL_SPARSE_FEW_ROWS)
-        job->best = (nbl_blocking){p->slices > 1 ? MANY_ROWS / 2 : mc, wide, p->best_scratch};
+        job->best =
+            (nbl_blocking){p->slices > 1 ? tuned->tall_block / 2 : mc, wide, p->best_scratch};
 }
 
 /* Kernels can saturate to s16 themselves, when no partial sums have to wait in C. */

@@ -2,6 +2,7 @@
 #include "base/shuffle.h"
 #include "gemm/check.h"
 #include "gemm/xnor/xnor_gemm.h"
+#include "micro/cpu/tuning.h"
 
 #include <math.h>
 
@@ -83,7 +84,6 @@ static void copy_in_pieces(nbl_matrix from, size_t rows, size_t columns, char *t
 nbl_status nbl_transpose_bits(size_t rows, size_t columns, const void *from, size_t ld_from,
                               void *to, size_t ld_to)
 {
-    enum { CACHED_BYTES = 256 << 10 }; /* of a result that needs no pieces; set on Zen 5 */
     const nbl_matrix source = {from, ld_from, true};
     const nbl_rect whole = {.rows = columns, .columns = rows};
     NBL_TRY(nbl_check_settings());
@@ -91,7 +91,7 @@ nbl_status nbl_transpose_bits(size_t rows, size_t columns, const void *from, siz
     NBL_TRY(check_rows(whole.rows, whole.columns, to, NBL_BITS, ld_to));
     if (rows == 0 || columns == 0)
         return NBL_OK;
-    if (whole.rows * ld_to > CACHED_BYTES && ld_to > NBL_LINE)
+    if (whole.rows * ld_to > nbl_tuned()->xnor->direct_transpose && ld_to > NBL_LINE)
         copy_in_pieces(source, whole.rows, whole.columns, to, ld_to);
     else
         nbl_pick_xnor(0)->copy_bits(source, whole, to, ld_to);

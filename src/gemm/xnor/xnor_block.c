@@ -1,10 +1,10 @@
 #include "gemm/xnor/xnor_block.h"
 
 #include "base/shuffle.h"
+#include "micro/cpu/tuning.h"
 #include "reorder/header.h"
 
-/* Set on Zen 3. One or two rows pass over B just once, and need no slices. */
-enum { MOST_ROWS = 256, BEST_DEPTH = 8192, FRUGAL_DEPTH = 2048 };
+enum { FRUGAL_DEPTH = 2048 };
 static const double nanoseconds_to_store_a_sum = 0.2;
 
 /* The line of zeros that kernels need also keeps the stride from being a power of two. */
@@ -18,11 +18,14 @@ nbl_xnor_slicing nbl_xnor_best_slicing(size_t m, size_t n, size_t k)
 {
     /* Tables pay only with many rows, and with more columns than a strip has. */
     const nbl_xnor_kernel *const kernel = nbl_pick_xnor(n <= NBL_XNOR_STRIP ? 1 : m);
-    const size_t depth = nbl_even_piece(k, m <= 2 ? NBL_XNOR_DEEPEST : BEST_DEPTH, 8 * NBL_LINE);
+    const nbl_xnor_tuning *const tuned = nbl_tuned()->xnor;
+    /* One or two rows pass over B just once, and need no slices. */
+    const size_t depth = nbl_even_piece(k, m <= 2 ? NBL_XNOR_DEEPEST : tuned->slice, 8 * NBL_LINE);
     if (m <= NBL_XNOR_FEW_ROWS)
         return (nbl_xnor_slicing){.kernel = kernel, .rows = m, .depth = depth};
     const size_t fitting = nbl_cache_size(2) / 2 / (row_stride(depth) + kernel->scratch_per_row);
-    const size_t rows = nbl_min(MOST_ROWS, nbl_max(NBL_XNOR_FEW_ROWS, fitting - fitting % 8));
+    const size_t rows =
+        nbl_min(tuned->tall_block, nbl_max(NBL_XNOR_FEW_ROWS, fitting - fitting % 8));
     return (nbl_xnor_slicing){.kernel = kernel, .rows = nbl_min(m, rows), .depth = depth};
 }
 

@@ -2,13 +2,9 @@
 #include "gemm/xnor/xnor_gemm.h"
 
 #include "gemm/scheduler.h"
+#include "micro/cpu/tuning.h"
 
-/* Set on Zen 5. */
-enum {
-    STACK_SUMS = 16 << 10, /* bytes; blocks of a few rows are as wide as this allows */
-    FEW_COLUMNS = 40,      /* up to here, a tall product is faster with A and B exchanged */
-    EXCHANGED_ROWS = 256
-};
+enum { STACK_SUMS = 16 << 10 }; /* bytes; blocks of a few rows are as wide as this allows */
 
 static void fetch_rows(const void *problem, nbl_rect part, char *to, size_t stride)
 {
@@ -35,7 +31,8 @@ static void sum_exchanged_block(const void *problem, const nbl_block *block)
 static void plan_exchange(nbl_xnor_problem *p)
 {
     nbl_job *const job = &p->job;
-    const size_t rows = nbl_min(nbl_round_up(job->m, NBL_XNOR_PANEL), EXCHANGED_ROWS);
+    const size_t rows =
+        nbl_min(nbl_round_up(job->m, NBL_XNOR_PANEL), nbl_tuned()->xnor->exchanged_block);
     /* Planned as for three rows or more, whose slices of k are short enough to pack. */
     p->exchanged = nbl_xnor_best_slicing(nbl_max(job->n, 3), job->m, p->b->k);
     p->exchanged.rows = job->n;
@@ -71,7 +68,7 @@ nbl_status nbl_xnor_plan(const nbl_call *call, nbl_xnor_problem *p)
         (nbl_blocking){NBL_XNOR_FEW_ROWS, nc, nbl_xnor_scratch(nbl_xnor_frugal_slicing(p->best))};
     job->can_sum_in_c = true;
     job->sum_block = sum_block;
-    if (n <= FEW_COLUMNS && m > nbl_max(2 * n, NBL_XNOR_FEW_ROWS) && k)
+    if (n <= nbl_tuned()->xnor->exchanged_columns && m > nbl_max(2 * n, NBL_XNOR_FEW_ROWS) && k)
         plan_exchange(p);
     return NBL_OK;
 }

@@ -1,8 +1,10 @@
 #include "micro/cpu/cpu.h"
 
 #include "micro/cpu/settings.h"
+#include "micro/cpu/tuning.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -14,6 +16,8 @@ enum {
     KNOWN = 1 << 16, /* tells an empty set from one not yet read */
     BAD_NAME = 1 << 17
 };
+
+enum { SMALLEST_L1 = 16 << 10, SMALLEST_L2 = 64 << 10 };
 
 const nbl_isa nbl_isas[] = {
     {"portable", 0, 0},
@@ -33,18 +37,32 @@ const nbl_isa nbl_isas[] = {
  * fork cannot catch it half done. */
 static _Atomic uint32_t present;
 static _Atomic size_t cache_sizes[2];
-static _Atomic uint32_t traits;
+static const nbl_tuning *_Atomic tuning;
 
 nbl_settings nbl_own_settings = {.keys_once = PTHREAD_ONCE_INIT};
+
+/* An older compiler leaves some instruction sets out. */
+static uint32_t built_features(void)
+{
+    uint32_t features = 0;
+    for (const nbl_isa *isa = nbl_isas; isa->name; isa++) {
+        char word[32];
+        snprintf(word, sizeof word, " %s ", isa->name);
+        features |= strstr(NBL_BUILT_ISAS " ", word) ? isa->feature : 0;
+    }
+    return features;
+}
 
 static uint32_t present_features(void)
 {
     if (!present) {
         const nbl_cpu cpu = nbl_detect_cpu();
-        cache_sizes[0] = cpu.l1 ? cpu.l1 : 32 << 10;
-        cache_sizes[1] = cpu.l2 ? cpu.l2 : 512 << 10;
-        traits = cpu.traits;
-        atomic_compare_exchange_strong(&present, &(uint32_t){0}, cpu.features | KNOWN);
+        /* A virtual machine may give no size, or one that no real core has. */
+        cache_sizes[0] = cpu.l1 >= SMALLEST_L1 ? cpu.l1 : 32 << 10;
+        cache_sizes[1] = cpu.l2 >= SMALLEST_L2 ? cpu.l2 : 512 << 10;
+        tuning = &nbl_tunings[cpu.kind];
+        atomic_compare_exchange_strong(&present, &(uint32_t){0},
+                                       (cpu.features & built_features()) | KNOWN);
     }
     return present;
 }
@@ -77,16 +95,29 @@ size_t nbl_cache_size(int level)
     return cache_sizes[level - 1];
 }
 
-bool nbl_cpu_has(nbl_trait trait)
+const nbl_tuning *nbl_tuned(void)
 {
     present_features();
-    return traits & trait;
+    return tuning;
+}
+
+bool nbl_cpu_has(nbl_trait trait) { return nbl_tuned()->traits & trait; }
+
+size_t nbl_prefetch_distance(void) { return nbl_tuned()->prefetch_distance; }
+
+void nbl_pretend_cpu(uint32_t number)
+{
+    present_features();
+    tuning = &nbl_tunings[number % NBL_CPU_KINDS];
+    number /= NBL_CPU_KINDS;
+    cache_sizes[0] = (size_t)SMALLEST_L1 << number % 4;
+    cache_sizes[1] = (size_t)SMALLEST_L2 << number / 4 % 8;
 }
 
 void nbl_set_traits(uint32_t set)
 {
     present_features();
-    traits = set;
+    tuning = &nbl_tunings[set & NBL_ONE_STREAM ? NBL_ZEN_5 : set ? NBL_ZEN : NBL_OTHER_CPU];
 }
 
 const void *nbl_pick_kernel(const nbl_kernel *const *table, size_t m)

@@ -27,7 +27,7 @@ typedef struct nbl_kernel {
  * end with a portable kernel, which suits everything, and then NULL. */
 const void *nbl_pick_kernel(const nbl_kernel *const *table, size_t m);
 
-/* The features that the CPU has and the cap allows. */
+/* The features that the CPU has, the build has kernels for, and the cap allows. */
 uint32_t nbl_cpu_features(void);
 
 /* NBL_ERR_ISA while an unknown NBL_ISA is in force. It caps nothing. */
@@ -46,11 +46,20 @@ typedef enum nbl_trait {
 
 bool nbl_cpu_has(nbl_trait trait);
 
-/* How many bytes ahead to prefetch weights that are read once, in order. Zen 3 reads memory a tenth
- * slower with Zen 5's distance. */
-NBL_INLINE size_t nbl_prefetch_distance(void) { return nbl_cpu_has(NBL_ONE_STREAM) ? 8192 : 2048; }
+/* How many bytes ahead to prefetch weights that are read once, in order. */
+size_t nbl_prefetch_distance(void);
 
-/* So that tests can run every method on one CPU. */
+/* Each has its own table in tuning.c. */
+typedef enum nbl_cpu_kind {
+    NBL_OTHER_CPU,
+    NBL_ARM,
+    NBL_ZEN, /* up to Zen 4 */
+    NBL_ZEN_5,
+    NBL_CPU_KINDS
+} nbl_cpu_kind;
+
+/* So that tests can run every method on one CPU. The number picks a kind and the caches' sizes. */
+void nbl_pretend_cpu(uint32_t number);
 void nbl_set_traits(uint32_t set);
 
 typedef struct nbl_isa {
@@ -76,7 +85,7 @@ NBL_INLINE void nbl_pause(void)
 typedef struct nbl_cpu {
     uint32_t features;
     size_t l1, l2; /* 0 if unknown */
-    uint32_t traits;
+    nbl_cpu_kind kind;
 } nbl_cpu;
 
 nbl_cpu nbl_detect_cpu(void);

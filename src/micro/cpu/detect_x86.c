@@ -75,19 +75,19 @@ static size_t cache_size(uint32_t level)
     return 0;
 }
 
-static uint32_t detect_traits(void)
+static nbl_cpu_kind detect_kind(void)
 {
     enum { ZEN = 0x17, ZEN_5 = 0x1a };
     const uint32_t signature = cpuid(1, 0).eax;
     const uint32_t family = (signature >> 8 & 15) + (signature >> 20 & 255);
     if (cpuid(0, 0).ebx != signature_AMD_ebx || family < ZEN)
-        return 0;
-    return NBL_SPARE_PIPES | (family >= ZEN_5 ? NBL_ONE_STREAM : 0);
+        return NBL_OTHER_CPU;
+    return family >= ZEN_5 ? NBL_ZEN_5 : NBL_ZEN;
 }
 
 nbl_cpu nbl_detect_cpu(void)
 {
-    return (nbl_cpu){detect_features(), cache_size(1), cache_size(2), detect_traits()};
+    return (nbl_cpu){detect_features(), cache_size(1), cache_size(2), detect_kind()};
 }
 
 /* Leave to use AMX enlarges every signal frame in the process, so it is asked for only when a
