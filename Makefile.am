@@ -159,6 +159,7 @@ include make/attention.am
 include make/aocl.am
 include make/mkl.am
 include make/ggml.am
+include make/onnxruntime.am
 include make/bench.am
 include make/examples.am
 include make/python.am

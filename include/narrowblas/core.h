@@ -31,7 +31,11 @@ extern "C" {
 #define NBL_VERSION_AT_LEAST(major, minor)                                                         \
     (NBL_VERSION_MAJOR > (major) || (NBL_VERSION_MAJOR == (major) && NBL_VERSION_MINOR >= (minor)))
 
+#if defined(__GNUC__) && !defined(_WIN32)
 #define NBL_API __attribute__((visibility("default")))
+#else
+#define NBL_API
+#endif
 
 /* The largest m, n or k, and the most bytes that one matrix or buffer may span. */
 #define NBL_MAX_DIMENSION ((size_t)INT32_MAX)
@@ -69,6 +73,7 @@ typedef enum nbl_status {
     NBL_ERR_SWISH,       /* NBL_OP_SWISH with an alpha of 0 */
     NBL_ERR_FORMAT,      /* a GGUF type or a packing that this release does not import */
     NBL_ERR_BLOCK,       /* a k or n that is not a whole number of the format's blocks or words */
+    NBL_ERR_HEADS,       /* heads that cannot share keys evenly, or are too wide */
 } nbl_status;
 
 /* One line of English for any status. */
@@ -95,7 +100,10 @@ typedef enum nbl_type {
     NBL_PLANES_1,
     NBL_PLANES_2,
     NBL_PLANES_3,
-    NBL_PLANES_4
+    NBL_PLANES_4,
+    /* For attention's keys and values only: GGUF's blocks of 32 values, in 34 and 18 bytes. */
+    NBL_Q8_0,
+    NBL_Q4_0
 } nbl_type;
 
 typedef enum nbl_family {
@@ -162,12 +170,24 @@ NBL_API size_t nbl_get_num_cpus(void);
 
 /* A thread pool of your own, used instead of the library's workers. parallel_for must call
  * task(argument, i) once for each i below count, in any order on any threads, and return when all
- * have finished. Tasks never wait for each other. count is at most nbl_get_num_threads(). */
+ * have finished. A task never waits for one that has not started. count is at most
+ * nbl_get_num_threads(). */
 typedef void nbl_task(void *argument, size_t index);
 typedef struct nbl_pool {
     void (*parallel_for)(void *context, nbl_task *task, void *argument, size_t count);
     void *context;
 } nbl_pool;
+
+/* A pool that also says how long its threads take to start on a call. Work is shared only if it
+ * takes twice that long. A pool that does not say is taken to need 8 microseconds. */
+typedef struct nbl_timed_pool {
+    nbl_pool pool;
+    uint64_t wake_nanoseconds;
+    uint64_t reserved[4];
+} nbl_timed_pool;
+
+/* A timed pool in the form that the calls below take. It refers to `timed`, so keep both. */
+NBL_API nbl_pool nbl_pool_of(nbl_timed_pool *timed);
 
 /* Sets the pool for the whole process. It must outlive the calls that use it. NULL goes back to
  * the library's workers, and so does the child of a fork. */

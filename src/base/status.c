@@ -9,7 +9,8 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_NULL] = "a required pointer is null",
         [NBL_ERR_FLAG] = "unknown order, transpose or mode",
         [NBL_ERR_TYPE] = "an element type that this call does not take",
-        [NBL_ERR_STRIDE] = "a leading dimension is shorter than a row or column",
+        [NBL_ERR_STRIDE] = ("a leading dimension is shorter than a row or column, or an output "
+                            "overlaps itself"),
         [NBL_ERR_TOO_LARGE] = "a dimension exceeds 2^31 - 1, or an array 2^47 bytes",
         [NBL_ERR_SHAPE] = "the dimensions do not match those of the weights",
         [NBL_ERR_SHORT] = "a buffer is too small or truncated",
@@ -39,6 +40,7 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_SWISH] = "NBL_OP_SWISH has an alpha of 0: set alpha, or use NBL_OP_SILU",
         [NBL_ERR_FORMAT] = "a GGUF type or a packing that this release does not import",
         [NBL_ERR_BLOCK] = "k or n is not a whole number of the format's blocks or words",
+        [NBL_ERR_HEADS] = "heads is not a multiple of kv_heads, or a head is wider than 2048",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 nbl_any_function *nbl_host_function(const void *caller, const char *name)
 {
@@ -53,6 +54,11 @@ void nbl_host_announce(const char *subject, size_t threads, const char *whose)
     static atomic_bool announced;
     if (announced || atomic_exchange(&announced, true))
         return;
+    /* `narrowblas run` makes an empty folder, and tells the user if it is still there at the end.
+     */
+    const char *const mark = getenv("NBL_RUN_MARK");
+    if (mark)
+        (void)rmdir(mark);
     const char *const verbose = getenv("NBL_VERBOSE");
     if (verbose && *verbose && strcmp(verbose, "0") != 0)
         (void)fprintf(stderr, "narrowblas: %s: running on %s, with %zu of %s threads\n", subject,
