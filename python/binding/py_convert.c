@@ -4,6 +4,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
+#include <sys/mman.h>
 
 PyObject *raise_status(nbl_status status)
 {
@@ -216,13 +217,55 @@ FUNCTION(may_overlap)
                            (uintptr_t)b.start < (uintptr_t)a.end);
 }
 
+/* The first address of an array, and the one after its last. */
+static PyObject *bounds(PyObject *Py_UNUSED(module), PyObject *array)
+{
+    if (!PyArray_Check(array))
+        return raise_status(NBL_ERR_TYPE);
+    const extent e = extent_of((PyArrayObject *)array);
+    return Py_BuildValue("nn", (Py_ssize_t)e.start, (Py_ssize_t)e.end);
+}
+
+/* The capsule of a mapping points to its start, and has its end as the context. */
+static void unmap(PyObject *capsule)
+{
+    char *const start = PyCapsule_GetPointer(capsule, "mapping");
+    munmap(start, (size_t)((char *)PyCapsule_GetContext(capsule) - start));
+}
+
+/* Takes (descriptor, size), and returns read-only bytes. Python's own mmap would keep the file
+ * open, and a model can have more layers than a process may have open files. */
+FUNCTION(map_file)
+{
+    int descriptor;
+    npy_intp size;
+    if (!PyArg_ParseTuple(args, "in", &descriptor, &size))
+        return NULL;
+    char *const start = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (start == MAP_FAILED)
+        return PyErr_SetFromErrno(PyExc_OSError);
+    PyObject *const capsule = PyCapsule_New(start, "mapping", unmap);
+    if (!capsule) {
+        munmap(start, (size_t)size);
+        return NULL;
+    }
+    PyCapsule_SetContext(capsule, start + size);
+    PyObject *array = PyArray_New(&PyArray_Type, 1, &size, NPY_UINT8, NULL, start, 0, 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(capsule)) < 0)
+        Py_CLEAR(array);
+    Py_DECREF(capsule);
+    return array;
+}
+
 bool add_arrays(PyObject *module)
 {
     static PyMethodDef methods[] = {{"is_matrix", is_matrix, METH_O, NULL},
                                     {"is_rows", is_rows, METH_O, NULL},
                                     {"is_operand", is_operand, METH_O, NULL},
                                     {"address", address, METH_O, NULL},
+                                    {"bounds", bounds, METH_O, NULL},
                                     ENTRY(may_overlap),
+                                    ENTRY(map_file),
                                     {0}};
     return PyArray_ImportNumPyAPI() == 0 && PyModule_AddFunctions(module, methods) == 0;
 }

@@ -6,6 +6,8 @@ with zeros to a multiple of 64 bytes, so that mapped weights lie on cache lines.
 
 from __future__ import annotations
 
+import errno
+import io
 import json
 import os
 import shutil
@@ -59,7 +61,7 @@ class Stored:
         save(file, self)
 
     @classmethod
-    def load(cls, file: File, *, mmap: bool = True, verify: bool = True) -> Self:
+    def load(cls, file: File, *, mmap: bool = False, verify: bool | None = None) -> Self:
         """As narrowblas.load, but the file must hold this class."""
         loaded = load(file, mmap=mmap, verify=verify)
         if not isinstance(loaded, cls):
@@ -97,6 +99,18 @@ def _pieces(stored: Stored) -> Iterator[bytes | memoryview]:
     yield from body
 
 
+def _write(stream: IO[bytes], piece: bytes | memoryview) -> None:
+    """An unbuffered file may take only part of a write, and says why at the next."""
+    rest = memoryview(piece)
+    while rest:
+        count = stream.write(rest)
+        if count is None and not isinstance(stream, io.RawIOBase):
+            return  # users' own writers often return nothing
+        if not count:
+            raise BlockingIOError(errno.EAGAIN, "the file takes no more bytes")
+        rest = rest[count:]
+
+
 def save(file: File, stored: Stored) -> None:
     """Writes weights, a layer or an index to a path or a binary file.
 
@@ -108,19 +122,20 @@ def save(file: File, stored: Stored) -> None:
             f"save(file, x) takes weights, a layer or an index as x, not {type(stored).__name__}"
         )
     if not isinstance(file, str | os.PathLike):
-        file.writelines(_pieces(stored))
+        for piece in _pieces(stored):
+            _write(file, piece)
+        file.flush()  # a file that is closed by being dropped would hide the error
         return
-    path = Path(os.path.realpath(file))
-    if path.exists() and not path.is_file():  # a pipe or device must not be replaced
+    if os.path.exists(file) and not os.path.isfile(file):  # a pipe or device must not be replaced
         with open(file, "wb") as stream:
             return save(stream, stored)
+    path = Path(os.path.realpath(file))
     draft = path.with_name(f".narrowblas-{os.urandom(8).hex()}")
     try:
         with open(draft, "xb") as stream:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             save(stream, stored)
-            stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, path)
     except OSError as error:
@@ -132,18 +147,27 @@ def save(file: File, stored: Stored) -> None:
 
 def _read(file: File, mmap: bool) -> Array:
     if not isinstance(file, str | os.PathLike):
+        if mmap:
+            raise TypeError("mmap=True needs a path")
+        if isinstance(file, io.TextIOBase):
+            raise TypeError('the file must be opened in binary mode, "rb"')
         return _on_cache_line(np.frombuffer(file.read(), U8))
-    size = os.path.getsize(file)
-    if mmap and size:
-        return np.asarray(np.memmap(file, U8, "r"))
-    data = aligned(size)
     with open(file, "rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if not size:  # as a pipe has
+            return _read(stream, False)
+        if mmap:
+            mapped: Array = _c.map_file(stream.fileno(), size)
+            return mapped
+        data = aligned(size)
         return data[: stream.readinto(data.data)]
 
 
-def _parse(data: Array, verify: bool) -> tuple[str, State]:
+def _parse(data: Array, verify: bool | None) -> tuple[str, State]:
     start = data[: HEADER.size].tobytes()
     if start.startswith(LIBRARY_MAGIC):
+        if verify:
+            raise ValueError("a plain buffer has no checksum of its weights for verify=True")
         return "Weights", ({}, [data])
     if not start.startswith(MAGIC):
         raise ValueError("it is not a narrowblas file" if start else "it is empty")
@@ -159,22 +183,27 @@ def _parse(data: Array, verify: bool) -> tuple[str, State]:
     if (
         (version, body.size, start) != (VERSION, size, HEADER.pack(*fields))
         or zlib.crc32(text) != text_checksum
-        or (verify and zlib.crc32(body.data) != checksum)
+        or ((verify or verify is None) and zlib.crc32(body.data) != checksum)
     ):
         raise ValueError("it is damaged")
     description, arrays = json.loads(text.rstrip(b"\0")), []
+    if description["kind"] not in Stored._kinds:
+        raise ValueError(f"it holds {description['kind']}, which needs a newer narrowblas")
     for length in description["sizes"]:
         arrays.append(body[:length])
         body = body[_padded(length) :]
     return description["kind"], (description["values"], arrays)
 
 
-def load(file: File, *, mmap: bool = True, verify: bool = True) -> Any:
+def load(file: File, *, mmap: bool = False, verify: bool | None = None) -> Any:
     """Returns what save() wrote, or the Weights in a buffer that a C program stored.
 
-    A path is mapped into memory unless `mmap` is false, so processes share its pages. A damaged
-    file raises ValueError. Finding damage to the weights themselves reads the file once;
-    `verify=False` skips that, and such damage then gives wrong results.
+    Args:
+        mmap: maps the file instead of reading it, so that processes share its pages. While the
+            result lives, save() may replace the file, but nothing may write into it: that changes
+            the weights, or kills the process.
+        verify: whether the weights are compared with their checksum, so that damage to them raises
+            ValueError. By default they are if there is one. A C program's buffer has none.
     """
     data = _read(file, mmap)
     try:

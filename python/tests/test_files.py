@@ -1,9 +1,12 @@
 import copy
+import functools
 import io
 import os
 import pickle
 import resource
 import stat
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import ml_dtypes
@@ -43,11 +46,11 @@ def test_everything_saves_maps_and_pickles(rng, tmp_path, kind):
     original.save(path)
     nb.save(stream, original)
     assert stream.getvalue() == path.read_bytes()
-    mapped = nb.load(str(path))
+    mapped = nb.load(str(path), mmap=True)
     mapped.save(path)
     for twin in (
         mapped,
-        type(original).load(path, mmap=False),
+        type(original).load(path),
         nb.load(io.BytesIO(stream.getvalue())),
         copy.deepcopy(original),
         pickle.loads(pickle.dumps(mapped)),
@@ -62,8 +65,9 @@ def test_a_mapped_index_takes_no_memory_and_can_grow(rng, tmp_path):
     codes, index = values(rng, (100_000, 32), np.uint8), nb.BinaryIndex(256)
     index.add(codes[:-1])
     index.save(tmp_path / "index")
-    assert peak_bytes(lambda: nb.load(tmp_path / "index").search(codes[0], 1)) < codes.nbytes / 20
-    mapped = nb.load(tmp_path / "index")
+    load = functools.partial(nb.load, tmp_path / "index", mmap=True)
+    assert peak_bytes(lambda: load().search(codes[0], 1)) < codes.nbytes / 20
+    mapped = load()
     mapped.add(codes[-1])
     assert mapped.search(codes[[5, -1]], 1)[1].tolist() == [[5], [99_999]]
     assert nb.load(tmp_path / "index").ntotal == 99_999
@@ -81,17 +85,65 @@ def test_any_damage_raises(rng, kind):
                 nb.load(io.BytesIO(damaged))
 
 
+@contextmanager
+def limited(kind, most):
+    limits = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(kind, limits)
+
+
 def test_a_failed_save_leaves_the_old_file(rng, tmp_path):
     path, weights = tmp_path / "stored", example(rng, "int8")[0]
     path.write_bytes(b"old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
-    try:
-        with pytest.raises(OSError, match="too large.*stored"):
-            weights.save(path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with limited(resource.RLIMIT_FSIZE, 1000), pytest.raises(OSError, match="too large.*stored"):
+        weights.save(path)
     assert (os.listdir(tmp_path), path.read_bytes()) == (["stored"], b"old")
+
+
+@pytest.mark.parametrize("buffering", [0, 1 << 20])
+def test_a_short_write_raises(rng, tmp_path, buffering):
+    weights = nb.reorder(values(rng, (256, 256), np.int8))
+    with open(tmp_path / "stored", "wb", buffering) as stream:
+        with limited(resource.RLIMIT_FSIZE, 50_000), pytest.raises(OSError, match="too large"):
+            weights.save(stream)
+
+
+def test_pipes(rng, tmp_path):
+    path, weights = tmp_path / "pipe", nb.reorder(values(rng, (2048, 1024), np.int8))
+    os.mkfifo(path)
+    threading.Thread(target=weights.save, args=[path], daemon=True).start()
+    assert nb.load(path).tobytes() == weights.tobytes()
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with open(reader), open(writer, "wb", 0) as full, pytest.raises(BlockingIOError):
+        weights.save(full)
+
+
+@pytest.mark.parametrize("kind", ["layer", "hamming"])
+def test_what_was_loaded_does_not_depend_on_its_file(rng, tmp_path, kind):
+    path, (original, compute) = tmp_path / "stored", example(rng, kind)
+    original.save(path)
+    loaded = nb.load(path)
+    with open(path, "wb") as stream:
+        loaded.save(stream)
+    assert_same(compute(nb.load(path)), compute(original))
+    path.write_bytes(bytes(path.stat().st_size))
+    assert_same(compute(loaded), compute(original))
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_no_file_stays_open_or_mapped(rng, tmp_path, mmap):
+    path, (layer, compute) = tmp_path / "stored", example(rng, "layer")
+    layer.save(path)
+    with limited(resource.RLIMIT_NOFILE, 256):
+        layers = [nb.load(path, mmap=mmap) for _ in range(300)]
+    assert_same(compute(layers[-1]), compute(layer))
+    assert (str(path) in Path("/proc/self/maps").read_text()) == mmap
+    del layers
+    assert str(path) not in Path("/proc/self/maps").read_text()
 
 
 def test_a_save_keeps_links_and_permissions(rng, tmp_path):
@@ -109,6 +161,8 @@ def test_buffers_pass_to_and_from_c():
     for path in paths:
         weights = nb.load(path)
         assert weights.family in path.name
+        with pytest.raises(ValueError, match="no checksum"):
+            nb.load(path, verify=True)
         assert nb.Weights(weights.tobytes()).tobytes() == path.read_bytes()
 
 
@@ -129,3 +183,7 @@ def test_mistakes_say_what_was_expected(rng, tmp_path):
     weights.save(path)
     with pytest.raises(TypeError, match="holds Weights, not Linear"):
         nb.Linear.load(path)
+    with open(path) as text, pytest.raises(TypeError, match="binary mode"):
+        nb.load(text)
+    with open(path, "rb") as stream, pytest.raises(TypeError, match="needs a path"):
+        nb.load(stream, mmap=True)
