@@ -125,6 +125,13 @@ def by_rows(x: Array) -> Array:
     return x if _c.is_rows(x) else x.copy()
 
 
+def same_view(x: Array, y: Array) -> bool:
+    """Whether two arrays are the same memory, element for element."""
+    return x is y or (
+        (_c.address(x), x.shape, x.strides, x.dtype) == (_c.address(y), y.shape, y.strides, y.dtype)
+    )
+
+
 def check_last_axis(shape: Shape, name: str, length: int) -> None:
     if not shape or shape[-1] != length:
         raise ValueError(f"{name} must have shape (..., {length}), not {shape}")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _narrowblas as _c
-from ._arrays import Array
+from ._arrays import Array, as_array, same_view
 from ._bits import Bits
 from ._linear import Linear
 from ._product import Options, Plan, deliver, plan
@@ -17,6 +19,24 @@ from ._weights import Weights, check_weights, indices
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class _Use(NamedTuple):
+    """An array that a product reads or writes, and which of its rows if not all."""
+
+    array: Array
+    rows: Array | None
+
+    def meets(self, other: _Use) -> bool:
+        if self.rows is None or other.rows is None or not same_view(self.array, other.array):
+            return bool(np.shares_memory(self.array, other.array))
+        return bool(np.isin(self.rows, other.rows).any())
+
+
+def _memory_of(x: Any) -> Array | None:
+    if isinstance(x, Bits):
+        return x.data
+    return as_array(x) if hasattr(x, "__array__") or isinstance(x, memoryview) else None
 
 
 class Product:
@@ -76,16 +96,56 @@ class Product:
             )
         return (*arguments, rows, out_rows), result, spare
 
+    def _reads(self, rows: Array | None) -> Iterator[_Use]:
+        """The caller's own arrays, though the plan may have copied them, apart from `out`."""
+        if (a := _memory_of(self._a)) is not None:
+            yield _Use(a, rows)
+        steps = [self._keywords.get("activation"), *self._keywords.get("then", ())]
+        operands = [step[-1] for step in steps if isinstance(step, tuple | list)]
+        for given in (*self._keywords.values(), *operands):
+            if isinstance(given, type) or (x := _memory_of(given)) is None:
+                continue
+            if not (isinstance(self._out, np.ndarray) and same_view(x, self._out)):
+                yield _Use(x, None)
+
+
+def _check_independent(products: list[Product], plans: list[Plan]) -> None:
+    """Raises if a product reads what another writes, since the two may run at the same time."""
+    writes = sorted(
+        (*_c.bounds(out), i, _Use(out, plans[i][0][-1]))
+        for i, product in enumerate(products)
+        if (out := _memory_of(product._out)) is not None
+    )
+    if not writes:
+        return
+    # With these, a read is compared only with the writes that lie near it.
+    starts = [write[0] for write in writes]
+    furthest_ends = list(accumulate((write[1] for write in writes), max))
+    for i, product in enumerate(products):
+        for read in product._reads(plans[i][0][-2]):
+            start, end = _c.bounds(read.array)
+            place = bisect_left(starts, end)
+            while place and furthest_ends[place - 1] > start:
+                place -= 1
+                *_, writer, written = writes[place]
+                if writer != i and read.meets(written):
+                    raise ValueError(
+                        f"product {i} reads what product {writer} writes, "
+                        "so they belong in separate batches"
+                    )
+
 
 def matmul_batch(products: Iterable[Product | tuple[Any, ...]]) -> list[Any]:
     """Runs several products at once, and returns their results. A tuple (a, weights) will do for
     a Product.
 
-    Threads share out the whole batch, and neighbours with the same `a` round it to int8 only once.
-    No product may read what another writes, except that several may write to the same rows of one
-    `out`. They then do so in order, so residual=out adds them up.
+    Threads share out the whole batch, so a product that reads what another writes is refused.
+    Several may write to the same rows of one `out`. They do so in order, so residual=out adds
+    them up.
     """
-    plans = [(p if isinstance(p, Product) else Product(*p))._plan() for p in products]
+    batch = [p if isinstance(p, Product) else Product(*p) for p in products]
+    plans = [product._plan() for product in batch]
+    _check_independent(batch, plans)
     _c.multiply_batch(*(arguments for arguments, _, _ in plans))
     for _, result, spare in plans:
         if spare is not None:

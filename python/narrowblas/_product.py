@@ -23,6 +23,7 @@ from ._arrays import (
     flatten,
     memory_order,
     operand,
+    same_view,
     shaped,
     typed,
     whole,
@@ -110,16 +111,14 @@ def check_out(out: object, kind: type[Any], shape: Shape) -> None:
         raise ValueError("out is read-only")
 
 
-def _clashes(c: Array, a: Array, epilogue: Epilogue | None) -> bool:
-    """Whether writing C could spoil an input. An operand may be C itself, element for element."""
-    if _c.may_overlap(c, a):
-        return True
-    for x in (epilogue[1], *(op[1] for op in epilogue[2])) if epilogue else ():
-        if x is None or x is c or not _c.may_overlap(x, c):
-            continue
-        if (_c.address(x), x.shape, x.strides, x.dtype) != (
-            (_c.address(c), c.shape, c.strides, c.dtype)
-        ):
+def _clashes(c: Array, inputs: tuple[Any, ...], epilogue: Epilogue) -> bool:
+    """Whether writing C could spoil one of the arrays in `inputs`, or an operand of the epilogue.
+    Such an operand may be C itself, since each element is read just before it is written."""
+    for x in inputs:
+        if isinstance(x, np.ndarray) and _c.may_overlap(x, c):
+            return True
+    for x in (epilogue[1], *(op[1] for op in epilogue[2])):
+        if x is not None and _c.may_overlap(x, c) and not same_view(x, c):
             return True
     return False
 
@@ -179,7 +178,7 @@ def plan(
             (_c.is_rows(c) if batched or epilogue[0] else _c.is_matrix(c))
             and (epilogue[0] < 2 or c.flags.c_contiguous)  # planes share out a row's whole stride
             and (c is target or not c.size or _c.may_overlap(c, target))
-            and not _clashes(c, flat, epilogue)
+            and not _clashes(c, (flat, w._buffer, *(options or ())), epilogue)
         )
     ):
         spare = allocate(target.shape, stored, axes)

@@ -140,7 +140,7 @@ def indices(x: ArrayLike, name: str, length: int) -> Array:
         raise IndexError(
             f"{name} has {most if most >= length else least}, outside 0 to {length - 1}"
         )
-    chosen = np.ascontiguousarray(array, I32)
+    chosen = array.astype(I32)  # a copy, since the caller's array might be part of the result
     return chosen % length if least < 0 else chosen
 
 

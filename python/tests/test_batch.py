@@ -53,3 +53,28 @@ def test_a_refused_batch_writes_nothing(rng):
     assert not out.any()
     with pytest.raises(ValueError, match="q8=True"):
         nb.Product(a, nb.quantise(np.ones((8, 8))))
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_no_product_reads_what_another_writes(rng, backwards):
+    a, weights, expected = product(rng, "sparse", (8,), 8, 8)
+    both = np.zeros((8, 16), np.float32)
+    left, right = both[:, :8], both[:, 8:]
+    for reader in [
+        nb.Product(left, weights),
+        nb.Product(both[::-1, ::2], weights),
+        nb.Product(a, weights, bias=left[3]),
+        nb.Product(a, weights, residual=left),
+        nb.Product(a, weights, then=["relu", ("add", left)], dtype=np.float16),
+    ]:
+        batch = [nb.Product(a, weights, left), reader][:: -1 if backwards else 1]
+        with pytest.raises(ValueError, match=f"{int(not backwards)} reads what product"):
+            nb.matmul_batch(batch)
+    assert not both.any()
+
+    right[...] = a
+    assert_same(nb.matmul_batch([(a, weights, left), (right, weights)])[1], expected)
+    write = nb.Product(a[:2], weights, right, out_rows=[0, 1])
+    assert_same(nb.matmul_batch([write, nb.Product(right, weights, rows=[2])])[1], expected[2:3])
+    with pytest.raises(ValueError, match="reads what"):
+        nb.matmul_batch([write, nb.Product(right, weights, rows=[1])])

@@ -162,6 +162,19 @@ def test_out_may_overlap_the_inputs(rng):
     assert_same(nb.matmul(a, weights, total, bias=total[0]), expected + row)
 
 
+@pytest.mark.parametrize("name", ["a_scale", "b_scale", "a_zero", "b_zero", "shift"])
+def test_out_may_overlap_the_arrays_of_a_family(rng, name):
+    a, weights, _ = product(rng, "sparse int16" if name == "shift" else "int8", (300,), 64, 64)
+    out = rng.integers(1, 9, (300, 64)).astype("f4" if "scale" in name else "i4")
+    x = out.reshape(-1, 1)[:300] if name[0] == "a" else out[0]
+
+    def run(x, out=None):
+        return nb.matmul(a, weights, out, **dict(shift=2, bias=x) if name == "shift" else {name: x})
+
+    expected = run(x.copy())
+    assert_same(run(x, out), expected)
+
+
 @pytest.mark.parametrize("kind", ["int8", "sparse", "codebook", "blocks"])
 @pytest.mark.parametrize(
     ("leading", "storage"),
