@@ -89,7 +89,8 @@ class Linear(Stored):
     ) -> Linear:
         """From a gguf.ReaderTensor, or from its rows of bytes with ggml's `type` and k.
         Quantised weights keep their values. A tensor of floats is quantised to 8 bits."""
-        bias = bias.data if hasattr(bias, "tensor_type") else bias  # type: ignore[union-attr]
+        if hasattr(bias, "tensor_type"):
+            bias = _importers.gguf_floats(bias)
         return Linear(_importers.gguf(tensor, type, in_features), bias)
 
     @staticmethod
@@ -101,11 +102,20 @@ class Linear(Stored):
         bias: ArrayLike | None = None,
         *,
         group: int | None = None,
-        v2: bool = False,
+        v2: bool | None = None,
+        borrow: bool | None = None,
     ) -> Linear:
         """From the tensors of a GPTQ layer, whose shapes give the bits and usually the group.
-        Set `v2` if the checkpoint's format is "gptq_v2", which stores zero points differently."""
-        return Linear(_importers.gptq(qweight, qzeros, scales, g_idx, group, v2), bias)
+
+        The last two arguments say how the zero points were stored. Each is needed only if the
+        tensors can be read both ways, and then leaving it out raises ValueError.
+
+        Args:
+            v2: whether the checkpoint_format is "gptq_v2". The first format subtracts 1 from each.
+            borrow: whether it was subtracted from whole words, so that a zero point of 0 borrowed
+                from its neighbour, as in many releases of GPTQModel.
+        """
+        return Linear(_importers.gptq(qweight, qzeros, scales, g_idx, group, v2, borrow), bias)
 
     @staticmethod
     def from_awq(
@@ -126,10 +136,11 @@ class Linear(Stored):
         zero_points: ArrayLike | None = None,
         bias: ArrayLike | None = None,
         *,
-        bits: int = 4,
+        bits: int | None = None,
         in_features: int | None = None,
     ) -> Linear:
-        """From the inputs of a MatMulNBits node. Give its K if the last block is padded."""
+        """From the inputs of a MatMulNBits node, and its attributes `bits` and K. The bits may be
+        left out if the shapes allow only one width, and K if the last block is not padded."""
         return Linear(_importers.onnx(b, scales, zero_points, in_features, bits), bias)
 
     @staticmethod
@@ -159,7 +170,6 @@ class Linear(Stored):
         if bias is not None:
             bias = shaped(to_quantise(bias, "bias"), "bias", (self.out_features,)).copy()
         self._bias: Array | None = bias
-        self._add_bias = None if bias is None else (0, None, [(_c.OP_ADD, bias)])
 
     @property
     def in_features(self) -> int:
@@ -175,7 +185,7 @@ class Linear(Stored):
 
     @property
     def nbytes(self) -> int:
-        return self.weights.nbytes + (0 if self.bias is None else self.bias.nbytes)
+        return self.weights.nbytes + (0 if (bias := self._bias) is None else bias.nbytes)
 
     def dequantise(self, rows: ArrayLike | None = None) -> Array:
         """The n x k floats that the layer multiplies by, or only some rows, as an embedding."""
@@ -186,8 +196,8 @@ class Linear(Stored):
     def _keywords(self, steps: Any) -> Keywords:
         """The keywords of a product, in which the layer's own bias comes before any step."""
         keywords: Keywords = steps
-        if self._bias is not None:
-            keywords["_own_bias"] = self._bias
+        if (bias := self._bias) is not None:
+            keywords["_own_bias"] = bias
         keywords.setdefault("q8", self.q8)
         return keywords
 
@@ -202,7 +212,8 @@ class Linear(Stored):
             return y
         # A model makes this call hundreds of times for each token, and it needs no planning.
         y = np.empty((*shape[:-1], n), F32)
-        _c.multiply(w._handle, flatten(values), flatten(y), self._add_bias, () if self.q8 else None)
+        add_bias = None if (bias := self._bias) is None else (0, None, [(_c.OP_ADD, bias)])
+        _c.multiply(w._handle, flatten(values), flatten(y), add_bias, () if self.q8 else None)
         return y
 
     __array_ufunc__ = None  # so that `x @ layer` comes to the method below
@@ -218,9 +229,9 @@ class Linear(Stored):
 
     def _state(self) -> State:
         values, arrays = self.weights._state()
-        if self.bias is not None:
-            values["bias"] = next(name for name, t in _BIASES.items() if t == self.bias.dtype)
-            arrays.append(as_bytes(self.bias))
+        if (bias := self._bias) is not None:
+            values["bias"] = next(name for name, t in _BIASES.items() if t == bias.dtype)
+            arrays.append(as_bytes(bias))
         return values | {"q8": self.q8}, arrays
 
     def _restore(self, values: dict[str, Any], arrays: list[Array]) -> None:

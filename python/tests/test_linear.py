@@ -63,6 +63,14 @@ def test_weights_are_not_copied_to_be_quantised(rng):
     assert peak_bytes(lambda: nb.Linear(w)) < w.nbytes / 3
 
 
+def write_and_read(writer, path):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return gguf.GGUFReader(path).tensors
+
+
 @pytest.mark.parametrize("name", ["Q4_0", "Q5_1", "Q8_0", "TQ2_0", "F16", "BF16"])
 def test_from_a_gguf_file(rng, tmp_path, name):
     kind, bias = gguf.GGMLQuantizationType[name], rng.standard_normal(24, "f4")
@@ -70,11 +78,7 @@ def test_from_a_gguf_file(rng, tmp_path, name):
     writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
     writer.add_tensor("weight", data, raw_dtype=kind)
     writer.add_tensor("bias", bias)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    tensors = gguf.GGUFReader(tmp_path / "model.gguf").tensors
+    tensors = write_and_read(writer, tmp_path / "model.gguf")
     layer, w = nb.Linear.from_gguf(*tensors), gguf.dequantize(data, kind)
     if "Q" in name:
         assert_same(layer.dequantise(), w)
@@ -104,10 +108,82 @@ def test_from_gptq(rng, bits, v2, order):
     codes, zeros, scales = checkpoint(rng, bits)
     of = rng.permutation(256) // 64 if order == "shuffled" else np.arange(256) // 64
     qweight, qzeros = packed(codes.T, bits).T, packed(zeros - (not v2), bits)
-    layer = nb.Linear.from_gptq(qweight, qzeros, scales, None if order == "none" else of, v2=v2)
+    g_idx = None if order == "none" else of
+    layer = nb.Linear.from_gptq(qweight, qzeros, scales, g_idx, v2=v2, borrow=False)
     w = ((codes - zeros[of]) * scales[of].astype(float)).T
     assert_same(layer.dequantise(), w.astype("f4"))
     assert_multiplies_by(layer, w, rng.standard_normal((3, 256), "f4"))
+
+
+def from_gptq(codes, qzeros, scales, bits=4, **how):
+    return nb.Linear.from_gptq(packed(codes.T, bits).T, qzeros, scales, **how).dequantise()
+
+
+def weights_of(codes, zeros, scales):
+    of = np.arange(len(codes)) // 64
+    return ((codes - zeros[of]) * scales[of].astype(float)).T.astype("f4")
+
+
+@pytest.mark.parametrize("bits", [2, 3, 4, 8])
+@pytest.mark.parametrize("v2", [False, True])
+def test_only_symmetric_zero_points_show_their_format(rng, bits, v2):
+    codes, zeros, scales = checkpoint(rng, bits)
+    with pytest.raises(ValueError, match="v2=True if"):
+        from_gptq(codes, packed(zeros - (not v2), bits), scales, bits)
+    zeros[:] = 2 ** (bits - 1)
+    result = from_gptq(codes, packed(zeros - (not v2), bits), scales, bits)
+    assert_same(result, weights_of(codes, zeros, scales))
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("borrow", [False, True])
+def test_a_zero_point_of_0_in_the_first_format(rng, bits, borrow):
+    codes, zeros, scales = checkpoint(rng, bits)
+    zeros[:, ::5] = 0
+    ones = packed(np.ones_like(zeros), bits)
+    qzeros = packed(zeros, bits) - ones if borrow else packed(zeros - 1, bits)
+    result = from_gptq(codes, qzeros, scales, bits, v2=False, borrow=borrow)
+    assert_same(result, weights_of(codes, zeros, scales))
+    with pytest.raises(ValueError, match="borrow=True if"):
+        from_gptq(codes, qzeros, scales, bits, v2=False)
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_the_width_of_an_onnx_blob_is_never_guessed(rng, bits):
+    codes, zeros, scales = checkpoint(rng, bits)
+    zeros[:] = 2 ** (bits - 1)
+    tensors = packed(codes.T.reshape(64, 4, 64), bits, np.uint8), scales.T
+    for told in (
+        dict(bits=bits),
+        dict(in_features=256),
+        dict(zero_points=packed(zeros.T, bits, "u1")),
+    ):
+        layer = nb.Linear.from_onnx(*tensors, **told)
+        assert_same(layer.dequantise(), weights_of(codes, zeros, scales))
+    with pytest.raises(ValueError, match="bits="):
+        nb.Linear.from_onnx(*tensors)
+
+
+def test_tensors_in_the_other_byte_order(rng, tmp_path):
+    codes, zeros, scales = checkpoint(rng, 4)
+    tensors = packed(codes.T, 4).T.astype(">i4"), packed(zeros, 4, "u4").astype(">u4")
+    layer = nb.Linear.from_gptq(*tensors, scales.astype(">f2"), v2=True)
+    assert_same(layer.dequantise(), weights_of(codes, zeros, scales))
+
+    w, types = rng.integers(-9, 9, (4, 32)).astype("f4"), gguf.GGMLQuantizationType
+    writer = gguf.GGUFWriter(tmp_path / "big.gguf", "llama", endianess=gguf.GGUFEndian.BIG)
+    writer.add_tensor("f32", w.copy())
+    writer.add_tensor("f16", w.astype("f2"))
+    writer.add_tensor("bf16", w.astype(ml_dtypes.bfloat16).view("i2"), raw_dtype=types.BF16)
+    writer.add_tensor("q8_0", gguf.quantize(w, types.Q8_0), raw_dtype=types.Q8_0)
+    *floats, blocks = write_and_read(writer, tmp_path / "big.gguf")
+    for tensor in floats:
+        assert error(nb.Linear(tensor).dequantise(), w) < 0.01
+    assert (
+        error(nb.Linear.from_gguf(w.astype(">f2"), type=1, in_features=32).dequantise(), w) < 0.01
+    )
+    with pytest.raises(ValueError, match="big-endian"):
+        nb.Linear(blocks)
 
 
 def test_a_group_that_the_shapes_do_not_determine(rng):
@@ -117,8 +193,8 @@ def test_a_group_that_the_shapes_do_not_determine(rng):
         nb.Linear.from_gptq(*tensors)
     of = np.arange(192) // 128
     w = ((codes - zeros[of]) * scales[of].astype(float)).T.astype("f4")
-    assert_same(nb.Linear.from_gptq(*tensors, group=128).dequantise(), w)
-    assert_same(nb.Linear.from_gptq(*tensors, of).dequantise(), w)
+    assert_same(nb.Linear.from_gptq(*tensors, group=128, v2=False).dequantise(), w)
+    assert_same(nb.Linear.from_gptq(*tensors, of, v2=False).dequantise(), w)
 
 
 def test_from_awq_onnx_and_int8(rng):
@@ -130,14 +206,15 @@ def test_from_awq_onnx_and_int8(rng):
     for layer in (
         nb.Linear.from_awq(packed(codes[:, order], 4), packed(zeros[:, order], 4), scales),
         nb.Linear.from_onnx(b, scales.T, packed(zeros.T, 4, np.uint8)),
-        nb.Linear.from_onnx(b, scales.T.ravel(), zeros.T.astype(np.float16)),
+        nb.Linear.from_onnx(b, scales.T.ravel(), zeros.T.astype(np.float16), in_features=256),
         nb.Linear.from_int8(codes.T.astype("i1"), scales.T, zeros.T.astype("i1")),
     ):
         assert_same(layer.dequantise(), w)
 
 
 W = np.ones((4, 64), np.float32)
-WORDS = np.ones((8, 8), np.int32)
+WORDS, BYTES = np.ones((8, 8), np.int32), np.ones((4, 256), np.uint8)
+BLOB, SCALES = np.ones((6, 4, 16), np.uint8), np.ones((6, 4), np.float32)
 
 
 @pytest.mark.parametrize(
@@ -156,9 +233,21 @@ WORDS = np.ones((8, 8), np.int32)
         (lambda: nb.Linear(nb.quantise(W), bits=4), TypeError, "already"),
         (lambda: nb.Linear(nb.reorder(W.astype("i1"))), TypeError, "from_int8"),
         (lambda: nb.Linear.from_gguf(W), TypeError, "type="),
-        (lambda: nb.Linear.from_gguf(W, type=16, in_features=256), ValueError, "type 16"),
-        (lambda: nb.Linear.from_gguf(W, type=8, in_features=512), ValueError, "type 8"),
-        (lambda: nb.Linear.from_gguf(W, type=8, in_features=32), ValueError, "type 8"),
+        (lambda: nb.Linear.from_gguf(BYTES, type=99, in_features=256), ValueError, "type 99"),
+        (lambda: nb.Linear.from_gguf(BYTES, type=8, in_features=512), ValueError, "type 8"),
+        (lambda: nb.Linear.from_gguf(BYTES, type=8, in_features=32), ValueError, "type 8"),
+        (lambda: nb.Linear.from_gguf(W, type=8, in_features=32), TypeError, "not float32"),
+        (lambda: nb.Linear.from_gguf(W, type=1, in_features=128), TypeError, "not float32"),
+        (lambda: nb.Linear.from_gguf(W.astype("f2"), type=30, in_features=64), TypeError, "bfloat"),
+        (lambda: nb.Linear.from_onnx(BLOB, SCALES.T, bits=4), ValueError, r"\(6, 4\) or"),
+        (lambda: nb.Linear.from_onnx(BLOB, SCALES, SCALES.T, bits=4), ValueError, "zero_points"),
+        (lambda: nb.Linear.from_onnx(BLOB, BLOB[..., 0], bits=4), TypeError, "scales.*not uint8"),
+        (lambda: nb.Linear.from_gptq(WORDS.astype("i2"), WORDS, W), TypeError, "not int16"),
+        (
+            lambda: nb.Linear.from_gptq(WORDS.reshape(1, 64), WORDS[:4].repeat(2, 1)[:, :9], W),
+            ValueError,
+            "the shapes",
+        ),
         (lambda: nb.Linear.from_gptq(WORDS, WORDS, W), ValueError, "must have the shapes"),
         (lambda: nb.Linear.from_awq(WORDS, WORDS, W), ValueError, r"qzeros must have shape"),
     ],
