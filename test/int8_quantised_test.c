@@ -1,6 +1,5 @@
 /* Zero points, group scales and the quantisers. */
 #include "int8_test.h"
-#include "micro/epilogue/epilogue_kernels.h"
 
 #include <float.h>
 #include <math.h>
@@ -317,9 +316,8 @@ void run_quantised_tests(void)
                                              CASE(differences_at_their_bound_and_past_it),
                                              CASE(scaled_sums_never_wrap),
                                              CASE(ones_through_the_quantisers_sum_to_k),
-                                             CASE(bad_quantisation_is_refused)};
-    const struct CMUnitTest quantisers[] = {CASE(quantisers_use_the_range_and_keep_their_bound),
-                                            CASE(quantisers_refuse_before_writing)};
+                                             CASE(bad_quantisation_is_refused),
+                                             CASE(quantisers_use_the_range_and_keep_their_bound),
+                                             CASE(quantisers_refuse_before_writing)};
     RUN_PER_KERNEL(nbl_int8_kernels, int8_layers);
-    RUN_PER_KERNEL(nbl_epilogue_kernels, quantisers);
 }

@@ -3,17 +3,25 @@
  * products, so it is read where it lies, once for each line. */
 #include "gemm/int8/int8_block.h"
 
-enum { NARROWEST = NBL_INT8_PLAIN_COLUMNS };
-enum { TALLEST_BLOCK = 512 }; /* whose sums fit the stack */
+#include "base/shuffle.h"
 
-static bool reads_b_across(const nbl_int8_problem *pr)
+enum { NARROWEST = NBL_INT8_PLAIN_COLUMNS };
+
+static bool can_go_across(const nbl_int8_problem *pr)
 {
-    return pr->job.m == 1 && pr->job.n >= pr->tuned->across_b_columns && !pr->plain_b.transposed;
+    return pr->kernel->multiply_plain && !pr->payload && !pr->elementwise && pr->layout.k > 0;
 }
 
-static bool reads_a_across(const nbl_int8_problem *pr)
+bool nbl_int8_suits_across_b(const nbl_int8_problem *pr)
 {
-    return pr->job.n <= pr->tuned->across_a_columns && pr->job.m >= NARROWEST && pr->a.transposed;
+    return can_go_across(pr) && pr->job.m == 1 && pr->job.n >= pr->tuned->across_b_columns &&
+           !pr->plain_b.transposed;
+}
+
+bool nbl_int8_suits_across_a(const nbl_int8_problem *pr)
+{
+    return can_go_across(pr) && pr->job.n <= pr->tuned->across_a_columns &&
+           pr->job.m >= NARROWEST && pr->a.transposed;
 }
 
 /* The line's products with `count` lines of the matrix, from line `first` on. */
@@ -29,23 +37,16 @@ static const uint32_t *multiply(const nbl_int8_problem *pr, nbl_int8_line line,
     return sums + extra;
 }
 
-static uint32_t bias_of(const nbl_int8_problem *pr, size_t column)
-{
-    return pr->bias ? (uint32_t)nbl_load_s32(pr->bias + 4 * column) : 0;
-}
-
-static void sum_row(const void *problem, const nbl_block *block)
+void nbl_int8_sum_across_b(const void *problem, const nbl_block *block)
 {
     const nbl_int8_problem *const pr = problem;
     const nbl_rect at = block->at;
     const nbl_int8_line row = {pr->a.data, pr->a.transposed ? pr->a.stride : 1, pr->a_type};
     const nbl_int8_across b = {pr->plain_b.data, pr->plain_b.stride, at.columns, NBL_S8};
-    const uint32_t *const sums = multiply(pr, row, b, at.column, block->scratch);
-    for (size_t j = 0; j < at.columns; j++)
-        memcpy(block->sums + 4 * j, &(uint32_t){sums[j] + bias_of(pr, at.column + j)}, 4);
+    memcpy(block->sums, multiply(pr, row, b, at.column, block->scratch), 4 * at.columns);
 }
 
-static void sum_columns(const void *problem, const nbl_block *block)
+void nbl_int8_sum_across_a(const void *problem, const nbl_block *block)
 {
     const nbl_int8_problem *const pr = problem;
     const nbl_rect at = block->at;
@@ -54,23 +55,6 @@ static void sum_columns(const void *problem, const nbl_block *block)
         const nbl_int8_line column = {nbl_element(pr->plain_b, 0, at.column + j, 1),
                                       pr->plain_b.transposed ? 1 : pr->plain_b.stride, NBL_S8};
         const uint32_t *const sums = multiply(pr, column, a, at.row, block->scratch);
-        const uint32_t bias = bias_of(pr, at.column + j);
-        for (size_t i = 0; i < at.rows; i++)
-            memcpy(block->sums + i * block->stride + 4 * j, &(uint32_t){sums[i] + bias}, 4);
-    }
-}
-
-void nbl_int8_plan_across(nbl_int8_problem *pr)
-{
-    nbl_job *const job = &pr->job;
-    if (!pr->kernel->multiply_plain || pr->payload || pr->elementwise || pr->layout.k == 0)
-        return;
-    if (reads_b_across(pr)) {
-        job->sum_block = sum_row;
-    } else if (reads_a_across(pr)) {
-        job->sum_block = sum_columns;
-        job->mr = NARROWEST;
-        job->best = job->frugal = (nbl_blocking){
-            .mc = TALLEST_BLOCK, .nc = job->nr, .scratch = 4 * (size_t)TALLEST_BLOCK};
+        nbl_copy_rows(at.rows, 4, sums, 4, block->sums + 4 * j, block->stride);
     }
 }

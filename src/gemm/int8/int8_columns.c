@@ -5,8 +5,6 @@
 #include "base/shuffle.h"
 #include "gemm/int8/int8_workspace.h"
 
-/* Past these a strip is faster. Tuned on Zen 3. */
-enum { MOST_COLUMNS = 4, FEWEST_ROWS = 8 };
 enum { DEEPEST = 1024, ROWS_AT_ONCE = 16, PADDING = 2 * NBL_LINE };
 
 /* A slice of one column. Its zero points are already subtracted from its weights. */
@@ -26,8 +24,13 @@ typedef struct workspace {
 
 bool nbl_int8_suits_columns(const nbl_int8_problem *pr)
 {
-    return pr->scales && nbl_int8_has_short_groups(pr) && pr->layout.n <= MOST_COLUMNS &&
-           pr->job.m >= FEWEST_ROWS && pr->layout.k > 0;
+    const nbl_int8_tuning *const tuned = pr->tuned;
+    const size_t n = pr->layout.n;
+    const size_t *const longest =
+        pr->kernel->in_place ? tuned->column_groups_with_dot : tuned->column_groups;
+    return pr->scales && nbl_int8_has_short_groups(pr) && n <= NBL_COUNT(tuned->column_groups) &&
+           pr->quantisation.group <= longest[n - 1] && pr->job.m >= tuned->rows_for_columns &&
+           pr->layout.k > 0;
 }
 
 static bool prepare_column(const nbl_int8_problem *pr, nbl_int8_slice s, size_t j, workspace *w)

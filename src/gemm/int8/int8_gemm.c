@@ -160,6 +160,48 @@ static void take_bias(nbl_int8_problem *pr)
     }
 }
 
+static void plan_tiles(nbl_int8_problem *pr)
+{
+    nbl_job *const job = &pr->job;
+    take_bias(pr);
+    pr->kernel = nbl_pick_kernel(nbl_int8_kernels, job->m);
+    pr->runs = choose_runs(pr);
+    job->mr = pr->runs ? NBL_INT8_RUNS_MR : pr->kernel->mr;
+    job->setup_rows = pr->runs ? 2 : 0;
+    job->can_sum_in_c = true;
+    job->frugal = frugal_blocks(pr);
+    job->best = best_blocks(pr, job->frugal);
+    job->shared_a = plan_sharing(pr);
+}
+
+static void plan_lines(nbl_int8_problem *pr)
+{
+    pr->job.mr = pr->kernel->mr;
+    pr->job.can_sum_in_c = !pr->scales;
+    pr->job.best = pr->job.frugal = frugal_blocks(pr);
+}
+
+static void plan_across_a(nbl_int8_problem *pr)
+{
+    const size_t rows = 512; /* whose sums fit the stack */
+    pr->job.mr = NBL_INT8_PLAIN_COLUMNS;
+    pr->job.can_sum_in_c = true;
+    pr->job.best = pr->job.frugal = (nbl_blocking){.mc = rows, .nc = STRIP, .scratch = 4 * rows};
+}
+
+/* A product takes the first route that suits it. All but the last use the kernel for one row. */
+static const struct route {
+    nbl_int8_test *suits;
+    void (*plan)(nbl_int8_problem *problem);
+    nbl_int8_summer *sum_block;
+} routes[] = {
+    {nbl_int8_suits_columns, plan_lines, nbl_int8_sum_columns},      /* few, in short groups */
+    {nbl_int8_suits_lines, plan_lines, nbl_int8_sum_lines},          /* few, with both along k */
+    {nbl_int8_suits_across_b, plan_lines, nbl_int8_sum_across_b},    /* one row, plain B */
+    {nbl_int8_suits_across_a, plan_across_a, nbl_int8_sum_across_a}, /* few columns, transposed A */
+    {NULL, plan_tiles, nbl_int8_sum_block},
+};
+
 nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
 {
     const size_t m = call->m, n = call->n, k = call->k;
@@ -179,24 +221,14 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
         return NBL_OK;
 
     describe_weights(call->b, problem);
-    const bool columns = nbl_int8_suits_columns(problem);
-    const bool lines = !columns && nbl_int8_suits_lines(problem, m);
-    if (!lines)
-        take_bias(problem);
-    problem->kernel = nbl_pick_kernel(nbl_int8_kernels, lines || columns ? 1 : m);
-    problem->runs = lines ? NULL : choose_runs(problem);
-    job->mr = problem->runs ? NBL_INT8_RUNS_MR : problem->kernel->mr;
+    problem->kernel = nbl_pick_kernel(nbl_int8_kernels, 1);
+    const struct route *route = routes;
+    while (route->suits && !route->suits(problem))
+        route++;
+    route->plan(problem);
     job->nr = STRIP;
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
-    job->setup_rows = problem->runs ? 2 : 0;
-    job->can_sum_in_c = !(lines && problem->scales);
-    job->sum_block = columns ? nbl_int8_sum_columns
-                     : lines ? nbl_int8_sum_lines
-                             : nbl_int8_sum_block;
-    job->frugal = frugal_blocks(problem);
-    job->best = best_blocks(problem, job->frugal);
-    job->shared_a = plan_sharing(problem);
-    nbl_int8_plan_across(problem);
+    job->sum_block = route->sum_block;
     return NBL_OK;
 }
 

@@ -12,9 +12,9 @@ static bool lies_along_k(const nbl_int8_problem *pr)
     return !pr->payload && (pr->plain_b.transposed || pr->plain_b.stride == 1);
 }
 
-bool nbl_int8_suits_lines(const nbl_int8_problem *pr, size_t m)
+bool nbl_int8_suits_lines(const nbl_int8_problem *pr)
 {
-    const size_t n = pr->layout.n, few = nbl_min(m, n);
+    const size_t m = pr->job.m, n = pr->layout.n, few = nbl_min(m, n);
     if (pr->a.transposed || few > MOST_FEW)
         return false;
     if (!lies_along_k(pr) &&

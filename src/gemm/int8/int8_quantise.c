@@ -2,13 +2,14 @@
 #include "base/finite.h"
 #include "gemm/check.h"
 #include "gemm/threads.h"
+#include "micro/int8/int8_kernels.h"
 
 #include <narrowblas/int8.h>
 #include <stdatomic.h>
 
 typedef struct job {
-    nbl_lines lines;
-    const nbl_epilogue_kernel *kernel;
+    nbl_int8_floats lines;
+    const nbl_int8_kernel *kernel;
     atomic_bool refused;
 } job;
 
@@ -28,7 +29,7 @@ static void quantise_some(void *argument, size_t first, size_t last)
 }
 
 /* The values are all checked first, so that a refused call has written nothing. */
-static nbl_status quantise(nbl_lines l, size_t count, bool scales_by_line)
+static nbl_status quantise(nbl_int8_floats l, size_t count, bool scales_by_line)
 {
     NBL_TRY(nbl_check_settings());
     if (!nbl_is_float(l.type))
@@ -50,7 +51,7 @@ static nbl_status quantise(nbl_lines l, size_t count, bool scales_by_line)
     const size_t threads =
         nbl_threads_for((double)(count * l.k) / values_per_ns, nbl_get_num_threads());
     const size_t step = l.from.transposed ? NBL_LINE : 1;
-    job j = {.lines = l, .kernel = nbl_pick_epilogue()};
+    job j = {.lines = l, .kernel = nbl_pick_kernel(nbl_int8_kernels, 0)};
     nbl_parallel_ranges(check_lines, &j, count, step, threads);
     if (j.refused)
         return NBL_ERR_VALUE;
@@ -62,7 +63,7 @@ nbl_status nbl_quantise_activations(nbl_order order, nbl_trans trans, size_t m, 
                                     const void *a, nbl_type type, size_t lda, size_t group, void *q,
                                     size_t ldq, float *scales, int32_t *zeros)
 {
-    nbl_lines l = {
+    nbl_int8_floats l = {
         .type = type, .k = k, .group = group, .q = q, .ldq = ldq, .flip = zeros ? 0x80 : 0};
     l.scales = (char *)scales;
     l.zeros = (char *)zeros;
@@ -75,7 +76,7 @@ nbl_status nbl_quantise_weights(nbl_order order, nbl_trans trans, size_t k, size
                                 nbl_type type, size_t ldb, size_t group, int8_t *q, size_t ldq,
                                 float *scales, int32_t *zeros)
 {
-    nbl_lines l = {.type = type, .k = k, .group = group, .ldq = ldq};
+    nbl_int8_floats l = {.type = type, .k = k, .group = group, .ldq = ldq};
     l.q = (char *)q;
     l.scales = (char *)scales;
     l.zeros = (char *)zeros;

@@ -17,6 +17,10 @@ typedef struct nbl_int8_tuning {
     /* Lines end in a sum across lanes, which takes this much of k for each of the few to repay. */
     size_t k_per_row, k_per_column;
     size_t rows_to_copy_columns;
+    /* For one to four columns, the longest scaled group that is better summed along k: without an
+     * instruction for four products, and with one. */
+    size_t column_groups[4], column_groups_with_dot[4];
+    size_t rows_for_columns;
     /* One row is multiplied across a plain B of at least so many columns, and a transposed A across
      * by at most so many. */
     size_t across_b_columns, across_a_columns;

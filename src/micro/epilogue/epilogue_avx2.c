@@ -1,14 +1,6 @@
 #include "micro/cpu/vector_avx2.h"
 
 #include "micro/epilogue/epilogue_body.h"
-#include "micro/epilogue/quantise_lines_body.h"
 
-const nbl_epilogue_kernel nbl_epilogue_avx2 = {
-    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
-    .finish = finish,
-    .convert = convert,
-    .gather = gather,
-    .range = range,
-    .split_planes = split_planes,
-    .quantise_lines = quantise_lines,
-};
+const nbl_epilogue_kernel nbl_epilogue_avx2 = {.kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+                                               EPILOGUE_MEMBERS};

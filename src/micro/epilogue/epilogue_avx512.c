@@ -1,14 +1,6 @@
 #include "micro/cpu/vector_avx512.h"
 
 #include "micro/epilogue/epilogue_body.h"
-#include "micro/epilogue/quantise_lines_body.h"
 
 const nbl_epilogue_kernel nbl_epilogue_avx512 = {
-    .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
-    .finish = finish,
-    .convert = convert,
-    .gather = gather,
-    .range = range,
-    .split_planes = split_planes,
-    .quantise_lines = quantise_lines,
-};
+    .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512}, EPILOGUE_MEMBERS};

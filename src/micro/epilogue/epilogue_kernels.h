@@ -28,18 +28,6 @@ NBL_INLINE nbl_operand nbl_swap_operand(nbl_operand x)
     return nbl_strided(x.data, x.type, x.column_stride, x.row_stride);
 }
 
-/* Lines of k floats, and where their bytes go. Each group of a line gets its own scale. */
-typedef struct nbl_lines {
-    nbl_matrix from; /* a row for each line */
-    nbl_type type;
-    size_t k, group;
-    char *q; /* stored as `from` is */
-    size_t ldq;
-    uint8_t flip;                 /* 0x80 for u8, which needs zero points, and 0 for s8 */
-    char *scales, *zeros;         /* f32, and s32 or NULL */
-    size_t line_step, group_step; /* in elements, among those */
-} nbl_lines;
-
 typedef struct nbl_epilogue_kernel {
     nbl_kernel kernel;
 
@@ -60,9 +48,6 @@ typedef struct nbl_epilogue_kernel {
     /* Splits rows of `count` bytes, saturated to `bits` bits, into that many planes of bits. */
     void (*split_planes)(size_t rows, size_t count, const uint8_t *values, size_t stride,
                          unsigned bits, char *planes, size_t row_stride, size_t plane_stride);
-
-    /* Quantises lines [first, last), whose values must be finite. */
-    void (*quantise_lines)(const nbl_lines *lines, size_t first, size_t last);
 } nbl_epilogue_kernel;
 
 extern const nbl_epilogue_kernel nbl_epilogue_portable, nbl_epilogue_avx2, nbl_epilogue_avx512,

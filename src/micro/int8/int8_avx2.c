@@ -7,20 +7,10 @@ enum { MR = 1, ACCUMULATORS = 8 };
 
 #include "micro/int8/int8_sign_body.h"
 
-const nbl_int8_kernel nbl_int8_avx2 = {
-    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
-    .mr = MR,
-    .arrays = ARRAYS,
-    .a_type = NBL_S8,
-    .products_per_ns = 90,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
-    .multiply_plain = nbl_int8_multiply_plain_avx2,
-    .runs = &nbl_int8_runs_avx2,
-};
+const nbl_int8_kernel nbl_int8_avx2 = {.kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+                                       .a_type = NBL_S8,
+                                       .products_per_ns = 90,
+                                       .tools.pack_strip = nbl_int8_pack_strip_avx2,
+                                       .multiply_plain = nbl_int8_multiply_plain_avx2,
+                                       .runs = &nbl_int8_runs_avx2,
+                                       INT8_MEMBERS};

@@ -6,20 +6,10 @@ enum { MR = 4, ACCUMULATORS = 16 };
 
 #include "micro/int8/int8_sign_body.h"
 
-const nbl_int8_kernel nbl_int8_avx512 = {
-    .kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
-    .mr = MR,
-    .arrays = ARRAYS,
-    .a_type = NBL_S8,
-    .products_per_ns = 210,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
-    .multiply_plain = nbl_int8_multiply_plain_avx2,
-    .runs = &nbl_int8_runs_avx512,
-};
+const nbl_int8_kernel nbl_int8_avx512 = {.kernel = {.name = "avx512", .needs = NBL_CPU_AVX512},
+                                         .a_type = NBL_S8,
+                                         .products_per_ns = 210,
+                                         .tools.pack_strip = nbl_int8_pack_strip_avx2,
+                                         .multiply_plain = nbl_int8_multiply_plain_avx2,
+                                         .runs = &nbl_int8_runs_avx512,
+                                         INT8_MEMBERS};

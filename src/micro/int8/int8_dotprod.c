@@ -1,5 +1,5 @@
 /* A tile is 6 rows by 16 columns: 24 accumulators, 4 vectors of B and A's quads. */
-#include "micro/int8/int8_sdot.h"
+#include "micro/cpu/vector_dotprod.h"
 
 enum { MR = 6, ACCUMULATORS = 24 };
 
@@ -9,17 +9,8 @@ enum { MR = 6, ACCUMULATORS = 24 };
 
 const nbl_int8_kernel nbl_int8_dotprod = {
     .kernel = {.name = "dotprod", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD},
-    .mr = MR,
-    .arrays = ARRAYS,
     .a_type = NBL_S8,
     .products_per_ns = 80,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
+    .tools.pack_strip = nbl_int8_pack_strip,
     .in_place = multiply,
-};
+    INT8_MEMBERS};

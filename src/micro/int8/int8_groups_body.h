@@ -13,6 +13,7 @@
 
 #include "micro/epilogue/convert_body.h"
 #include "micro/int8/int8_body.h"
+#include "micro/int8/int8_quantise_body.h"
 
 /* A vector of a row at `p`, with `padding` in place of everything from `end` on. */
 NBL_INLINE vu8 load_until(const char *row, size_t p, size_t end, size_t depth, uint8_t padding)
@@ -279,5 +280,11 @@ static NBL_UNUSED bool multiply_groups(const nbl_int8_strip *strip, const nbl_in
                ? multiply_row_of_groups(strip, groups)
                : multiply_tiles_of_groups(strip, groups);
 }
+
+#define INT8_MEMBERS                                                                               \
+    .mr = MR, .arrays = ARRAYS, .tools.sum_columns = sum_columns, .prepare = prepare,              \
+    .multiply = multiply, .apply_terms = apply_terms, .quantise_lines = quantise_lines,            \
+    .dot_lines = dot_lines, .dot_groups = dot_groups, .prepare_groups = prepare_groups,            \
+    .multiply_groups = multiply_groups
 
 #endif

@@ -2,7 +2,6 @@
  * two quads of B gives it those columns. A tile is 6 rows by 16 columns: 24 accumulators, 3 pairs
  * of rows and B on its way through. An odd row, and an odd quad, go by sdot. */
 #include "micro/cpu/vector_i8mm.h"
-#include "micro/int8/int8_sdot.h"
 
 enum { MR = 6, ACCUMULATORS = 24 };
 
@@ -72,16 +71,7 @@ NBL_INLINE void sum_tile(accumulator *sums, size_t rows, size_t vectors, const n
 /* With fewer than four rows the zips cost what smmla saves. */
 const nbl_int8_kernel nbl_int8_i8mm = {
     .kernel = {.name = "i8mm", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, .min_m = 4},
-    .mr = MR,
-    .arrays = ARRAYS,
     .a_type = NBL_S8,
     .products_per_ns = 120,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
-};
+    .tools.pack_strip = nbl_int8_pack_strip,
+    INT8_MEMBERS};

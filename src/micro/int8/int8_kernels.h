@@ -102,6 +102,18 @@ typedef struct nbl_int8_halves {
     size_t quads; /* in each group; the last may end sooner */
 } nbl_int8_halves;
 
+/* Lines of k floats, and where their bytes go. Each group of a line gets its own scale. */
+typedef struct nbl_int8_floats {
+    nbl_matrix from; /* a row for each line */
+    nbl_type type;
+    size_t k, group;
+    char *q; /* stored as `from` is */
+    size_t ldq;
+    uint8_t flip;                 /* 0x80 for u8, which needs zero points, and 0 for s8 */
+    char *scales, *zeros;         /* f32, and s32 or NULL */
+    size_t line_step, group_step; /* in elements, among those */
+} nbl_int8_floats;
+
 typedef struct nbl_int8_kernel {
     nbl_kernel kernel;
     size_t mr;     /* prepared A has room for a multiple of this many rows */
@@ -119,12 +131,17 @@ typedef struct nbl_int8_kernel {
     /* Applies the terms to the sums in `from`, and stores or adds the result as multiply() does.
      * `from` may be the strip's c. */
     void (*apply_terms)(const nbl_int8_strip *strip, const nbl_int8_terms *terms, nbl_matrix from);
+
+    /* Only a kernel for any m needs the next three. */
+
+    /* Quantises lines [first, last), whose values must be finite. */
+    void (*quantise_lines)(const nbl_int8_floats *lines, size_t first, size_t last);
     /* The dot product of one prepared row with each of `count` lines of s8, XORed with `flip`.
-     * The 64 bytes that end each line must exist. Only a kernel for any m needs it. */
+     * The 64 bytes that end each line must exist. */
     void (*dot_lines)(size_t count, size_t depth, const char *prepared, const char *lines,
                       size_t stride, uint8_t flip, uint32_t *sums);
     /* The dot product of each group of a line with that of b. `sums` has room for every quad of
-     * whole groups, and two vectors more. Only a kernel for any m needs this too. */
+     * whole groups, and two vectors more. */
     void (*dot_groups)(const char *line, nbl_type type, const nbl_int8_halves *b, uint32_t *sums);
 
     /* The rest is optional. */

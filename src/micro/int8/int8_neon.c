@@ -50,19 +50,9 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return (vu32)vpaddlq_s16((int16x8_t)
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_neon = {
-    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
-    .mr = MR,
-    .arrays = ARRAYS,
-    .a_type = NBL_S8,
-    .products_per_ns = 15,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
-    .runs = &nbl_int8_runs_neon,
-};
+const nbl_int8_kernel nbl_int8_neon = {.kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+                                       .a_type = NBL_S8,
+                                       .products_per_ns = 15,
+                                       .tools.pack_strip = nbl_int8_pack_strip,
+                                       .runs = &nbl_int8_runs_neon,
+                                       INT8_MEMBERS};

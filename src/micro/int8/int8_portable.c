@@ -49,18 +49,8 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_portable = {
-    .kernel = {.name = "portable"},
-    .mr = MR,
-    .arrays = ARRAYS,
-    .a_type = NBL_S8,
-    .products_per_ns = 15,
-    .prepare = prepare,
-    .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip, .sum_columns = sum_columns},
-    .apply_terms = apply_terms,
-    .dot_lines = dot_lines,
-    .dot_groups = dot_groups,
-    .prepare_groups = prepare_groups,
-    .multiply_groups = multiply_groups,
-};
+const nbl_int8_kernel nbl_int8_portable = {.kernel = {.name = "portable"},
+                                           .a_type = NBL_S8,
+                                           .products_per_ns = 15,
+                                           .tools.pack_strip = nbl_int8_pack_strip,
+                                           INT8_MEMBERS};

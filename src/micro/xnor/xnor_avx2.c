@@ -4,7 +4,6 @@
 enum { MR = 1, STRIPS = 1, CARRY_SAVE = true, BYTE_SHIFTS = false };
 
 #include "micro/xnor/xnor_count_body.h"
-#include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_table_body.h"
 #include "micro/xnor/xnor_transpose_body.h"
 
@@ -13,24 +12,13 @@ void nbl_copy_bits_avx2(nbl_matrix from, nbl_rect part, char *to, size_t to_stri
     copy_bits(from, part, to, to_stride);
 }
 
-const nbl_xnor_kernel nbl_xnor_avx2 = {
-    .kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
-    .mr = MR,
-    .products_per_ns = 450,
-    .multiply = multiply_by_counting,
-    .pack = pack,
-    .unpack = unpack,
-    .copy_bits = nbl_copy_bits_avx2,
-};
+const nbl_xnor_kernel nbl_xnor_avx2 = {.kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
+                                       .products_per_ns = 450,
+                                       .copy_bits = nbl_copy_bits_avx2,
+                                       COUNTING_MEMBERS};
 
 const nbl_xnor_kernel nbl_xnor_avx2_table = {
     .kernel = {.name = "avx2-table", .needs = NBL_CPU_AVX2, .min_m = 4},
-    .mr = 2,
     .products_per_ns = 1000,
-    .scratch = sizeof(workspace),
-    .scratch_per_row = sizeof(row_state),
-    .multiply = multiply_by_tables,
-    .pack = pack,
-    .unpack = unpack,
     .copy_bits = nbl_copy_bits_avx2,
-};
+    TABLE_MEMBERS};

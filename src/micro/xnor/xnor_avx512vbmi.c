@@ -5,14 +5,9 @@
 enum { MR = 4, STRIPS = 4, CARRY_SAVE = false };
 
 #include "micro/xnor/xnor_count_body.h"
-#include "micro/xnor/xnor_pack_body.h"
 
 const nbl_xnor_kernel nbl_xnor_avx512vbmi = {
     .kernel = {.name = "avx512vbmi", .needs = NBL_CPU_AVX512VBMI},
-    .mr = MR,
     .products_per_ns = 1000,
-    .multiply = multiply_by_counting,
-    .pack = pack,
-    .unpack = unpack,
     .copy_bits = nbl_copy_bits_avx2,
-};
+    COUNTING_MEMBERS};

@@ -8,6 +8,7 @@
 #ifndef NBL_XNOR_COUNT_BODY_H
 #define NBL_XNOR_COUNT_BODY_H
 
+#include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_strips.h"
 
 enum {
@@ -181,5 +182,7 @@ static void multiply_by_counting(const nbl_xnor_task *task)
         count_across(&t, wide, vectors, 1);
     }
 }
+
+#define COUNTING_MEMBERS .mr = MR, .multiply = multiply_by_counting, .pack = pack, .unpack = unpack
 
 #endif

@@ -5,28 +5,16 @@
 enum { MR = 4, STRIPS = 1, CARRY_SAVE = false, BYTE_SHIFTS = true };
 
 #include "micro/xnor/xnor_count_body.h"
-#include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_table_body.h"
 #include "micro/xnor/xnor_transpose_body.h"
 
-const nbl_xnor_kernel nbl_xnor_neon = {
-    .kernel = {.name = "neon", .needs = NBL_CPU_NEON},
-    .mr = MR,
-    .products_per_ns = 300,
-    .multiply = multiply_by_counting,
-    .pack = pack,
-    .unpack = unpack,
-    .copy_bits = copy_bits,
-};
+const nbl_xnor_kernel nbl_xnor_neon = {.kernel = {.name = "neon", .needs = NBL_CPU_NEON},
+                                       .products_per_ns = 300,
+                                       .copy_bits = copy_bits,
+                                       COUNTING_MEMBERS};
 
 const nbl_xnor_kernel nbl_xnor_neon_table = {
     .kernel = {.name = "neon-table", .needs = NBL_CPU_NEON, .min_m = 16},
-    .mr = 2,
     .products_per_ns = 400,
-    .scratch = sizeof(workspace),
-    .scratch_per_row = sizeof(row_state),
-    .multiply = multiply_by_tables,
-    .pack = pack,
-    .unpack = unpack,
     .copy_bits = copy_bits,
-};
+    TABLE_MEMBERS};

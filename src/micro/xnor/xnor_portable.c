@@ -4,15 +4,9 @@
 enum { MR = 1, STRIPS = 1, CARRY_SAVE = true };
 
 #include "micro/xnor/xnor_count_body.h"
-#include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_transpose_body.h"
 
-const nbl_xnor_kernel nbl_xnor_portable = {
-    .kernel = {.name = "portable", .needs = 0},
-    .mr = MR,
-    .products_per_ns = 150,
-    .multiply = multiply_by_counting,
-    .pack = pack,
-    .unpack = unpack,
-    .copy_bits = copy_bits,
-};
+const nbl_xnor_kernel nbl_xnor_portable = {.kernel = {.name = "portable", .needs = 0},
+                                           .products_per_ns = 150,
+                                           .copy_bits = copy_bits,
+                                           COUNTING_MEMBERS};

@@ -22,6 +22,7 @@
 #define NBL_XNOR_TABLE_BODY_H
 
 #include "base/shuffle.h"
+#include "micro/xnor/xnor_pack_body.h"
 #include "micro/xnor/xnor_strips.h"
 
 enum {
@@ -217,5 +218,9 @@ static void multiply_by_tables(const nbl_xnor_task *task)
         table_panel(&t);
     }
 }
+
+#define TABLE_MEMBERS                                                                              \
+    .mr = 2, .scratch = sizeof(workspace), .scratch_per_row = sizeof(row_state),                   \
+    .multiply = multiply_by_tables, .pack = pack, .unpack = unpack
 
 #endif

@@ -1,11 +1,11 @@
 /* Quantises lines of floats to bytes, for nbl_quantise_activations and nbl_quantise_weights. Needs
  * a vector_<isa>.h. The steps of LANES groups are always worked out together, one in each lane. */
-#ifndef NBL_QUANTISE_LINES_BODY_H
-#define NBL_QUANTISE_LINES_BODY_H
+#ifndef NBL_INT8_QUANTISE_BODY_H
+#define NBL_INT8_QUANTISE_BODY_H
 
 #include "micro/epilogue/convert_body.h"
-#include "micro/epilogue/epilogue_kernels.h"
 #include "micro/epilogue/quantise_body.h"
+#include "micro/int8/int8_kernels.h"
 
 /* How far the values reach above and below 0, as peaks. */
 typedef struct extent {
@@ -23,7 +23,7 @@ typedef struct rounding {
 } rounding;
 
 /* Stores the scales and zero points of `count` groups, whose places among them are in `at`. */
-NBL_INLINE rounding choose_steps(const nbl_lines *l, extent e, const size_t *at, size_t count)
+NBL_INLINE rounding choose_steps(const nbl_int8_floats *l, extent e, const size_t *at, size_t count)
 {
     /* With a zero point, the whole extent is 255 steps, so 127 of them are this far. */
     const float share = 127.0F / 255;
@@ -117,7 +117,7 @@ NBL_INLINE void round_segment(segment s, nbl_type type, rounding r, uint8_t flip
     }
 }
 
-NBL_INLINE void quantise_along(const nbl_lines *l, size_t first, size_t last, nbl_type type)
+NBL_INLINE void quantise_along(const nbl_int8_floats *l, size_t first, size_t last, nbl_type type)
 {
     enum { CACHED = 4096 }; /* floats that are still in L1 when they are read the second time */
     const size_t batch = nbl_min(LANES, nbl_ceil_div(CACHED, l->group));
@@ -181,7 +181,7 @@ NBL_INLINE void repeat_rows(rounding *r, size_t count)
 }
 
 /* Takes group g of up to SIDE_BY_SIDE lines. */
-NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, size_t g,
+NBL_INLINE void quantise_across(const nbl_int8_floats *l, size_t first, size_t count, size_t g,
                                 nbl_type type)
 {
     const size_t top = g * l->group, rows = nbl_min(l->k - top, l->group);
@@ -224,7 +224,7 @@ NBL_INLINE void quantise_across(const nbl_lines *l, size_t first, size_t count, 
 }
 
 /* `type` should be a constant. */
-NBL_INLINE void quantise_as(const nbl_lines *l, size_t first, size_t last, nbl_type type)
+NBL_INLINE void quantise_as(const nbl_int8_floats *l, size_t first, size_t last, nbl_type type)
 {
     if (!l->from.transposed) {
         quantise_along(l, first, last, type);
@@ -236,9 +236,9 @@ NBL_INLINE void quantise_as(const nbl_lines *l, size_t first, size_t last, nbl_t
             quantise_across(l, line, nbl_min(step, last - line), g, type);
 }
 
-static void quantise_lines(const nbl_lines *lines, size_t first, size_t last)
+static NBL_UNUSED void quantise_lines(const nbl_int8_floats *lines, size_t first, size_t last)
 {
-    const nbl_lines copy = *lines; /* which no store of a byte can change */
+    const nbl_int8_floats copy = *lines; /* which no store of a byte can change */
     if (copy.type == NBL_F32)
         quantise_as(&copy, first, last, NBL_F32);
     else if (copy.type == NBL_F16)
