@@ -21,8 +21,17 @@ static matrix linear(matrix x, const nbl_weights *w)
     return y;
 }
 
+/* What the largest value in a block of x is rounded to. */
+static float limit_for(const layer *l)
+{
+    const nbl_blocks_format format = nbl_blocks_format_of(&l->weights);
+    const bool evenly_spaced = format.levels <= NBL_LEVELS_TERNARY;
+    return evenly_spaced && format.bits <= 4 ? 128 - (1 << (format.bits - 1)) : 127;
+}
+
 static void round_row(const layer *l, double *row)
 {
+    const float limit = limit_for(l);
     for (size_t top = 0; top < l->k; top += l->block) {
         const size_t end = nbl_min(top + l->block, l->k);
         float peak = 0;
@@ -30,8 +39,8 @@ static void round_row(const layer *l, double *row)
             peak = fmaxf(peak, fabs(row[l->order ? l->order[p] : p]));
         for (size_t p = top; peak && p < end; p++) {
             double *const value = &row[l->order ? l->order[p] : p];
-            const double moved = rintf((float)*value * (127 / peak)) * (double)peak / 127;
-            assert_true(fabs(moved - *value) <= peak / 253.99);
+            const double moved = rintf((float)*value * (limit / peak)) * (double)peak / limit;
+            assert_true(fabs(moved - *value) <= peak / (2 * limit - 0.01));
             *value = moved;
         }
     }
@@ -77,9 +86,10 @@ TEST(every_format_and_tile_height)
 {
     for (size_t round = 0; round < (quick ? 1 : 6); round++)
         for (size_t kind = 0; kind < KINDS; kind++) {
+            nbl_pretend_cpu(round % 2 ? random_u32() : NBL_ZEN_5);
             check(kind, 1, random_in(14, 19), random_in(200, 400));
             check(kind,
-                  round      ? random_in(2, 14)
+                  round      ? random_in(2, 17)
                   : kind % 2 ? 9
                              : 3,
                   random_in(10, quick ? 18 : 50), random_in(1, quick ? 256 : 600));
@@ -99,8 +109,8 @@ TEST(every_tail)
 TEST(every_count_of_strips_under_a_lone_row)
 {
     for (size_t strips = 1; strips <= 12; strips += quick ? 6 : 1)
-        for (uint32_t traits = 0; traits <= NBL_ONE_STREAM; traits++) {
-            nbl_set_traits(traits);
+        for (uint32_t cpu = NBL_ZEN; cpu <= NBL_ZEN_5; cpu++) {
+            nbl_pretend_cpu(cpu);
             check(random_in(0, GGUF_TYPES - 1), 1, 16 * strips - random_in(0, 15),
                   random_in(1, 600));
             check(random_in(GGUF_TYPES, KINDS - 1), 1, 16 * strips, random_in(1, 600));
@@ -117,17 +127,21 @@ TEST(across_passes_and_blocks)
     }
 }
 
-/* Every code and sub-scale at either end of its range, by inputs that all round to 127 or -127. */
+/* Every code and sub-scale at either end of its range, by inputs that are at either end of
+ * theirs. The taller x is multiplied in pairs, wherever a kernel can. */
 TEST(extremes_do_not_saturate)
 {
     static const int fills[] = {0x00, 0xff, 0x80, 0x7f, 0x77};
+    nbl_pretend_cpu(NBL_ZEN_5);
     for (size_t kind = 0; kind < KINDS; kind++)
         for (size_t i = 0; i < (quick ? 2 : NBL_COUNT(fills)); i++) {
             const layer l = layer_of_kind(kind, 256, 2, fills[i]);
-            const matrix x = tight_matrix(NBL_F32, 7, l.k);
+            matrix x = tight_matrix(NBL_F32, 15, l.k);
             for (size_t row = 0; row < x.rows; row++)
                 for (size_t p = 0; p < l.k; p++)
                     put(x, row, p, (row > 3 ? p >> row % 4 : row) % 2 ? 3 : -3);
+            assert_product(x, &l, linear(x, &l.weights), true);
+            x.rows = 7;
             assert_product(x, &l, linear(x, &l.weights), true);
             const matrix one = tight_matrix(NBL_F32, 1, l.k);
             fill_matrix(one, i % 2 ? 1e20 : -1e-20);
@@ -176,6 +190,7 @@ TEST(a_row_has_the_same_bits_whatever_m_threads_and_memory)
                                       random_in(20, quick ? 35 : 70), RANDOM_BYTES);
         const matrix x = any_input(random_in(17, quick ? 19 : 60), l.k);
         force_shares(1);
+        nbl_pretend_cpu(NBL_ZEN_5);
         deny_allocation = false;
         const matrix y = linear(x, &l.weights);
         for (size_t m = 1; m <= 16; m += m < 5 ? 1 : 11) {
@@ -183,7 +198,7 @@ TEST(a_row_has_the_same_bits_whatever_m_threads_and_memory)
             few.rows = m;
             const size_t before = allocations;
             force_shares(random_in(1, 3));
-            nbl_set_traits(random_u32());
+            nbl_pretend_cpu(random_u32());
             assert_same_rows(linear(few, &l.weights), y);
             assert_int_equal(allocations, before);
         }

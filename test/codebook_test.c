@@ -31,8 +31,18 @@ static double largest_level(const nbl_codebook *codebook)
     return peak;
 }
 
+/* What the int8 mode rounds the largest value in a block of A to. */
+static float limit_for(const nbl_codebook *codebook)
+{
+    const float *const levels = codebook->levels;
+    for (size_t i = 2; i < codebook->count; i++)
+        if (fabsf(levels[i] - 2 * levels[i - 1] + levels[i - 2]) > 1e-5F)
+            return 127;
+    return codebook->bits <= 4 ? 128 - (1 << (codebook->bits - 1)) : 127;
+}
+
 /* A as doubles, each followed by how far the mode may move it. */
-static const double *read_activations(matrix a)
+static const double *read_activations(matrix a, float limit)
 {
     double *const x = guarded(2 * a.rows * a.columns * sizeof *x);
     for (size_t i = 0; i < a.rows; i++)
@@ -42,7 +52,7 @@ static const double *read_activations(matrix a)
             for (size_t p = 0; p < count; p++)
                 peak = fmax(peak, fabs(block[2 * p] = get(a, i, top + p)));
             for (size_t p = 0; p < count; p++)
-                block[2 * p + 1] = q8 ? peak / 253.99 : 0;
+                block[2 * p + 1] = q8 ? peak / (2 * limit - 0.01) : 0;
         }
     return x;
 }
@@ -51,7 +61,8 @@ static const double *read_activations(matrix a)
 static void assert_product(matrix a, const layer *l, matrix c, bool on_grid)
 {
     const size_t k = a.columns;
-    const double *const x = read_activations(a), peak = largest_level(&l->codebook);
+    const double *const x = read_activations(a, limit_for(&l->codebook)),
+                        peak = largest_level(&l->codebook);
     const double level_error = q8 ? peak / 254 : 0;
     weight *const w = guarded(k * sizeof *w);
     for (size_t j = 0; j < c.columns; j++) {
@@ -76,16 +87,20 @@ static void assert_product(matrix a, const layer *l, matrix c, bool on_grid)
 }
 
 /* Data that int8 holds exactly, so that the mode's own error cannot hide a fault: in each block of
- * A and in uneven levels, multiples of a step of which the largest is 127. */
-static void snap_to_grid(matrix a, layer *l)
+ * A and in uneven levels, multiples of a step of which the largest is the limit. */
+static void snap_activations(matrix a, float limit)
 {
     for (size_t i = 0; i < a.rows; i++)
         for (size_t top = 0; top < a.columns; top += 32) {
             const size_t count = nbl_min(32, a.columns - top), peak = random_in(0, count - 1);
             const double step = (random_bool() ? 1.0 : -1.0) / (32 << random_in(0, 3));
             for (size_t p = 0; p < count; p++)
-                put(a, i, top + p, step * (p == peak ? 127 : rintf(127 * random_f32())));
+                put(a, i, top + p, step * (p == peak ? limit : rintf(limit * random_f32())));
         }
+}
+
+static void snap_levels(layer *l)
+{
     if (random_bool()) {
         l->codebook.levels = nbl_codebook_uniform(l->codebook.bits).levels;
         return;
@@ -94,6 +109,12 @@ static void snap_to_grid(matrix a, layer *l)
     for (size_t i = 0; i < l->codebook.count; i++)
         levels[i] = (i ? rintf(127 * random_f32()) : -127) / 64;
     l->codebook.levels = levels;
+}
+
+static void snap_to_grid(matrix a, layer *l)
+{
+    snap_levels(l);
+    snap_activations(a, limit_for(&l->codebook));
 }
 
 static void check_with(matrix a, layer l, bool on_grid)
@@ -269,13 +290,13 @@ TEST(levels_that_bytes_can_hold_are_kept)
         const matrix a = any_activations(random_in(1, 3), k),
                      c = random_matrix(NBL_F32, a.rows, 5, a.order, NBL_NO_TRANS);
         layer l = any_layer(k, c.columns, 0);
-        snap_to_grid(a, &l);
         float *const levels = guarded(l.codebook.count * sizeof *levels);
         const int span = spans[i % NBL_COUNT(spans)],
                   lowest = (int)random_in(0, 2 * span) - 3 * span / 2;
         for (size_t at = 0; at < l.codebook.count; at++)
             levels[at] = units[i % NBL_COUNT(units)] * (lowest + (int)random_in(0, span));
         l.codebook.levels = levels;
+        snap_activations(a, limit_for(&l.codebook));
         const nbl_weights weights = reorder_layer(&l);
         assert_ok(gemm(1, a, &weights, 0, c, NULL));
         assert_product(a, &l, c, true);

@@ -132,11 +132,8 @@ static void plan_blocks(nbl_blocks_problem *problem)
                                scratch_size(problem, nbl_min(m, mc), problem->best_depth)};
 
     /* An order is the weights' own, so only weights without one share with their neighbours. */
-    const nbl_q8_recipe *const recipe = &problem->b.recipe;
-    const uint64_t form = problem->a.k | (uint64_t)problem->a.type << 32 |
-                          (uint64_t)recipe->rounding << 36 | (uint64_t)recipe->scheme << 40 |
-                          (uint64_t)recipe->bias << 44 | (uint64_t)recipe->summed << 52 |
-                          (uint64_t)recipe->signs_apart << 60;
+    const uint64_t form = problem->a.k | (uint64_t)problem->a.type << 31 |
+                          (uint64_t)nbl_recipe_key(&problem->b.recipe) << 35;
     job->shared_a =
         (nbl_shared_a){.size = row_size <= MOST_SHARED_BYTES / m ? m * row_size : 0,
                        .step = 2, /* rows, which fill whole cache lines */
@@ -156,7 +153,7 @@ nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
     NBL_TRY(nbl_start_job(call, NBL_F32, job));
     NBL_TRY(nbl_check_decodable(call->b, call->k, call->n));
     problem->kernel = nbl_pick_kernel(nbl_blocks_kernels, call->m);
-    NBL_TRY(nbl_blocks_operand_for(problem->kernel, call->b, &problem->b));
+    NBL_TRY(nbl_blocks_operand_for(problem->kernel, call->b, call->m, &problem->b));
     problem->a.order = nbl_blocks_order(call->b, &problem->b);
     if (job->m == 0 || job->n == 0)
         return NBL_OK;

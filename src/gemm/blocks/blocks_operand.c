@@ -175,8 +175,22 @@ static nbl_scheme choose_scheme(const nbl_blocks_kernel *kernel, const nbl_block
     return whole_chunks && fits && !minima ? NBL_ONE_SPAN : NBL_SPANS_OF_32;
 }
 
+/* Small codes that are their own bytes leave room to be added to A, if that gives way a little. It
+ * does so whether or not they will be, so that results do not depend on m or on the CPU. */
+static void choose_pairs(const nbl_blocks_kernel *kernel, size_t m, int highest,
+                         nbl_blocks_operand *b)
+{
+    enum { FEWEST_ROWS = 8 }; /* that repay summing the columns' terms, on Zen 5 */
+    const bool small = b->format.bits <= 4 && !b->entries && highest < 1 << b->format.bits;
+    /* A paired run of 16 is multiplied by its sub-scale in 16 bits. */
+    const bool fits = b->recipe.scheme != NBL_SUB_SCALED_16 || b->format.bits <= 3;
+    b->recipe.limit = (uint8_t)(small ? 128 - (1 << (b->format.bits - 1)) : 127);
+    b->recipe.paired =
+        small && fits && m >= FEWEST_ROWS && kernel->pairs && nbl_cpu_has(NBL_SPARE_PIPES);
+}
+
 nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_weights *weights,
-                                  nbl_blocks_operand *b)
+                                  size_t m, nbl_blocks_operand *b)
 {
     byte_range range = weights->family == NBL_FAMILY_CODEBOOK ? describe_codebook(weights, b)
                                                               : describe_blocks(weights, b);
@@ -202,6 +216,7 @@ nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_wei
                                 .bias = b->wide ? kernel->wide_bias : (unsigned)range.bias,
                                 .summed = minima ? (unsigned)summed : 0,
                                 .signs_apart = b->wide && kernel->signs_apart};
+    choose_pairs(kernel, m, range.highest, b);
     const uint8_t lift = (uint8_t)(b->recipe.bias - (unsigned)range.bias);
     for (size_t i = 0; i < b->entries; i += 16)
         store_16(b->table + i, load_16(b->table + i) + lift);

@@ -14,7 +14,7 @@ NBL_INLINE nbl_status nbl_check_decodable(const nbl_weights *weights, size_t k, 
 
 /* For the kernel's multiply(). NBL_ERR_GROUP for a codebook whose groups split a run. */
 nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_weights *weights,
-                                  nbl_blocks_operand *b);
+                                  size_t m, nbl_blocks_operand *b);
 
 /* For any kernel's expand(), and the blocks family alone. */
 void nbl_blocks_plain_operand(const nbl_weights *weights, nbl_blocks_operand *b);

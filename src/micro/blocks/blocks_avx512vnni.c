@@ -2,6 +2,7 @@
 #include "micro/cpu/vector_avx512vnni.h"
 
 enum { MR = 6, WIDE_MR = 6, PANEL_STRIPS = 2, SHUFFLES = true };
+#define PAIRS 1
 
 #include "micro/blocks/blocks_body.h"
 

@@ -4,6 +4,7 @@
  *   PANEL_STRIPS   the strips in a tile's width
  *   SHUFFLES       whether lookup() is one instruction
  *   SIGNS_APART    an optional macro: 1 on x86 without VNNI (see blocks_runs_body.h)
+ *   PAIRS          an optional macro: 1 to have the tiles of blocks_pairs_body.h
  *   UNROLL_QUADS   an optional macro, to keep the loop over quads rolled
  *
  * An ISA whose products want B in another arrangement also defines ARRANGE_PANEL(panel, blocks) and
@@ -177,10 +178,13 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
     tile_input in = {
         .b = decoded,
         .ahead = {.pace = nbl_ceil_div(walk.step, tiles * BLOCKS), .stride = b->map.stride},
-        .summed = b->recipe.summed};
+        .summed = b->recipe.summed,
+        .c_stride = pass->c_stride};
     for (size_t j = 0; j < pass->columns; j += NR) {
         const nbl_q8_chunk *a = pass->a;
-        start_totals(pass, j, VECTORS, (vf32 *)pass->totals);
+        const bool whole = j + NR <= pass->columns;
+        if (pass->top || !pass->bottom)
+            start_totals(pass, j, VECTORS, (vf32 *)pass->totals);
         for (size_t p = pass->top; p < pass->bottom; p += CHUNK, a += pass->a_step) {
             for (size_t s = 0; s < PANEL_STRIPS; s++) { /* past the edge, a strip is repeated */
                 const stored_chunk chunk =
@@ -197,9 +201,14 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
 #ifdef ARRANGE_PANEL
             ARRANGE_PANEL(decoded, in.blocks);
 #endif
+            if (PAIRS && b->recipe.paired)
+                sum_columns(&b->recipe, decoded, in.blocks);
+            in.fresh = p == 0;
+            in.c = whole && p + CHUNK >= pass->bottom ? pass->c + 4 * j : NULL;
             sum((vf32 *)pass->totals, a, pass->rows, &in);
         }
-        store_totals(pass, j, VECTORS, (vf32 *)pass->totals);
+        if (!whole || !pass->bottom)
+            store_totals(pass, j, VECTORS, (vf32 *)pass->totals);
     }
 }
 
@@ -216,7 +225,7 @@ static void multiply(const nbl_blocks_operand *b, const nbl_blocks_pass *pass)
 
 /* The members of a descriptor that every ISA fills in alike. */
 #define BLOCKS_MEMBERS                                                                             \
-    .mr = MR, .nr = NR, .short_runs = SHORT_RUNS, .signs_apart = SIGNS_APART,                      \
+    .mr = MR, .nr = NR, .short_runs = SHORT_RUNS, .signs_apart = SIGNS_APART, .pairs = PAIRS,      \
     .wide_bias = WIDE_BIAS, .quantise = quantise, .multiply = multiply, .expand = expand
 
 #endif

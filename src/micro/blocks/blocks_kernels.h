@@ -46,7 +46,17 @@ typedef struct nbl_q8_recipe {
     unsigned bias;
     unsigned summed;  /* values in each of the sums; 0 if there are no minima */
     bool signs_apart; /* the values are magnitudes, and a second nbl_q8_chunk holds their signs */
+    uint8_t limit;    /* the magnitude that a block's peak is rounded to */
+    bool paired;      /* for Winograd's inner product (see blocks_pairs_body.h) */
 } nbl_q8_recipe;
+
+/* A number below 2^28 that differs between any two recipes. */
+NBL_INLINE uint32_t nbl_recipe_key(const nbl_q8_recipe *recipe)
+{
+    return (uint32_t)recipe->rounding | (uint32_t)recipe->scheme << 2 | recipe->bias << 5 |
+           recipe->summed << 13 | (uint32_t)recipe->signs_apart << 19 |
+           (uint32_t)recipe->limit << 20 | (uint32_t)recipe->paired << 27;
+}
 
 /* How many nbl_q8_chunks a chunk of a row takes. */
 NBL_INLINE size_t nbl_q8_planes(const nbl_q8_recipe *recipe) { return 1 + recipe->signs_apart; }
@@ -81,6 +91,7 @@ typedef struct nbl_blocks_kernel {
     double products_per_ns; /* roughly, to choose a count of threads */
     bool short_runs;        /* its runs have 16 bits */
     bool signs_apart;       /* for wide levels */
+    bool pairs;             /* it has tiles for paired recipes */
     uint8_t wide_bias;      /* what it wants added to a wide level */
 
     /* Quantises whole chunks of f32. `peak` is the row's largest magnitude, for NBL_BY_ROW. */

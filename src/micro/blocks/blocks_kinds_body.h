@@ -4,25 +4,16 @@
 
 #include "micro/blocks/blocks_tile_body.h"
 
-/* A short tile holds its totals in registers. */
-NBL_INLINE void short_tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_kind kind)
-{
-    vf32 held[2 * VECTORS];
-    NBL_UNROLL
-    for (size_t at = 0; at < kind.rows * kind.vectors; at++)
-        held[at] = totals[at];
-    tile(held, a, in, kind);
-    NBL_UNROLL
-    for (size_t at = 0; at < kind.rows * kind.vectors; at++)
-        totals[at] = held[at];
-}
+/* Whether there is a tile of four rows that reads the codes. */
+enum { HAS_FOUR_ROWS = STRIP_VECTORS == 1 && !SHORT_RUNS };
 
-/* The most rows that read the codes themselves, two at a time. That pays for the codes that are
- * cheapest to decode. Set on Zen 5. */
+/* The most rows that read the codes themselves. Two at a time, that pays only for the codes that
+ * are cheapest to decode. Set on Zen 5. */
 NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, bool table)
 {
     const bool cheap = (bits == 4 && !table) || (bits == 2 && scheme == NBL_ONE_SPAN);
-    return !cheap ? 1 : SHORT_RUNS ? 5 : 3;
+    const size_t by_twos = !cheap ? 1 : SHORT_RUNS ? 5 : 3;
+    return nbl_max(by_twos, HAS_FOUR_ROWS ? 5 : 0);
 }
 
 /* Tiles of three heights cover any count of rows. */
@@ -32,18 +23,17 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     tile_input in = *input; /* a copy of its own stays in registers */
     const size_t step = row_step(kind.levels);
     kind.vectors = kind.bits ? STRIP_VECTORS : VECTORS;
-    kind.rows = kind.levels == WIDE ? WIDE_MR : MR;
-    /* Spans of 16 are rare, and not worth the code of a tall tile. */
-    const bool tall = !kind.bits && kind.rows > 2 && kind.scheme != NBL_SPANS_OF_16;
+    kind.rows = kind.bits ? 4 : kind.levels == WIDE ? WIDE_MR : MR;
+    const bool tall = kind.bits ? HAS_FOUR_ROWS : kind.rows > 2;
     for (; tall && rows >= kind.rows;
-         rows -= kind.rows, a += kind.rows * step, totals += kind.rows * VECTORS)
+         rows -= kind.rows, a += kind.rows * step, totals += kind.rows * kind.vectors)
         tile(totals, a, &in, kind);
     const bool pairs = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
     for (kind.rows = 2; pairs && rows >= 2; rows -= 2, a += 2 * step, totals += 2 * kind.vectors)
-        short_tile(totals, a, &in, kind);
+        tile(totals, a, &in, kind);
     kind.rows = 1;
     if (rows)
-        short_tile(totals, a, &in, kind);
+        tile(totals, a, &in, kind);
 }
 
 /* Scheme, levels, bits, table, and the ISAs that want it. Bits of 0 read the panel, and between
@@ -59,6 +49,11 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     X(SUB_SCALED_16, UNBIASED, 0, 0, SHORT_RUNS)                                                   \
     X(SUB_SCALED_32, UNBIASED, 0, 0, true)                                                         \
     X(SUB_SCALED_32, WIDE, 0, 0, SHORT_RUNS)                                                       \
+    X(SPANS_OF_16, PAIRED, 0, 0, PAIRS)                                                            \
+    X(SPANS_OF_32, PAIRED, 0, 0, PAIRS)                                                            \
+    X(ONE_SPAN, PAIRED, 0, 0, PAIRS)                                                               \
+    X(SUB_SCALED_16, PAIRED, 0, 0, PAIRS)                                                          \
+    X(SUB_SCALED_32, PAIRED, 0, 0, PAIRS)                                                          \
     X(SPANS_OF_32, NARROW, 1, 0, SHUFFLES)                                                         \
     X(SPANS_OF_32, NARROW, 2, 0, SHUFFLES)                                                         \
     X(SPANS_OF_32, NARROW, 3, 0, SHUFFLES)                                                         \
@@ -79,24 +74,29 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     X(SUB_SCALED_32, UNBIASED, 5, 0, !SHORT_RUNS)                                                  \
     X(SUB_SCALED_32, WIDE, 4, 1, SHUFFLES)
 
+/* Runs of 32 bits take all levels alike. */
+NBL_INLINE level_kind as_compiled(level_kind levels)
+{
+    return SHORT_RUNS || levels == PAIRED ? levels : NARROW;
+}
+
 typedef void tiles_of_kind(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *in);
 
 #define DEFINE_TILES(s, l, b, t, wanted)                                                           \
     NBL_UNUSED static void tiles_##s##_##l##_##b##_##t(vf32 *totals, const nbl_q8_chunk *a,        \
                                                        size_t rows, const tile_input *in)          \
     {                                                                                              \
-        tiles(totals, a, rows, in,                                                                 \
-              (tile_kind){.scheme = NBL_##s,                                                       \
-                          .levels = SHORT_RUNS ? (l) : NARROW,                                     \
-                          .bits = (b),                                                             \
-                          .table = (t)});                                                          \
+        tiles(                                                                                     \
+            totals, a, rows, in,                                                                   \
+            (tile_kind){.scheme = NBL_##s, .levels = as_compiled(l), .bits = (b), .table = (t)});  \
     }
 
 TILE_KINDS(DEFINE_TILES)
 
 NBL_INLINE level_kind levels_of(const nbl_blocks_operand *x)
 {
-    return x->wide                                                   ? WIDE
+    return x->recipe.paired                                          ? PAIRED
+           : x->wide                                                 ? WIDE
            : nbl_is_sub_scaled(x->recipe.scheme) && x->recipe.summed ? UNBIASED
                                                                      : NARROW;
 }
@@ -109,7 +109,7 @@ static tiles_of_kind *choose_tiles(const nbl_blocks_operand *x, bool read_codes)
     if (read_codes && x->lift && !lifts_codes(bits))
         return NULL;
 #define MATCH_TILES(s, l, b, t, wanted)                                                            \
-    if ((wanted) && x->recipe.scheme == NBL_##s && (!SHORT_RUNS || levels_of(x) == (l)) &&         \
+    if ((wanted) && x->recipe.scheme == NBL_##s && as_compiled(levels_of(x)) == as_compiled(l) &&  \
         bits == (b) && table == (t))                                                               \
         return tiles_##s##_##l##_##b##_##t;
     TILE_KINDS(MATCH_TILES)

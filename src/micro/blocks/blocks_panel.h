@@ -24,6 +24,10 @@ enum {
 #define SIGNS_APART 0
 #endif
 
+#ifndef PAIRS
+#define PAIRS 0
+#endif
+
 #ifndef UNROLL_QUADS
 #define UNROLL_QUADS NBL_UNROLL
 #endif
@@ -41,6 +45,7 @@ typedef struct panel {
     vf32 scales[HALVES][VECTORS], minima[HALVES][VECTORS]; /* of each span */
     vu32 sub_scales[HALVES][VECTORS];     /* of each run: in both halves of a lane, if SHORT_RUNS */
     vs16 sub_minima[HALVES / 2][VECTORS]; /* two to a lane */
+    vu32 column_terms[PAIRS ? HALVES : 1][VECTORS]; /* of each span (see blocks_pairs_body.h) */
 } panel;
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef NBL_BLOCKS_QUANTISE_BODY_H
 #define NBL_BLOCKS_QUANTISE_BODY_H
 
-#include "micro/blocks/blocks_panel.h"
+#include "micro/blocks/blocks_pairs_body.h"
 #include "micro/epilogue/quantise_body.h"
 
 /* The vectors that hold a lane for each block, for each half of one, and for each quad. */
@@ -13,15 +13,17 @@ enum {
     VALUE_VECTORS = CHUNK / VECTOR_BYTES
 };
 
-/* Joins neighbouring lanes of `count` vectors, which leaves half as many lanes at the start. They
- * hold peaks, or else two sums of 16 bits each. */
-NBL_INLINE void fold(vu32 *v, size_t count, bool peaks)
+typedef enum lane_kind { PEAKS, TWO_SUMS, ONE_SUM } lane_kind;
+
+/* Joins neighbouring lanes of `count` vectors, which leaves half as many lanes at the start. */
+NBL_INLINE void fold(vu32 *v, size_t count, lane_kind kind)
 {
     NBL_UNROLL
     for (size_t i = 0; i < count; i += 2) {
         const vu32 a = v[i], b = v[count > 1 ? i + 1 : i];
-        v[i / 2] = peaks ? (vu32)fold_peaks((vs32)a, (vs32)b)
-                         : (vu32)((vu16)take_even(a, b) + (vu16)take_odd(a, b));
+        v[i / 2] = kind == PEAKS     ? (vu32)fold_peaks((vs32)a, (vs32)b)
+                   : kind == ONE_SUM ? take_even(a, b) + take_odd(a, b)
+                                     : (vu32)((vu16)take_even(a, b) + (vu16)take_odd(a, b));
     }
 }
 
@@ -44,7 +46,7 @@ NBL_INLINE void find_peaks(const char *x, nbl_rounding rounding, vu32 peaks[BLOC
         peaks[b] = (vu32)lane_peaks(x + 4 * BLOCK * b, BLOCK);
     NBL_UNROLL
     for (int round = 0; round < __builtin_ctz(LANES); round++)
-        fold(peaks, nbl_max(BLOCKS >> round, 1), true);
+        fold(peaks, nbl_max(BLOCKS >> round, 1), PEAKS);
 }
 
 /* Each lane of `sums` is what one run's two halves add up to. With signs apart, those are the sums
@@ -83,19 +85,19 @@ NBL_INLINE void store_sums(const vu32 *sums, size_t count, const nbl_q8_recipe *
 NBL_INLINE void summarise(vu32 *sums, const nbl_q8_recipe *recipe, unsigned summed,
                           nbl_q8_chunk *to)
 {
-    fold(sums, VALUE_VECTORS, false);
-    fold(sums, VALUE_VECTORS / 2, false);
+    fold(sums, VALUE_VECTORS, TWO_SUMS);
+    fold(sums, VALUE_VECTORS / 2, TWO_SUMS);
     if (nbl_run_rows(recipe->scheme) == HALF)
         store_starts(sums, HALF_VECTORS, recipe, to);
     if (summed == HALF)
         store_sums(sums, HALVES, recipe, to);
-    fold(sums, HALF_VECTORS, false);
+    fold(sums, HALF_VECTORS, TWO_SUMS);
     if (summed == BLOCK)
         store_sums(sums, BLOCKS, recipe, to);
     if (recipe->scheme == NBL_ONE_SPAN) {
-        fold(sums, BLOCK_VECTORS, false);
-        fold(sums, 1, false);
-        fold(sums, 1, false);
+        fold(sums, BLOCK_VECTORS, TWO_SUMS);
+        fold(sums, 1, TWO_SUMS);
+        fold(sums, 1, TWO_SUMS);
     }
     if (nbl_run_rows(recipe->scheme) != HALF)
         store_starts(sums, BLOCK_VECTORS, recipe, to);
@@ -123,17 +125,43 @@ NBL_INLINE void set_signs_apart(const nbl_q8_recipe *recipe, nbl_q8_chunk *to)
     summarise(sums, recipe, 0, to);
 }
 
-NBL_INLINE void find_scales(const char *x, nbl_rounding rounding, float peak, nbl_q8_chunk *to,
-                            float *inverses)
+/* Offsets the values as blocks_pairs_body.h says, and takes the row's terms out of the starts. */
+NBL_INLINE void pair_values(const nbl_q8_recipe *recipe, nbl_q8_chunk *to)
 {
+    const vu8 first = first_offset(recipe), second = second_offset(recipe), none = {0};
+    const vu32 of_zeros = add_pair((vu32){0}, first, second, none, none);
+    vu32 offsets, unused, terms[VALUE_VECTORS / 2];
+    zip_lanes((vu32)first, (vu32)second, &offsets, &unused);
+    NBL_UNROLL
+    for (size_t v = 0; v < VALUE_VECTORS / 2; v++) {
+        int8_t *const values = to->values + 2 * v * VECTOR_BYTES;
+        const vu32 x = (vu32)(load_u8(values) + (vu8)offsets),
+                   y = (vu32)(load_u8(values + VECTOR_BYTES) + (vu8)offsets);
+        store_u32(values, x);
+        store_u32(values + VECTOR_BYTES, y);
+        terms[v] = add_pair(-of_zeros, (vu8)take_even(x, y), (vu8)take_odd(x, y), none, none);
+    }
+    fold(terms, VALUE_VECTORS / 2, ONE_SUM);
+    for (size_t rows = HALF; rows < nbl_run_rows(recipe->scheme); rows *= 2)
+        fold(terms, HALF_VECTORS, ONE_SUM);
+    const uint32_t origin = nbl_is_sub_scaled(recipe->scheme) ? 0 : FLOAT_ORIGIN;
+    NBL_UNROLL
+    for (size_t v = 0; v < HALF_VECTORS; v++)
+        store_u32(to->starts + v * LANES, load_u32(to->starts + v * LANES) - terms[v] + origin);
+}
+
+NBL_INLINE void find_scales(const char *x, const nbl_q8_recipe *recipe, float peak,
+                            nbl_q8_chunk *to, float *inverses)
+{
+    const nbl_rounding rounding = recipe->rounding;
     vu32 peaks[BLOCKS] = {0};
     vf32 scales[BLOCK_VECTORS];
     if (rounding != NBL_BY_ROW)
         find_peaks(x, rounding, peaks);
     NBL_UNROLL
     for (size_t v = 0; v < BLOCK_VECTORS; v++) {
-        const q8_steps steps =
-            steps_for(rounding == NBL_BY_ROW ? (vs32)splat_f32(peak) : (vs32)peaks[v]);
+        const q8_steps steps = steps_for(
+            rounding == NBL_BY_ROW ? (vs32)splat_f32(peak) : (vs32)peaks[v], recipe->limit);
         scales[v] = steps.scales;
         store_f32(inverses + v * LANES, steps.inverses);
     }
@@ -168,7 +196,7 @@ static void quantise(const char *x, size_t chunks, const nbl_q8_recipe *recipe, 
         float inverses[TOGETHER][BLOCK_VECTORS * LANES];
         count = nbl_min(chunks, TOGETHER);
         for (size_t c = 0; c < count; c++)
-            find_scales(x + c * BYTES, own.rounding, peak, to + c * step, inverses[c]);
+            find_scales(x + c * BYTES, &own, peak, to + c * step, inverses[c]);
         for (size_t c = 0; c < count; c++)
             round_values(x + c * BYTES, inverses[c], (uintptr_t)x + (count + c) * BYTES,
                          to + c * step);
@@ -176,6 +204,8 @@ static void quantise(const char *x, size_t chunks, const nbl_q8_recipe *recipe, 
             sum_values(&own, to + c * step);
         for (size_t c = 0; apart && c < count; c++)
             set_signs_apart(&own, to + c * step);
+        for (size_t c = 0; PAIRS && own.paired && c < count; c++)
+            pair_values(&own, to + c * step);
     }
 }
 

@@ -12,11 +12,12 @@
 #ifndef NBL_BLOCKS_RUNS_BODY_H
 #define NBL_BLOCKS_RUNS_BODY_H
 
-#include "micro/blocks/blocks_panel.h"
+#include "micro/blocks/blocks_pairs_body.h"
 
-/* The last two matter only to 16-bit runs. */
 typedef enum level_kind {
     NARROW,
+    PAIRED, /* narrow, and summed as blocks_pairs_body.h says */
+    /* These two matter only to 16-bit runs. */
     UNBIASED, /* narrow, with sub-minima: a run needs no start, which saves an addition */
     WIDE
 } level_kind;
@@ -73,6 +74,17 @@ NBL_INLINE void add_quad(tile_runs *runs, size_t rows, size_t vectors, const cha
 NBL_INLINE vu32 sum_at(const tile_runs *runs, size_t at, level_kind levels)
 {
     return levels == WIDE ? runs->wide[at] : widen_run(runs->narrow[at]);
+}
+
+NBL_INLINE vu32 add_halves_product(vu32 sum, vs16 a, vs16 b)
+{
+#ifdef HAS_ADD_DOT_HALVES
+    return add_dot_halves(sum, a, b);
+#else
+    sum += dot_halves(a, b);
+    PIN(sum);
+    return sum;
+#endif
 }
 
 /* The sum times a sub-scale, as the panel holds it. */

@@ -32,6 +32,10 @@ typedef struct tile_input {
     look_ahead ahead;
     size_t blocks;
     unsigned summed;
+    /* The rest is for tiles that read the panel. */
+    bool fresh; /* the totals start at zero, whatever their memory holds */
+    char *c;    /* where the next tile's totals go if they are then complete, or else NULL */
+    size_t c_stride;
 } tile_input;
 
 /* A tile that reads the codes asks for a block's lines, and one for the scales, quad by quad. */
@@ -93,6 +97,21 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
         return;
     }
 #endif
+#if PAIRS
+    if (kind.levels == PAIRED) {
+        NBL_UNROLL
+        for (size_t q = first; q < first + count; q += 2) {
+            vu8 b[2 * VECTORS];
+            NBL_UNROLL
+            for (size_t v = 0; v < 2 * VECTORS; v++) {
+                b[v] = load_u8(quads + (q * VECTORS + v) * VECTOR_BYTES);
+                PIN(b[v]);
+            }
+            add_pair_to_runs(runs->narrow, kind.rows, values + QUAD * q, b);
+        }
+        return;
+    }
+#endif
     UNROLL_QUADS
     for (size_t q = first; q < first + count; q++) {
         ask_with_quad(&in->ahead, q, kind.bits);
@@ -112,9 +131,10 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
     }
 }
 
-NBL_INLINE vf32 add_scaled(vf32 total, vu32 sum, float a_scale, vf32 b_scale)
+NBL_INLINE vf32 add_scaled(vf32 total, vf32 sum, float a_scale, vf32 b_scale, tile_kind kind)
 {
-    return fma_f32(to_f32((vs32)sum), splat_f32(a_scale) * b_scale, total);
+    const vf32 scale = splat_f32(a_scale) * b_scale;
+    return is_crowded(kind) ? fma_f32(sum, scale, total) : add_product(total, sum, scale);
 }
 
 NBL_INLINE void finish_span(vf32 *totals, const tile_runs *runs, const nbl_q8_chunk *a,
@@ -124,9 +144,12 @@ NBL_INLINE void finish_span(vf32 *totals, const tile_runs *runs, const nbl_q8_ch
     for (size_t first = 0; first < kind.rows * kind.vectors; first += kind.vectors) {
         const float a_scale = row_at(a, first, kind)->scales[block];
         NBL_UNROLL
-        for (size_t v = 0, at = first; v < kind.vectors; v++, at++)
-            totals[at] =
-                add_scaled(totals[at], sum_at(runs, at, kind.levels), a_scale, b->scales[span][v]);
+        for (size_t v = 0, at = first; v < kind.vectors; v++, at++) {
+            const vu32 run = sum_at(runs, at, kind.levels);
+            const vf32 sum = kind.levels == PAIRED ? (vf32)run - (vf32)b->column_terms[span][v]
+                                                   : to_f32((vs32)run);
+            totals[at] = add_scaled(totals[at], sum, a_scale, b->scales[span][v], kind);
+        }
     }
 }
 
@@ -166,16 +189,14 @@ NBL_INLINE void add_sub_minima(vf32 *totals, const nbl_q8_chunk *a, const tile_i
         NBL_UNROLL
         for (size_t at = 0; at < count; at++) {
             const vu32 both = broadcast_u32(&row_at(a, at, kind)->sums.sub_groups[2 * pair]);
-            vu32 sum =
-                sums[at] + dot_halves((vs16)both, in->b->sub_minima[pair][at % kind.vectors]);
-            PIN(sum);
-            sums[at] = sum;
+            sums[at] = add_halves_product(sums[at], (vs16)both,
+                                          in->b->sub_minima[pair][at % kind.vectors]);
         }
     }
     NBL_UNROLL
     for (size_t at = 0; at < count; at++)
-        totals[at] = add_scaled(totals[at], sums[at], row_at(a, at, kind)->scales[0],
-                                in->b->minima[0][at % kind.vectors]);
+        totals[at] = add_scaled(totals[at], to_f32((vs32)sums[at]), row_at(a, at, kind)->scales[0],
+                                in->b->minima[0][at % kind.vectors], kind);
 }
 
 /* Each run is a span. */
@@ -206,9 +227,16 @@ NBL_INLINE void sum_sub_scaled(vu32 *sums, const nbl_q8_chunk *a, const tile_inp
         if (is_crowded(kind))
             FORGET(sums);
         NBL_UNROLL
-        for (size_t at = 0; at < kind.rows * kind.vectors; at++)
-            sums[at] += sub_scaled_at(
-                &runs, at, in->b->sub_scales[block * count + r][at % kind.vectors], kind.levels);
+        for (size_t at = 0; at < kind.rows * kind.vectors; at++) {
+            const vu32 sub_scale = in->b->sub_scales[block * count + r][at % kind.vectors];
+            if (kind.levels == PAIRED && count > 1) /* the run fits its low half */
+                sums[at] =
+                    add_halves_product(sums[at], (vs16)sum_at(&runs, at, PAIRED), (vs16)sub_scale);
+            else
+                sums[at] += sub_scaled_at(&runs, at, sub_scale, kind.levels);
+            if (!is_crowded(kind))
+                PIN(sums[at]);
+        }
         if (is_crowded(kind))
             FORGET(sums);
     }
@@ -220,12 +248,12 @@ NBL_INLINE void sum_block_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_in
 {
     tile_runs runs;
     NBL_UNROLL
-    for (size_t v = 0; v < kind.vectors; v++)
-        start_at(&runs, v, (vu32){0}, kind.levels);
+    for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+        start_at(&runs, at, (vu32){0}, kind.levels);
     add_quads(&runs, a, in, block, 0, QUADS, kind);
     NBL_UNROLL
-    for (size_t v = 0; v < kind.vectors; v++)
-        sums[v] += sum_at(&runs, v, kind.levels);
+    for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+        sums[at] += sum_at(&runs, at, kind.levels);
 }
 
 /* The same for 2-bit codes, giving four times the sums. Every other quad is left where it lies in
@@ -252,18 +280,56 @@ NBL_INLINE void sum_nibbles_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_
                     widen_run(runs[1].narrow[at]);
 }
 
-NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_kind kind)
+NBL_INLINE void take_totals(vf32 *totals, const vf32 *kept, const tile_input *in, tile_kind kind)
+{
+    if (!kind.bits && in->fresh) {
+        NBL_UNROLL
+        for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+            totals[at] = (vf32){0};
+    } else if (!is_crowded(kind)) {
+        NBL_UNROLL
+        for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+            totals[at] = kept[at];
+    }
+    if (is_crowded(kind))
+        FORGET(totals);
+}
+
+NBL_INLINE void put_totals(const vf32 *totals, vf32 *kept, tile_input *in, tile_kind kind)
+{
+    if (!kind.bits && in->c) {
+        NBL_UNROLL
+        for (size_t i = 0; i < kind.rows; i++, in->c += in->c_stride) {
+            NBL_UNROLL
+            for (size_t v = 0; v < VECTORS; v++) {
+                store_f32(in->c + v * VECTOR_BYTES, totals[i * VECTORS + v]);
+            }
+        }
+    } else if (!is_crowded(kind)) {
+        NBL_UNROLL
+        for (size_t at = 0; at < kind.rows * kind.vectors; at++)
+            kept[at] = totals[at];
+    }
+}
+
+/* `kept` has the totals between one chunk and the next. */
+NBL_INLINE void tile(vf32 *kept, const nbl_q8_chunk *a, tile_input *in, tile_kind kind)
 {
     const size_t count = kind.rows * kind.vectors;
     const bool sub_scaled = nbl_is_sub_scaled(kind.scheme), one_run = kind.scheme == NBL_ONE_SPAN;
     const int shift = one_run && kind.bits == 2 ? 2 : 0;
+    vf32 held[MR * VECTORS], *const totals = is_crowded(kind) ? kept : held;
     tile_runs long_runs;
     vu32 sums[MR * VECTORS];
+    if (!one_run && !sub_scaled)
+        take_totals(totals, kept, in, kind);
     if (one_run)
         start_runs(&long_runs, a, 0, kind);
     NBL_UNROLL
     for (size_t at = 0; at < count; at++)
-        sums[at] = one_run && kind.bits ? sum_at(&long_runs, at, kind.levels) << shift : (vu32){0};
+        sums[at] = one_run && kind.bits    ? sum_at(&long_runs, at, kind.levels) << shift
+                   : kind.levels == PAIRED ? in->b->column_terms[0][at % VECTORS]
+                                           : (vu32){0};
 
     NBL_NO_UNROLL
     for (size_t block = 0; block < in->blocks; block++) {
@@ -283,14 +349,16 @@ NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_k
             next_turn(&in->ahead);
     }
 
+    if (one_run || sub_scaled)
+        take_totals(totals, kept, in, kind);
     if (one_run && !kind.bits) {
         finish_span(totals, &long_runs, a, in->b, 0, 0, kind);
     } else if (one_run || sub_scaled) {
         NBL_UNROLL
         for (size_t at = 0; at < count; at++)
-            totals[at] =
-                add_scaled(totals[at], (vu32)((vs32)sums[at] >> shift),
-                           row_at(a, at, kind)->scales[0], in->b->scales[0][at % kind.vectors]);
+            totals[at] = add_scaled(totals[at], to_f32((vs32)sums[at] >> shift),
+                                    row_at(a, at, kind)->scales[0],
+                                    in->b->scales[0][at % kind.vectors], kind);
     }
     if (is_crowded(kind))
         FORGET(totals);
@@ -298,6 +366,7 @@ NBL_INLINE void tile(vf32 *totals, const nbl_q8_chunk *a, tile_input *in, tile_k
         add_sub_minima(totals, a, in, kind);
     else if (!sub_scaled && !one_run && in->summed)
         add_minima(totals, a, in, kind);
+    put_totals(totals, kept, in, kind);
 }
 
 #endif

@@ -13,4 +13,13 @@ NBL_INLINE vu32 dot_quads(vu32 sum, vu8 u, vu8 s)
     return sum;
 }
 
+#define HAS_ADD_DOT_HALVES
+
+/* sum + dot_halves(a, b). */
+NBL_INLINE vu32 add_dot_halves(vu32 sum, vs16 a, vs16 b)
+{
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 #endif

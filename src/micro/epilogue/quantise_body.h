@@ -28,12 +28,12 @@ typedef struct q8_steps {
     vf32 scales, inverses;
 } q8_steps;
 
-/* The steps that put each peak at 127. No scale is below FLT_MIN, so that its inverse is finite. A
- * peak that is not finite gives a scale of NaN. */
-NBL_INLINE q8_steps steps_for(vs32 peaks)
+/* The steps that put each peak at `limit`, at most 127. No scale is below FLT_MIN, so that its
+ * inverse is finite. A peak that is not finite gives a scale of NaN. */
+NBL_INLINE q8_steps steps_for(vs32 peaks, float limit)
 {
     const vf32 held = (vf32)max_s32(peaks, (vs32)splat_f32(127 * FLT_MIN));
-    return (q8_steps){.scales = held / 127 + held * 0, .inverses = 127 / held};
+    return (q8_steps){.scales = held / limit + held * 0, .inverses = limit / held};
 }
 
 /* VECTOR_BYTES f32, each vector of them times its own inverse, rounded to the nearest s8. */

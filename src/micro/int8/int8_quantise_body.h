@@ -29,7 +29,7 @@ NBL_INLINE rounding choose_steps(const nbl_int8_floats *l, extent e, const size_
     const float share = 127.0F / 255;
     const vs32 peaks = l->zeros ? (vs32)((vf32)e.above * share + (vf32)e.below * share)
                                 : max_s32(e.above, e.below);
-    const q8_steps steps = steps_for(peaks);
+    const q8_steps steps = steps_for(peaks, 127);
     const vs32 zeros = l->zeros ? round_f32((vf32)e.below * steps.inverses) - 128 : (vs32){0};
     for (size_t i = 0; i < count; i++) {
         memcpy(l->scales + 4 * at[i], &(float){steps.scales[i]}, 4);
