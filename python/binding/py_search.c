@@ -1,4 +1,7 @@
 /* Nearest-neighbour search. */
+#include "reorder/int8_layout.h"
+#include "reorder/xnor_layout.h"
+
 #include "binding.h"
 
 /* From (top, scores, indices), and optionally (merge, first_index, allowed, radius, counts,
@@ -89,5 +92,54 @@ FUNCTION(merge_results)
     return finish(thread, nbl_merge_results(metric, m, &from, &into));
 }
 
-PyMethodDef search_methods[] = {
-    ENTRY(search), ENTRY(norms), ENTRY(rescore), ENTRY(merge_results), {0}};
+/* Both layouts keep a column in words of four bytes that lie `step` apart. */
+static void read_words(const char *from, size_t step, size_t size, char *to)
+{
+    for (; size >= 4; size -= 4, from += step, to += 4)
+        memcpy(to, from, 4);
+    for (size_t i = 0; i < size; i++)
+        to[i] = from[i];
+}
+
+static void read_code(const nbl_weights *b, size_t j, size_t size, char *to)
+{
+    const char *const data = b->data;
+    if (b->family == NBL_FAMILY_XNOR) {
+        const char *const strip = data + j / NBL_XNOR_STRIP * nbl_xnor_strip_size(b->k);
+        read_words(strip + j % NBL_XNOR_STRIP * 4, NBL_LINE, size, to);
+        return;
+    }
+    const nbl_int8_layout layout = nbl_int8_standard_layout(b->k, b->n);
+    size_t first = j - j % NBL_INT8_STRIP, count = nbl_int8_strip_columns(b->n, first);
+    if (j >= first + count) {
+        first += count;
+        count = nbl_int8_strip_columns(b->n, first);
+    }
+    const size_t step = 4 * (b->n == 1 ? 1 : nbl_round_up(count, NBL_INT8_COLUMNS));
+    for (size_t p = 0; p < size; p += layout.block)
+        read_words(data + nbl_int8_offset(&layout, p, first) + 4 * (j - first), step,
+                   nbl_min(layout.block, size - p), to + p);
+}
+
+/* Takes whole XNOR or int8 weights and int64 indices of their columns, and writes those as rows. */
+FUNCTION(read_codes)
+{
+    const nbl_weights *b;
+    span columns;
+    matrix to;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_weights, &b, to_span, &columns, to_rows, &to))
+        return NULL;
+    if (b->family != NBL_FAMILY_XNOR && b->family != NBL_FAMILY_INT8)
+        return raise_status(NBL_ERR_FAMILY);
+    if (to.columns != (b->family == NBL_FAMILY_XNOR ? b->k / 8 : b->k))
+        return raise_status(NBL_ERR_SHAPE);
+    PyThreadState *const thread = PyEval_SaveThread();
+    for (size_t i = 0; i < to.rows; i++) {
+        const size_t j = (size_t)((const int64_t *)columns.data)[i];
+        read_code(b, j, to.columns, (char *)to.data + i * to.ld);
+    }
+    return finish(thread, NBL_OK);
+}
+
+PyMethodDef search_methods[] = {ENTRY(search),        ENTRY(norms),      ENTRY(rescore),
+                                ENTRY(merge_results), ENTRY(read_codes), {0}};

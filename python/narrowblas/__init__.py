@@ -4,7 +4,7 @@ weights = nb.reorder(b)          # once: int8, bits, SciPy sparse arrays, codebo
 c = a @ weights                  # or nb.matmul(a, weights, bias=..., activation=...)
 
 layer = nb.Linear(w, bits=4)     # floats in and out; nb.torch.quantise(model) for a whole model
-index = nb.BinaryIndex(768)      # with faiss's add() and search()
+index = nb.Index(768)            # with faiss's add() and search()
 """
 
 import importlib
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ._batch import Product, matmul_batch
 from ._bits import Bits, pack_bits
 from ._convolution import Filters, conv2d, max_pool2d
+from ._embeddings import Index
 from ._files import load, save
 from ._layers import Chain, gru
 from ._linear import Linear
@@ -30,6 +31,7 @@ __all__ = [
     "Bits",
     "Chain",
     "Filters",
+    "Index",
     "Int8Index",
     "Linear",
     "Product",
@@ -62,15 +64,16 @@ __all__ = [
 quantize, quantize_activations, quantize_weights = quantise, quantise_activations, quantise_weights
 
 # Pickles then name only what is public, and outlive any rearrangement of the files.
-for _class in (BinaryIndex, Bits, Chain, Filters, Int8Index, Linear, Product, Weights):
+for _class in (BinaryIndex, Bits, Chain, Filters, Index, Int8Index, Linear, Product, Weights):
     _class.__module__ = __name__
 
 if TYPE_CHECKING:
+    from . import llama_cpp as llama_cpp
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        """PyTorch is imported only when nb.torch is used."""
-        if name != "torch":
+        """The modules that serve other packages are imported only when they are used."""
+        if name not in ("llama_cpp", "onnxruntime", "torch"):
             raise AttributeError(f"module 'narrowblas' has no attribute {name!r}")
-        return importlib.import_module(".torch", __name__)
+        return importlib.import_module(f".{name}", __name__)

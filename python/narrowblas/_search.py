@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from ._arrays import (
     U8,
     Array,
     DType,
-    as_array,
+    Shape,
     by_rows,
     check_last_axis,
     choose,
@@ -29,120 +29,76 @@ from ._arrays import (
     typed,
     whole,
 )
-from ._files import State, Stored, as_bytes
+from ._index import BaseIndex, Contents, Part, Tile
 from ._view import reordered
-from ._weights import Weights, restored
+from ._weights import Weights
 
 Results = tuple[Array, Array]
 Int8Metric = Literal["l2", "ip"]
 _INT8_METRICS = {"l2": _c.EUCLIDEAN, "ip": _c.INNER_PRODUCT}
 _METRICS = {"hamming": _c.HAMMING, **_INT8_METRICS, "scaled": _c.SCALED}
-# Codes that arrive a few at a time wait until there are this many. Fewer would make more parts,
-# each a call to the library, and more would make a search after an add reorder for longer.
-_PART = 8192
+_SIGN = np.uint8(128)
+_MOST_UNSIGNED_D = 2**31 // (127 * 127 + 2 * 255 * 128)  # keeps Int8Index's scores in int32
 
 
-class _Part(NamedTuple):
-    codes: Weights
-    norms: Array | None
-
-
-def _lists(shape: tuple[int, ...], k: int, dtype: DType = I32) -> tuple[int, Array, Array]:
+def _lists(shape: Shape, k: int, dtype: DType = I32) -> tuple[int, Array, Array]:
     k = whole(k, "k")
     return k, np.empty((*shape[:-1], k), dtype), np.empty((*shape[:-1], k), I64)
 
 
-class _Index(Stored):
-    """Reordered parts, each a multiple of 8 codes, and then a few plain codes that wait."""
+def _shifted(x: Array, dtype: DType) -> Array:
+    """Bytes as int8 or as uint8, where the first is 128 less than the second."""
+    return x if x.dtype == dtype else (x.view(U8) ^ _SIGN).view(dtype)
 
-    _dtype: DType
+
+def int8_columns(rows: Array) -> Weights:
+    return Weights(reordered(_c.reorder_int8, matrix(rows.T, "codes")))
+
+
+class _ExactIndex(BaseIndex):
     _hint: str
-    is_trained = True
-
-    def __init__(self, d: int, code_size: int, metric: str, first_index: int) -> None:
-        self.d, self.code_size, self.metric = d, code_size, metric
-        self.first_index = whole(first_index, "first_index", 0, 2**62)
-        self.reset()
-
-    def reset(self) -> None:
-        """Removes all the codes."""
-        self.ntotal = 0
-        self._parts: list[_Part] = []
-        self._waiting: list[Array] = [np.empty((0, self.code_size), self._dtype)]
-        self._waiting_count = 0
-        self._last: _Part | None = None
-
-    def train(self, codes: ArrayLike) -> None:
-        """Does nothing, as in faiss: an exact index needs no training."""
-
-    def _reorder(self, codes: Array) -> _Part:
-        raise NotImplementedError
 
     def _rows(self, x: ArrayLike, name: str) -> Array:
-        array = typed(x, name, (self._dtype,), self._hint)
+        # An array may be of either sign. A list has no dtype, and takes that of the index.
+        signs = (U8, I8) if hasattr(x, "dtype") else (self._contents.dtype,)
+        array = typed(x, name, signs, self._hint)
         if isinstance(x, np.ndarray) and x.dtype == BOOL:
             raise TypeError(f"{name} must be {self._dtype}, not bool: {self._hint}")
         check_last_axis(array.shape, name, self.code_size)
         return array
 
-    def add(self, codes: ArrayLike) -> None:
-        """Appends rows of codes. They are numbered in order, from `first_index`."""
-        rows = flatten(self._rows(codes, "codes"))
-        count, parts = len(rows), []
-        waiting, waiting_count = self._waiting, self._waiting_count
-        if waiting_count + count >= _PART:
-            if waiting_count:
-                room = _PART - waiting_count
-                parts.append(self._reorder(np.concatenate([*waiting, rows[:room]])))
-                rows, waiting, waiting_count = rows[room:], [], 0
-            while len(rows) >= _PART:
-                length = min(len(rows), _c.MAX_DIMENSION) // 8 * 8
-                parts.append(self._reorder(rows[:length]))
-                rows = rows[length:]
-        waiting.append(rows.copy())
-        self._parts += parts
-        self._waiting, self._waiting_count = waiting, waiting_count + len(rows)
-        self._last = None
-        self.ntotal += count
+    def _search(self, tile: Tile, rows: Array, lists: tuple[Any, ...], *within: Any) -> None:
+        search = (*lists, tile.position > 0, tile.position, tile.allowed, *within)
+        norms = tile.part.extra
+        _c.search(
+            _METRICS[self.metric] if norms is None else _c.EUCLIDEAN,
+            rows[tile.queries],
+            tile.codes._handle,
+            search,
+            None if norms is None else norms[tile.column :],
+        )
 
-    def _joined(self) -> Array:
-        joined = np.concatenate(self._waiting)
-        self._waiting = [joined]
-        return joined
-
-    def _each_part(self, allowed: ArrayLike | None) -> Iterator[tuple[_Part, int, Array | None]]:
-        """Each part, the number of codes before it, and the bits that say which are allowed."""
-        if allowed is not None:
-            mask = as_array(allowed)
-            if mask.size and mask.dtype != BOOL:
-                raise TypeError(f"allowed must have a bool for each code, not be {mask.dtype}")
-            mask = mask.astype(BOOL, copy=False)
-            allowed = np.packbits(shaped(mask, "allowed", (self.ntotal,)), bitorder="little")
-        parts = self._parts
-        if self._waiting_count or not parts:
-            self._last = last = self._last or self._reorder(self._joined())
-            parts = [*parts, last]
-        before = 0
-        for part in parts:
-            yield part, before, None if allowed is None else allowed[before // 8 :]
-            before += part.codes.shape[1]
-
-    def _scan(self, rows: Array, lists: tuple[Any, ...], allowed: Any, *within: Any) -> None:
-        metric = _METRICS[self.metric]
-        for part, before, bits in self._each_part(allowed):
-            search = (*lists, before > 0, self.first_index + before, bits, *within)
-            _c.search(metric, rows, part.codes._handle, search, part.norms)
+    def _queries(self, contents: Contents, array: Array) -> tuple[Array, Array | None]:
+        """The rows that the library takes. If its scores are not the ones wanted, also an offset
+        for each query, such that a score is (offset - the library's) / 2."""
+        return by_rows(flatten(array)), None
 
     def search(self, queries: ArrayLike, k: int, *, allowed: ArrayLike | None = None) -> Results:
         """Returns (distances, indices) of the k nearest codes to each query, nearest first.
 
-        They are int32 and int64, with a row for each query. Ties go to the lowest index, and places
-        that no code fills have the index -1. `allowed` has a bool for each code.
+        They are int32 and int64, with a row for each query. Ties go to the code that was added
+        first, and places that no code fills have the index -1. `allowed` has a bool for each code,
+        in the order of adding.
         """
-        array = self._rows(queries, "queries")
-        lists = _lists(array.shape, k)
-        self._scan(by_rows(flatten(array)), lists, allowed)
-        return lists[1], lists[2]
+        contents, array = self._contents, self._rows(queries, "queries")
+        rows, offsets = self._queries(contents, array)
+        k, distances, found = _lists(rows.shape, k)
+        for tile in self._tiles(contents, len(rows), allowed):
+            self._search(tile, rows, (k, distances[tile.queries], found[tile.queries]))
+        if offsets is not None:
+            distances[:] = np.where(found < 0, -(2**31), (offsets[:, None] - distances) // 2)
+        shape = (*array.shape[:-1], k)
+        return distances.reshape(shape), self._report(contents, found).reshape(shape)
 
     def range_search(
         self, queries: ArrayLike, radius: float, *, allowed: ArrayLike | None = None
@@ -152,57 +108,37 @@ class _Index(Stored):
         Returns (limits, distances, indices), where query i has the results from limits[i] up to
         limits[i + 1], nearest first.
         """
-        rows = by_rows(flatten(self._rows(queries, "queries")))
+        contents = self._contents
+        rows, offsets = self._queries(contents, self._rows(queries, "queries"))
         if math.isnan(radius):
             raise ValueError("radius is NaN")
         # faiss leaves out the radius itself, and the library takes it in.
         radius = min(max(float(radius), -(2.0**32)), 2.0**32)
         limit = math.floor(radius) + 1 if self.metric == "ip" else math.ceil(radius) - 1
-        limits = np.zeros(len(rows) + 1, I64)
-        self._scan(rows, (0, None, None), allowed, limit, limits[1:])
-        np.cumsum(limits, out=limits)
+        most = 0 if offsets is None else 1  # a call has one radius for all its queries
+
+        def within(tile: Tile) -> int:
+            return limit if offsets is None else int(offsets[tile.queries.start]) - 2 * limit
+
+        counts = np.zeros(len(rows), I64)
+        for tile in self._tiles(contents, len(rows), allowed, most):
+            self._search(tile, rows, (0, None, None), within(tile), counts[tile.queries])
+        limits = np.append(0, counts.cumsum())
         distances, found = np.empty(limits[-1], I32), np.empty(limits[-1], I64)
-        self._scan(rows, (0, distances, found), allowed, limit, None, limits)
-        return limits, distances, found
-
-    def __len__(self) -> int:
-        return self.ntotal
-
-    def __sizeof__(self) -> int:
-        """Dask goes by this when it chooses between moving an index and moving the queries."""
-        return super().__sizeof__() + self.ntotal * self.code_size
-
-    def __repr__(self) -> str:
-        kind = type(self).__name__
-        return f"<narrowblas.{kind} of {self.ntotal} codes, d={self.d}, metric={self.metric!r}>"
-
-    def _state(self) -> State:
-        arrays = [as_bytes(self._joined())]
-        for codes, norms in self._parts:
-            arrays += [codes._buffer] if norms is None else [codes._buffer, as_bytes(norms)]
-        return {"d": self.d, "metric": self.metric, "first_index": self.first_index}, arrays
-
-    def _restore(self, values: dict[str, Any], arrays: list[Array]) -> None:
-        d, metric = values["d"], values["metric"]
-        _Index.__init__(
-            self, d, d // 8 if metric == "hamming" else d, metric, values["first_index"]
-        )
-        rest = iter(arrays[1:])
-        for buffer in rest:
-            codes, norms = restored({}, buffer), None
-            if metric == "l2":
-                norms = shaped(next(rest, buffer[:0]).view(I32), "norms", codes.shape[1:])
-            if codes.shape[0] != d or codes.shape[1] % 8:
-                raise ValueError("its parts do not fit together")
-            self._parts.append(_Part(codes, norms))
-            self.ntotal += codes.shape[1]
-        self.add(arrays[0].view(self._dtype).reshape(-1, self.code_size))
+        for tile in self._tiles(contents, len(rows), allowed, most):
+            starts = limits[tile.queries.start : tile.queries.stop + 1]
+            lists = (0, distances[starts[0] :], found[starts[0] :])
+            self._search(tile, rows, lists, within(tile), None, starts - starts[0])
+        if offsets is not None:
+            distances[:] = (offsets.repeat(counts) - distances) // 2
+        return limits, distances, self._report(contents, found)
 
 
-class BinaryIndex(_Index):
+class BinaryIndex(_ExactIndex):
     """Finds codes of `bits` bits by Hamming distance, as faiss.IndexBinaryFlat does.
 
     Codes and queries are rows of bits / 8 uint8, such as np.packbits(embeddings > 0, axis=1).
+    Arrays of int8 are taken to be 128 less than those, as sentence-transformers' "binary" is.
     """
 
     _dtype = U8
@@ -214,8 +150,14 @@ class BinaryIndex(_Index):
             raise ValueError(f"bits must be a multiple of 8, not {bits}")
         super().__init__(bits, bits // 8, "hamming", first_index)
 
-    def _reorder(self, codes: Array) -> _Part:
-        return _Part(Weights(reordered(_c.reorder_xnor, by_rows(codes), self.d, True)), None)
+    def _rows(self, x: ArrayLike, name: str) -> Array:
+        return _shifted(super()._rows(x, name), U8)
+
+    def _reorder(self, rows: Array) -> Part:
+        return Part(Weights(reordered(_c.reorder_xnor, by_rows(rows), self.d, True)))
+
+    def _read(self, part: Part, positions: Array, dtype: DType) -> Array:
+        return part.read(positions, self.code_size, U8)
 
     def search_scaled(
         self,
@@ -234,48 +176,75 @@ class BinaryIndex(_Index):
         The codes' bits stand for +1 and -1, and were packed in NumPy's `bitorder`. The float32
         distance is dot product * query scale * code scale + code offset + query offset.
         """
-        array = typed(queries, "queries", (I8,))
+        contents, array = self._contents, typed(queries, "queries", (I8,))
         check_last_axis(array.shape, "queries", self.d)
         rows = flatten(array)
         if choose({"big": True, "little": False}, bitorder, "bitorder"):
             rows = rows.reshape(-1, 8)[:, ::-1].reshape(rows.shape)
 
-        def factors(x: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array | None:
-            return None if x is None else shaped(typed(x, name, (F32,)), name, shape)
+        def factors(x: ArrayLike | None, name: str, shape: Shape) -> Array | None:
+            return None if x is None else shaped(typed(x, name, (F32,)), name, shape).reshape(-1)
 
         ours = [factors(query_scales, "query_scales", array.shape[:-1])]
         ours.append(factors(query_offsets, "query_offsets", array.shape[:-1]))
-        theirs = [factors(code_scales, "code_scales", (self.ntotal,))]
-        theirs.append(factors(code_offsets, "code_offsets", (self.ntotal,)))
-        lists, rows = _lists(array.shape, k, F32), by_rows(rows)
-        for part, before, bits in self._each_part(allowed):
-            search = (*lists, before > 0, self.first_index + before, bits)
-            rest = (None if x is None else x[before:] for x in theirs)
-            _c.search(_c.SCALED, rows, part.codes._handle, search, *ours, *rest)
-        return lists[1], lists[2]
+        theirs = [factors(code_scales, "code_scales", (contents.total,))]
+        theirs.append(factors(code_offsets, "code_offsets", (contents.total,)))
+        (k, distances, found), rows = _lists(rows.shape, k, F32), by_rows(rows)
+        for tile in self._tiles(contents, len(rows), allowed):
+            some, position = tile.queries, tile.position
+            search = (k, distances[some], found[some], position > 0, position, tile.allowed)
+            rest = [None if x is None else x[some] for x in ours]
+            rest += [None if x is None else x[position:] for x in theirs]
+            _c.search(_c.SCALED, rows[some], tile.codes._handle, search, *rest)
+        shape = (*array.shape[:-1], k)
+        return distances.reshape(shape), self._report(contents, found).reshape(shape)
 
 
-class Int8Index(_Index):
+class Int8Index(_ExactIndex):
     """Finds codes of `d` int8 values, as faiss.IndexFlat does floats.
 
     The metric "l2" is the square of the Euclidean distance, smallest first, and "ip" is the inner
-    product, largest first.
+    product, largest first. If the first codes are uint8, the rest and the queries must be too.
     """
 
-    _dtype = I8
-    _hint = "round it to int8 first, with one scale for all the codes"
+    _dtype, _extra_dtype = I8, I32
+    _hint = "for floats, use nb.Index"
 
     def __init__(self, d: int, metric: Int8Metric = "l2", *, first_index: int = 0) -> None:
         choose(_INT8_METRICS, metric, "metric")
         d = whole(d, "d", 1, _c.MAX_EUCLIDEAN_K if metric == "l2" else _c.MAX_INNER_PRODUCT_K)
         super().__init__(d, d, metric, first_index)
 
-    def _reorder(self, codes: Array) -> _Part:
-        norms = None
+    # The library has only int8, so uint8 codes c and queries q are stored 128 lower. That changes
+    # no distance. For their inner product, a Euclidean search is given -256 sum(c - 128) as each
+    # code's norm. Its score is then sum((q - 128)^2) - 2 q.(c - 128), from which q.c follows.
+
+    def _extra_shape(self, count: int, dtype: DType) -> Shape | None:
+        return (count,) if self.metric == "l2" or dtype == U8 else None
+
+    def _check_dtype(self, contents: Contents, rows: Array, name: str) -> None:
+        super()._check_dtype(contents, rows, name)
+        if self.metric == "ip" and rows.dtype == U8 and self.d > _MOST_UNSIGNED_D:
+            raise ValueError(f"for uint8, d must be at most {_MOST_UNSIGNED_D}, not {self.d}")
+
+    def _reorder(self, rows: Array) -> Part:
+        codes, norms = by_rows(_shifted(rows, I8)), None
         if self.metric == "l2":
-            codes, norms = by_rows(codes), np.empty(len(codes), I32)
+            norms = np.empty(len(codes), I32)
             _c.norms(codes, norms)
-        return _Part(Weights(reordered(_c.reorder_int8, matrix(codes.T, "codes"))), norms)
+        elif rows.dtype == U8:
+            norms = -256 * codes.sum(1, I32)
+        return Part(int8_columns(codes), norms)
+
+    def _read(self, part: Part, positions: Array, dtype: DType) -> Array:
+        return _shifted(part.read(positions, self.d, I8), dtype)
+
+    def _queries(self, contents: Contents, array: Array) -> tuple[Array, Array | None]:
+        self._check_dtype(contents, array, "queries")
+        rows = by_rows(_shifted(flatten(array), I8))
+        if self.metric == "l2" or contents.dtype == I8:
+            return rows, None
+        return rows, np.square(rows, dtype=I32).sum(1, I64) + 256 * flatten(array).sum(1, I64)
 
 
 def rescore(
@@ -299,14 +268,18 @@ def rescore(
 
 
 def merge_results(
-    results: Iterable[Results], metric: Literal["hamming", "l2", "ip", "scaled"]
+    results: Iterable[Results], metric: Literal["hamming", "l2", "ip", "cosine", "scaled"]
 ) -> Results:
     """Joins what several indexes returned for the same queries and k, exactly as if one index had
-    held all their codes. Give each index a `first_index`, so that their numbers differ."""
-    kind, dtype = choose(_METRICS, metric, "metric"), F32 if metric == "scaled" else I32
-    best = None
+    held all their codes. Give each index a `first_index` or ids, so that their numbers differ."""
+    kind = choose({**_METRICS, "cosine": _c.INNER_PRODUCT}, metric, "metric")
+    dtypes = {"scaled": (F32,), "cosine": (F32,), "ip": (I32, F32)}.get(metric, (I32,))
+    best, negated = None, False
     for distances, found in results:
-        distances, found = typed(distances, "distances", (dtype,)), typed(found, "indices", (I64,))
+        distances, found = typed(distances, "distances", dtypes), typed(found, "indices", (I64,))
+        dtypes = (distances.dtype,)
+        if distances.dtype == F32 and metric != "scaled":  # floats are merged smallest first
+            kind, distances, negated = _c.SCALED, -distances, True
         shape = best[1].shape if best else distances.shape or (1,)
         lists = shape[-1], shaped(distances, "distances", shape), shaped(found, "indices", shape)
         if best:
@@ -315,4 +288,4 @@ def merge_results(
             best = shape[-1], lists[1].copy(), lists[2].copy()
     if not best:
         raise ValueError("there are no results to merge")
-    return best[1], best[2]
+    return -best[1] if negated else best[1], best[2]

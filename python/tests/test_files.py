@@ -31,6 +31,11 @@ def example(rng, kind):
     if kind == "chain":
         x, w = values(rng, (50, 8), bool), nb.reorder(values(rng, (8, 8), np.int8), "lut")
         return nb.Chain([w, w], [20.5, range(8)], bipolar=True), lambda chain: chain(x).data
+    if kind == "cosine":
+        index, x = nb.Index(8), rng.standard_normal((9003, 8))
+        index.add_with_ids(x[3:], range(9000, 0, -1))
+        index.add_with_ids(x[:3], [2**40, 0, 0])
+        return index, lambda index: np.stack(index.search(x[:20], 5))
     index = nb.BinaryIndex(64, first_index=7) if kind == "hamming" else nb.Int8Index(8, kind)
     codes = values(rng, (9003, 8), np.uint8 if kind == "hamming" else np.int8)
     index.add(codes)
@@ -38,7 +43,7 @@ def example(rng, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [*KINDS, "slice", "layer", "filters", "chain", "hamming", "l2", "ip"]
+    "kind", [*KINDS, "slice", "layer", "filters", "chain", "hamming", "l2", "ip", "cosine"]
 )
 def test_everything_saves_maps_and_pickles(rng, tmp_path, kind):
     original, compute = example(rng, kind)

@@ -1,3 +1,6 @@
+import copy
+
+import ml_dtypes
 import numpy as np
 import pytest
 from cases import assert_same, peak_bytes, seeds, storages, stored, values
@@ -5,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import narrowblas as nb
+from narrowblas import _index
 
 metrics = st.sampled_from(["hamming", "l2", "ip"])
+signs = st.sampled_from([np.int8, np.uint8])
 additions = st.lists(st.sampled_from([0, 1, 5, 300, 8191, 8203]), max_size=4)
 WORST = {"hamming": 2**31 - 1, "l2": 2**31 - 1, "ip": -(2**31), "scaled": np.inf}
 
@@ -17,8 +22,8 @@ def new_index(metric, **options):
     )
 
 
-def rows(rng, metric, count):
-    return values(rng, (count, 5), np.uint8 if metric == "hamming" else np.int8)
+def rows(rng, metric, count, dtype=np.int8):
+    return values(rng, (count, 5), np.uint8 if metric == "hamming" else dtype)
 
 
 def distances(metric, queries, codes):
@@ -71,6 +76,123 @@ def test_range_search_leaves_out_the_radius(rng, metric, counts, fraction):
     assert_results(index.range_search(queries, radius), (limits, best[within], found[within]))
 
 
+@given(seeds, metrics, signs, st.booleans(), st.lists(st.integers(-40, 120), max_size=40))
+def test_any_history_of_adding_and_removing(rng, metric, dtype, with_ids, changes):
+    """With tiny limits, so that parts are joined and searches are cut both ways."""
+    index, codes = new_index(metric, first_index=3), rows(rng, metric, 0, dtype)
+    ids, queries = np.zeros(0, int), rows(rng, metric, 7, dtype)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, limit in dict(FEWEST_IN_PART=50, _GROWTH=3, _QUERIES_IN_CALL=3).items():
+            patch.setattr(_index, name, limit)
+        patch.setattr(_index, "_BYTES_IN_CALL", 20_000)
+        for count in [20, *changes]:
+            if count < 0:
+                unwanted = rng.integers(-1, ids.max(initial=0) + 9, -count)
+                keep = ~np.isin(ids, unwanted)
+                assert index.remove_ids(unwanted) == (~keep).sum()
+                codes, ids = codes[keep], ids[keep]
+            else:
+                more, new = rows(rng, metric, count, dtype), rng.integers(0, 900, count)
+                index.add_with_ids(more, new) if with_ids else index.add(more)
+                codes, ids = np.concatenate([codes, more]), np.append(ids, new)
+            ids = ids if with_ids else np.arange(len(codes)) + 3
+            newest = dict(zip(ids, range(len(ids))))
+            assert_same(index.reconstruct(list(newest)), codes[list(newest.values())])
+            index = copy.deepcopy(index) if count % 5 == 0 else index
+
+        table, allowed = distances(metric, queries, codes), rng.random(len(codes)) < 0.7
+        best, found = nearest(metric, table, len(codes) + 8, allowed)
+        found = np.append(ids, -1)[found]
+        assert_results(index.search(queries, 9, allowed=allowed), (best[:, :9], found[:, :9]))
+        radius = best[0, 7]
+        within = best > radius if metric == "ip" else best < radius
+        expected = np.append(0, within.sum(1).cumsum()), best[within], found[within]
+        assert_results(index.range_search(queries, radius, allowed=allowed), expected)
+
+
+@pytest.mark.parametrize(("d", "n"), [(1, 1), (2051, 1), (4099, 113), (7, 1100), (2052, 1090)])
+def test_codes_of_any_shape_come_back(rng, d, n):
+    codes = values(rng, (n, d), np.uint8)
+    for index in nb.BinaryIndex(8 * d), nb.Int8Index(d):
+        index.add(codes)
+        assert_same(index.reconstruct(range(n)), codes)
+        assert_same(index.reconstruct(n - 1), codes[-1])
+
+
+def test_the_longest_unsigned_codes():
+    codes = np.repeat(np.array([[255], [128], [0]], np.uint8), 26_378, 1)
+    index = nb.Int8Index(26_378, "ip")
+    index.add(codes)
+    assert_results(index.search(codes, 4), nearest("ip", distances("ip", codes, codes), 4))
+    with pytest.raises(ValueError, match="at most 26378"):
+        nb.Int8Index(26_379, "ip").add(np.zeros(26_379, np.uint8))
+
+
+def test_signed_binary_codes_are_128_lower(rng):
+    codes, index = rows(rng, "hamming", 9), nb.BinaryIndex(40)
+    index.add((codes - np.int16(128)).astype(np.int8))
+    assert_same(index.reconstruct(range(9)), codes)
+
+
+def test_many_small_adds_leave_few_parts(rng):
+    codes, index = rows(rng, "hamming", 1000), nb.BinaryIndex(40)
+    for _ in range(1000):
+        index.add(codes)
+    assert len(index._contents.parts) < 16
+    assert_same(index.range_search(codes[7], 1)[2], np.arange(7, 10**6, 1000))
+
+
+@given(
+    seeds,
+    st.sampled_from(["cosine", "ip"]),
+    additions,
+    st.sampled_from([np.float32, np.float64, np.float16, ml_dtypes.bfloat16]),
+    storages,
+)
+def test_embeddings_are_found_within_the_bound(rng, metric, counts, dtype, storage):
+    def embeddings(count):  # whose dimensions differ in size and centre, and one is constant
+        x = rng.standard_normal((count, 12)) * np.arange(12) + np.arange(12)[::-1]
+        return stored(x.astype(dtype), storage)
+
+    def exact(x):
+        x = x.astype(float)
+        return x / np.linalg.norm(x, axis=1, keepdims=True) if metric == "cosine" else x
+
+    index, batches, queries = (
+        nb.Index(12, metric),
+        list(map(embeddings, [30, *counts])),
+        embeddings(5),
+    )
+    for batch in batches:
+        index.add(batch)
+    x, q = exact(np.concatenate(batches)), exact(queries)
+    ranges, kept = np.ptp(x, axis=0), index.reconstruct(range(len(x)))
+    assert (abs(kept - x) <= ranges / 508 + 1e-5).all()
+    bound = (abs(q) @ ranges / 508 + 12 * (abs(q) * ranges).max(1) / 508)[:, None] + 1e-4
+    scores, found = index.search(queries, 10)
+    assert (abs(scores - np.take_along_axis(q @ x.T, found, 1)) <= bound).all()
+    assert (abs(scores + np.sort(-q @ x.T)[:, :10]) <= bound).all()
+    assert (np.diff(scores) <= 0).all()
+
+    allowed = np.arange(len(x)) == 4
+    assert index.search(queries[0], 2, allowed=allowed)[1].tolist() == [4, -1]
+    index.remove_ids([31, 32])
+    if len(x) > 8192 + 330 and counts[-1] > 8000:  # embeddings in parts are never rounded again
+        assert_same(index.reconstruct(range(30)), kept[:30])
+
+
+def test_shards_of_embeddings_merge(rng):
+    x, results = rng.standard_normal((100, 64)), []
+    for first in 0, 50:
+        index = nb.Index(64, first_index=first)
+        assert index.search(x[0], 1) == (-np.inf, -1)
+        index.add(x[first : first + 50])
+        results.append(index.search(x, 3))
+    scores, found = nb.merge_results(results, "cosine")
+    assert found[:, 0].tolist() == list(range(100))
+    assert_same(scores, -np.sort(-np.hstack([scores for scores, _ in results]))[:, :3])
+
+
 @given(seeds, metrics, st.lists(st.integers(0, 50), min_size=1, max_size=4))
 def test_shards_merge_exactly(rng, metric, counts):
     codes, queries, results = rows(rng, metric, sum(counts)), rows(rng, metric, 6), []
@@ -119,19 +241,33 @@ def test_one_code_at_a_time_and_no_large_temporaries(rng):
 INDEX, CODES = nb.BinaryIndex(16), np.ones((3, 2), np.uint8)
 
 
+def filled():
+    index = nb.Int8Index(2)
+    index.add(CODES)
+    return index
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda: nb.BinaryIndex(12), ValueError, "multiple of 8"),
         (lambda: nb.Int8Index(40_000), ValueError, "1 to 33025"),
         (lambda: nb.Int8Index(4, "cosine"), ValueError, "'l2' or 'ip'"),
-        (lambda: INDEX.add(np.ones((3, 16))), TypeError, "uint8, not float64.*packbits"),
+        (lambda: INDEX.add(np.ones((3, 16))), TypeError, "uint8 or int8, not float64.*packbits"),
         (lambda: INDEX.add(np.ones((3, 2), bool)), TypeError, "uint8, not bool.*packbits"),
         (lambda: INDEX.add(CODES.T), ValueError, r"\(\.\.\., 2\), not \(2, 3\)"),
         (lambda: INDEX.search(CODES, -1), ValueError, "k must be from 0"),
         (lambda: INDEX.search(CODES, 1, allowed=[True]), ValueError, r"allowed.*\(0,\)"),
         (lambda: INDEX.search(CODES, 1, allowed=[0, 1]), TypeError, "a bool for each code"),
-        (lambda: nb.Int8Index(2).add(CODES), TypeError, "int8, not uint8"),
+        (lambda: filled().add(CODES.view("i1")), TypeError, "uint8, as the index is"),
+        (lambda: filled().search(CODES.view("i1"), 1), TypeError, "uint8, as the index is"),
+        (lambda: filled().add_with_ids(CODES, [1, 2, 3]), ValueError, r"filled by add\(\)"),
+        (lambda: filled().reconstruct(-1), IndexError, "no code has the id -1"),
+        (lambda: INDEX.add_with_ids(CODES, [1, 2]), ValueError, r"ids must have shape \(3,\)"),
+        (lambda: INDEX.add_with_ids(CODES, [1, 2, -1]), ValueError, "negative"),
+        (lambda: INDEX.remove_ids([True]), TypeError, "integers"),
+        (lambda: nb.Index(2).add([[1, np.nan]]), ValueError, "NaN"),
+        (lambda: nb.Index(2, "l2"), ValueError, "'cosine' or 'ip'"),
         (lambda: nb.rescore([[1, 2]], [[1, 2]], [[1]], 1), ValueError, "out of range"),
         (lambda: nb.merge_results([], "l2"), ValueError, "no results"),
     ],

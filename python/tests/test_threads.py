@@ -1,8 +1,11 @@
 import multiprocessing
 import operator
+import pickle
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -64,6 +67,76 @@ def test_the_gil_is_released():
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+@pytest.fixture
+def eager_switching():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_an_index_is_shared_between_threads(eager_switching, with_ids):
+    index, numbers = nb.BinaryIndex(32), np.arange(200_000, dtype=np.uint32).reshape(4, -1, 250)
+
+    def add(batches):
+        for batch in batches:
+            codes = batch[:, None].view(np.uint8)
+            index.add_with_ids(codes, batch) if with_ids else index.add(codes)
+            distance, found = index.search(codes[-1], 1)
+            assert distance == 0
+            assert_same(index.reconstruct(found[0]), codes[-1])
+            if batch[0] % 10_000 == 0:
+                assert len(pickle.loads(pickle.dumps(index))) % 250 == 0
+                assert not with_ids or index.remove_ids([10**9]) == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, numbers))
+    assert_same(
+        np.sort(index.reconstruct(range(len(index))).view(np.uint32), None), numbers.ravel()
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_search_and_a_forked_child_do_not_wait_for_a_writer():
+    index = nb.BinaryIndex(8)
+    index.add([1])
+    with index._writing():
+        assert index.search([1], 1)[1] == 0
+        child = multiprocessing.get_context("fork").Process(
+            target=index.add, args=[[2]], daemon=True
+        )
+        child.start()
+        child.join(120)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("method", ["search", "range_search"])
+def test_ctrl_c_stops_a_search(rng, method):
+    """The whole search would take minutes. The timer counts only this process's own time."""
+    codes, index = rng.integers(0, 256, (500_000, 32), np.uint8), nb.BinaryIndex(256)
+    index.add(codes)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    start = time.process_time()
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        getattr(index, method)(codes, 1)
+    signal.signal(signal.SIGVTALRM, previous)
+    assert time.process_time() - start < 20
+
+
+def test_a_bias_changes_in_one_step(eager_switching):
+    layer, x = nb.Linear(np.zeros((4, 32))), np.ones(32, np.float32)
+
+    def use(bias):
+        for _ in range(300):
+            layer.bias = bias
+            assert set(pickle.loads(pickle.dumps(layer))(x, scale=1)) in ({0}, {1}, {2})
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(use, [None, np.ones(4, "f2"), np.full(4, 2, "f4")]))
 
 
 def threaded_product(a, weights):
