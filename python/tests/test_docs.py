@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FRAMEWORKS = r"^(import|from) (torch|transformers|dask|distributed|faiss|huggingface_hub)\b"
+FRAMEWORKS = r"^(import|from) (torch|transformers|dask|distributed|faiss|huggingface_hub|sentence_transformers)\b"
 
 
 def examples():
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        if page.name == "onnxruntime.md":  # test/onnxruntime/run has what its examples need
+            continue
         text = page.read_text("utf-8")
         for block in re.finditer(r"^ *```python *\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL):
             code, line = textwrap.dedent(block[1]), text.count("\n", 0, block.start()) + 1
