@@ -6,6 +6,7 @@
 #ifndef NARROWBLAS_H
 #define NARROWBLAS_H
 
+#include <narrowblas/attention.h>
 #include <narrowblas/batch.h>
 #include <narrowblas/blocks.h>
 #include <narrowblas/codebook.h>

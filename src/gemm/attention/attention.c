@@ -1,0 +1,154 @@
+/* Plans attention, and cuts it into blocks for threads. */
+#include "gemm/attention/attention_block.h"
+#include "gemm/attention/attention_check.h"
+#include "gemm/threads.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum {
+    TILE = NBL_TILE_POSITIONS,
+    ROW_STEP = 12,       /* whole register tiles, whether B is copied or not */
+    FEWEST_ROWS = 48,    /* that repay a thread's copying of K and V */
+    WANTED_BLOCKS = 128, /* the depth is cut until there could be this many */
+    SHORTEST_SPAN = 256, /* that repays starting and merging a tally */
+    MOST_IN_PLACE = 12,  /* rows; Zen 5 */
+    STACK_SCRATCH = 32 << 10
+};
+
+typedef struct cut {
+    nbl_attention_plan plan;
+    size_t heads, rows; /* in a block */
+    size_t across, down, deep,
+        blocks; /* how many along the heads, the rows and the depth; in all */
+    _Atomic size_t next;
+} cut;
+
+static bool is_in_place(const nbl_attention_plan *plan, const nbl_tensor *x, size_t width)
+{
+    return plan->rows <= MOST_IN_PLACE && !x->strides.column && width % plan->kernel->lanes == 0;
+}
+
+static void make_plan(nbl_attention_plan *plan)
+{
+    nbl_attention_call *const call = &plan->call;
+    if (call->window >= call->depth + call->rows)
+        call->window = 0;
+    plan->kernel = nbl_pick_kernel(nbl_attention_kernels, 0);
+    plan->group = call->heads / call->kv_heads;
+    plan->rows = call->rows * plan->group;
+    plan->k_in_place = call->k_width && is_in_place(plan, &call->k, call->k_width);
+    plan->v_in_place = is_in_place(plan, &call->v, call->v_width);
+
+    const size_t reach = call->window ? call->window + call->rows - 1 : call->depth;
+    plan->top = (call->depth - nbl_min(reach, call->depth)) / TILE * TILE;
+    const size_t depth = nbl_max(call->depth - plan->top, 1);
+    const size_t blocks = call->batches * call->kv_heads * nbl_ceil_div(plan->rows, FEWEST_ROWS);
+    const size_t spans = nbl_max(nbl_min(WANTED_BLOCKS / blocks, depth / SHORTEST_SPAN), 1);
+    plan->span = nbl_round_up(nbl_ceil_div(depth, spans), TILE);
+    plan->spans = nbl_ceil_div(depth, plan->span);
+}
+
+/* Roughly, from the products, and from the bytes at 20 GB/s. */
+static double nanoseconds_of(const nbl_attention_plan *plan)
+{
+    const nbl_attention_call *const call = &plan->call;
+    const size_t products = plan->rows * (call->k_width + call->v_width);
+    const size_t bytes =
+        nbl_bytes_of(call->k.type, call->k_width) + nbl_bytes_of(call->v.type, call->v_width);
+    return (double)(call->batches * call->kv_heads) * (double)(call->depth - plan->top) *
+           ((double)products / (double)(6 * plan->kernel->lanes) + (double)bytes / 20);
+}
+
+/* Cuts the depth first, then the heads, and last the rows, since each block of those reads all of K
+ * and V. A block's scratch fits in half of the second level of cache. */
+static void choose_blocks(cut *c, size_t threads)
+{
+    const nbl_attention_plan *const plan = &c->plan;
+    const nbl_attention_call *const call = &plan->call;
+    const size_t fitting = nbl_max(nbl_cache_size(2) / 2 / nbl_attention_scratch(plan), ROW_STEP);
+    const size_t wanted = threads > 1 ? NBL_PIECES_PER_THREAD * threads : 1;
+    c->deep = plan->parts ? plan->spans : 1;
+
+    const bool side_by_side = labs(call->k.strides.head) < labs(call->k.strides.row);
+    const size_t for_threads = call->kv_heads * call->batches * c->deep / wanted;
+    const size_t heads = side_by_side ? nbl_min(fitting / plan->rows, for_threads) : 1;
+    c->heads = nbl_even_piece(call->kv_heads, nbl_max(heads, 1), 1);
+    c->across = nbl_ceil_div(call->kv_heads, c->heads);
+
+    const size_t uncut = call->batches * c->deep * c->across;
+    const size_t least =
+        nbl_min(FEWEST_ROWS, nbl_ceil_div(plan->rows, nbl_ceil_div(threads, uncut)));
+    const size_t rows = nbl_max(nbl_ceil_div(plan->rows, nbl_ceil_div(wanted, uncut)), least);
+    c->rows =
+        c->heads > 1
+            ? plan->rows
+            : nbl_even_piece(plan->rows, nbl_min(nbl_round_up(rows, ROW_STEP), fitting), ROW_STEP);
+    c->down = nbl_ceil_div(plan->rows, c->rows);
+    c->blocks = uncut * c->down;
+}
+
+/* A few rows at a time, which gives the same bits. */
+NBL_NOINLINE void attend_on_stack(const nbl_attention_plan *plan, const nbl_attention_block *block)
+{
+    _Alignas(NBL_LINE) char scratch[STACK_SCRATCH];
+    const size_t fitting = sizeof scratch / nbl_attention_scratch(plan);
+    const size_t end = block->row + block->rows;
+    nbl_attention_block part = *block;
+    for (part.heads = 1; part.head < block->head + block->heads; part.head++)
+        for (part.row = block->row; part.row < end; part.row += part.rows) {
+            part.rows = nbl_min(fitting, end - part.row);
+            nbl_attend(plan, &part, scratch);
+        }
+}
+
+/* A head's later rows come first, since under a causal mask they take longer. */
+static void run_block(const cut *c, size_t index, char *scratch)
+{
+    const nbl_attention_plan *const plan = &c->plan;
+    nbl_attention_block block = {.row = (c->down - 1 - index % c->down) * c->rows,
+                                 .head = index / c->down % c->across * c->heads,
+                                 .span = index / c->down / c->across % c->deep,
+                                 .batch = index / c->down / c->across / c->deep};
+    block.rows = nbl_min(c->rows, plan->rows - block.row);
+    block.heads = nbl_min(c->heads, plan->call.kv_heads - block.head);
+    if (scratch)
+        nbl_attend(plan, &block, scratch);
+    else
+        attend_on_stack(plan, &block);
+}
+
+static void claim_blocks(void *argument, size_t worker NBL_UNUSED)
+{
+    cut *const c = argument;
+    char *const scratch =
+        aligned_alloc(NBL_LINE, c->heads * c->rows * nbl_attention_scratch(&c->plan));
+    for (size_t i = c->next++; i < c->blocks; i = c->next++)
+        run_block(c, i, scratch);
+    free(scratch);
+}
+
+nbl_status nbl_attention(const nbl_attention_call *call)
+{
+    if (!call)
+        return NBL_ERR_NULL;
+    cut c = {.plan.call = *call};
+    nbl_attention_plan *const plan = &c.plan;
+    NBL_TRY(nbl_check_attention(&plan->call));
+    if (!call->batches || !call->heads || !call->rows || !call->v_width)
+        return NBL_OK;
+    make_plan(plan);
+
+    const size_t threads = nbl_threads_for(nanoseconds_of(plan), nbl_get_num_threads());
+    const size_t rows = call->batches * call->heads * call->rows;
+    const size_t parts_size = plan->spans * rows * nbl_tally_size(call->v_width);
+    if (threads > 1 && plan->spans > 1)
+        plan->parts = aligned_alloc(NBL_LINE, parts_size);
+    choose_blocks(&c, threads);
+    nbl_parallel(claim_blocks, &c, nbl_min(threads, c.blocks));
+    if (plan->parts)
+        nbl_parallel_ranges(nbl_attention_merge, plan, rows, 1,
+                            nbl_threads_for((double)parts_size / 10, threads));
+    free(plan->parts);
+    return NBL_OK;
+}

@@ -1,0 +1,291 @@
+#include "gemm/attention/attention_block.h"
+
+#include "micro/epilogue/epilogue_kernels.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { TILE = NBL_TILE_POSITIONS };
+
+/* A block with its scratch, which has an entry for each row of each head. */
+typedef struct walk {
+    const nbl_attention_plan *plan;
+    nbl_attention_block block;
+    nbl_query *queries;
+    float *q, *scores;
+    nbl_tally *tallies;
+    bool careful; /* hidden values are never read */
+} walk;
+
+typedef struct tile {
+    nbl_scoring scoring;
+    int32_t indices[2 * TILE]; /* the row of K and V for each position, here and in the next tile */
+    uint64_t present;          /* the positions that have one */
+} tile;
+
+/* The query and the head that a row stands for. */
+typedef struct place {
+    size_t batch, head, row;
+} place;
+
+/* `index` counts rows through all batches and KV heads. */
+static place place_of(const nbl_attention_plan *plan, size_t index)
+{
+    const size_t kv_head = index / plan->rows, row = index % plan->rows;
+    const size_t head = kv_head * plan->group + row % plan->group;
+    return (place){head / plan->call.heads, head % plan->call.heads, row / plan->group};
+}
+
+static ptrdiff_t offset_of(nbl_strides strides, place at)
+{
+    return (ptrdiff_t)at.batch * strides.batch + (ptrdiff_t)at.head * strides.head +
+           (ptrdiff_t)at.row * strides.row;
+}
+
+static nbl_head head_at(const nbl_tensor *x, place at, size_t width)
+{
+    return (nbl_head){(const char *)x->data + offset_of(x->strides, at), x->strides.row,
+                      x->strides.column, x->type, width};
+}
+
+/* An extra vector keeps the rows from all falling in a few sets of the cache. */
+static size_t q_stride(const nbl_attention_call *call)
+{
+    return nbl_round_up(call->k_width, NBL_WIDEST_LANES) + NBL_WIDEST_LANES;
+}
+
+size_t nbl_attention_scratch(const nbl_attention_plan *plan)
+{
+    return NBL_LINE + (q_stride(&plan->call) + NBL_SCORES_STRIDE) * sizeof(float) +
+           2 * nbl_tally_size(plan->call.v_width);
+}
+
+static void read_queries(const walk *w, size_t index)
+{
+    const nbl_attention_call *const call = &w->plan->call;
+    for (size_t i = 0; i < w->block.heads * w->block.rows; i++) {
+        const place at = place_of(w->plan, index + i);
+        const nbl_head q = head_at(&call->q, at, call->k_width);
+        w->plan->kernel->read_row(&q, call->scale, w->q + i * q_stride(call));
+        w->queries[i] =
+            (nbl_query){.mask = call->mask.data ? head_at(&call->mask, at, call->depth).data : NULL,
+                        .position = (int64_t)(call->depth + at.row) - (int64_t)call->rows,
+                        .slope = call->slopes ? call->slopes[at.head] : 0,
+                        .mask_factor = call->mask_factors ? call->mask_factors[at.head] : 1};
+    }
+}
+
+/* What `causal` and `window` let a query see: from its lowest position to before its highest. */
+static int64_t lowest_seen(const nbl_attention_call *call, const nbl_query *query)
+{
+    return call->window ? query->position + 1 - (int64_t)call->window : 0;
+}
+
+static int64_t highest_seen(const nbl_attention_call *call, const nbl_query *query)
+{
+    const int64_t end = query->position + (call->causal ? 1 : (int64_t)call->window);
+    return (call->causal || call->window) && end < (int64_t)call->depth ? end
+                                                                        : (int64_t)call->depth;
+}
+
+static size_t at_least_zero(int64_t x) { return x < 0 ? 0 : (size_t)x; }
+
+static void find_indices(const walk *w, tile *t)
+{
+    const nbl_attention_call *const call = &w->plan->call;
+    const size_t top = t->scoring.top;
+    t->present = UINT64_MAX;
+    if (!call->cache_rows) {
+        for (uint32_t j = 0; j < 2 * TILE; j++)
+            t->indices[j] = (int32_t)((uint32_t)top + j);
+        return;
+    }
+    const int32_t *const given = call->cache_rows + w->block.batch * call->depth + top;
+    for (size_t j = 0; j < 2 * TILE; j++) {
+        const bool absent = top + j >= call->depth || given[j] < 0;
+        t->indices[j] = absent ? 0 : given[j];
+        if (absent && j < TILE)
+            t->present ^= (uint64_t)1 << j;
+    }
+}
+
+static void find_seen(const walk *w, const tile *t)
+{
+    const nbl_attention_call *const call = &w->plan->call;
+    const int64_t top = (int64_t)t->scoring.top;
+    nbl_query *const end = w->queries + w->block.heads * w->block.rows;
+    for (nbl_query *query = w->queries; query < end; query++) {
+        if (query > w->queries && query->position == query[-1].position &&
+            query->mask == query[-1].mask) {
+            query->seen = query[-1].seen;
+            query->biased = query[-1].biased;
+            continue;
+        }
+        query->seen = t->present &
+                      nbl_first_positions(at_least_zero(highest_seen(call, query) - top)) &
+                      ~nbl_first_positions(at_least_zero(lowest_seen(call, query) - top));
+        if (query->mask && query->seen)
+            w->plan->kernel->read_mask(&t->scoring, query);
+    }
+}
+
+/* Gives a product its head of K or V. If the next tile is one range of memory, the heads each
+ * prefetch a share of that range, which is faster than prefetching their own rows. */
+static void choose_head(const walk *w, const tile *t, const nbl_tensor *x, size_t width,
+                        size_t head, nbl_head_product *product)
+{
+    const nbl_attention_block *const b = &w->block;
+    const ptrdiff_t bytes = (ptrdiff_t)nbl_bytes_of(x->type, width), next = t->indices[TILE];
+    product->b = head_at(x, (place){b->batch, b->head + head, 0}, width);
+    product->ahead = (uintptr_t)product->b.data;
+    product->ahead_stride = x->strides.row;
+    if (x->strides.head == bytes && x->strides.row == (ptrdiff_t)b->heads * bytes &&
+        t->indices[2 * TILE - 1] == next + TILE - 1) {
+        product->ahead += next * (x->strides.row - bytes) + head * (TILE - 1) * bytes;
+        product->ahead_stride = bytes;
+    }
+}
+
+/* Leaves out the rows at either end that see nothing, and the positions that none sees. */
+static void attend_tile(const walk *w, const tile *t, size_t head)
+{
+    const nbl_attention_plan *const plan = w->plan;
+    const nbl_attention_call *const call = &plan->call;
+    size_t first = head * w->block.rows, last = first + w->block.rows;
+    while (first < last && !w->queries[first].seen)
+        first++;
+    while (first < last && !w->queries[last - 1].seen)
+        last--;
+    uint64_t seen = 0;
+    for (size_t i = first; i < last; i++)
+        seen |= w->queries[i].seen;
+    if (!seen)
+        return;
+    const size_t skipped = (size_t)__builtin_ctzll(seen);
+    nbl_tally *const tallies = nbl_tally_at(w->tallies, first, call->v_width);
+
+    nbl_head_product product = {.rows = last - first,
+                                .a = w->q + first * q_stride(call),
+                                .a_stride = q_stride(call),
+                                .c = w->scores + skipped,
+                                .c_stride = NBL_SCORES_STRIDE,
+                                .indices = t->indices + skipped,
+                                .count = TILE - (size_t)__builtin_clzll(seen) - skipped,
+                                .in_place = plan->k_in_place,
+                                .seen = seen >> skipped};
+    choose_head(w, t, &call->k, call->k_width, head, &product);
+    plan->kernel->dot_rows(&product);
+
+    plan->kernel->weigh(&t->scoring, w->queries + first, last - first, w->scores, tallies);
+
+    product.a = product.c;
+    product.a_stride = product.c_stride;
+    product.c = tallies->sums;
+    product.c_stride = nbl_tally_size(call->v_width) / sizeof(float);
+    product.in_place = plan->v_in_place && !w->careful;
+    choose_head(w, t, &call->v, call->v_width, head, &product);
+    plan->kernel->add_rows(&product);
+}
+
+/* Each tile takes every head in turn, since a cache usually has a position's heads side by side. */
+static void walk_span(const walk *w, size_t span)
+{
+    const nbl_attention_plan *const plan = w->plan;
+    const nbl_attention_call *const call = &plan->call;
+    const size_t count = w->block.heads * w->block.rows, top = plan->top + span * plan->span;
+    memset(w->tallies, 0, count * nbl_tally_size(call->v_width));
+    for (size_t i = 0; i < count; i++)
+        nbl_tally_at(w->tallies, i, call->v_width)->peak = -FLT_MAX;
+
+    const size_t end =
+        nbl_min(top + plan->span, at_least_zero(highest_seen(call, &w->queries[count - 1])));
+    tile t;
+    t.scoring = (nbl_scoring){
+        .top = nbl_max(top, at_least_zero(lowest_seen(call, w->queries)) / TILE * TILE),
+        .mask = {NULL, 0, call->mask.strides.column, call->mask.type, call->depth},
+        .cap = call->cap,
+        .v_width = call->v_width};
+    for (; t.scoring.top < end; t.scoring.top += TILE) {
+        find_indices(w, &t);
+        find_seen(w, &t);
+        for (size_t head = 0; head < w->block.heads; head++)
+            attend_tile(w, &t, head);
+    }
+}
+
+/* A weight of 0 does not hide an infinity or a NaN. A row that met one is done again by itself. */
+static void attend_span(const walk *w, size_t span)
+{
+    const nbl_attention_call *const call = &w->plan->call;
+    const nbl_attention_block *const b = &w->block;
+    walk_span(w, span);
+    for (size_t head = 0, i = 0; head < b->heads; head++)
+        for (size_t row = 0; row < b->rows; row++, i++) {
+            nbl_tally *const tally = nbl_tally_at(w->tallies, i, call->v_width);
+            if (!w->plan->kernel->is_spoilt(tally, call->v_width))
+                continue;
+            const nbl_attention_block one = {b->batch, b->head + head, .heads = 1, .rows = 1};
+            walk_span(&(walk){w->plan, one, w->queries + i, w->q + i * q_stride(call), w->scores,
+                              tally, .careful = true},
+                      span);
+        }
+}
+
+static void store_row(const nbl_attention_plan *plan, size_t index, nbl_tally *tally)
+{
+    const nbl_attention_call *const call = &plan->call;
+    const place at = place_of(plan, index);
+    plan->kernel->finish(tally, call->sinks ? call->sinks[at.head] : -INFINITY, call->v_width);
+
+    const nbl_epilogue_kernel *const epilogue = nbl_pick_epilogue();
+    char *const out = (char *)call->out + offset_of(call->out_strides, at);
+    const size_t run = call->out_strides.column ? 1 : call->v_width;
+    for (size_t i = 0; i < call->v_width; i += run)
+        epilogue->convert(tally->sums + i, NBL_F32, out + (ptrdiff_t)i * call->out_strides.column,
+                          call->out_type, run);
+}
+
+static nbl_tally *part_at(const nbl_attention_plan *plan, size_t span, size_t index)
+{
+    const nbl_attention_call *const call = &plan->call;
+    return nbl_tally_at(plan->parts, span * call->batches * call->heads * call->rows + index,
+                        call->v_width);
+}
+
+void nbl_attend(const nbl_attention_plan *plan, const nbl_attention_block *block, char *scratch)
+{
+    const nbl_attention_call *const call = &plan->call;
+    const size_t count = block->heads * block->rows, width = call->v_width;
+    const size_t index = (block->batch * call->kv_heads + block->head) * plan->rows + block->row;
+    walk w = {.plan = plan, .block = *block};
+    w.queries = nbl_carve(&scratch, count * sizeof(nbl_query));
+    w.q = nbl_carve(&scratch, count * q_stride(call) * sizeof(float));
+    w.scores = nbl_carve(&scratch, block->rows * NBL_SCORES_STRIDE * sizeof(float));
+    read_queries(&w, index);
+    if (plan->parts) {
+        w.tallies = part_at(plan, block->span, index);
+        attend_span(&w, block->span);
+        return;
+    }
+    nbl_tally *const results = w.tallies = nbl_carve(&scratch, count * nbl_tally_size(width));
+    attend_span(&w, 0);
+    w.tallies = (nbl_tally *)scratch;
+    for (size_t span = 1; span < plan->spans; span++) {
+        attend_span(&w, span);
+        for (size_t i = 0; i < count; i++)
+            plan->kernel->merge(nbl_tally_at(results, i, width), nbl_tally_at(w.tallies, i, width),
+                                width);
+    }
+    for (size_t i = 0; i < count; i++)
+        store_row(plan, index + i, nbl_tally_at(results, i, width));
+}
+
+void nbl_attention_merge(void *plan, size_t first, size_t last)
+{
+    const nbl_attention_plan *const p = plan;
+    for (size_t i = first; i < last; i++) {
+        for (size_t span = 1; span < p->spans; span++)
+            p->kernel->merge(part_at(p, 0, i), part_at(p, span, i), p->call.v_width);
+        store_row(p, i, part_at(p, 0, i));
+    }
+}
