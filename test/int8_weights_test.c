@@ -1,5 +1,6 @@
 /* Reordered int8 buffers: sizes, bytes and opening. */
 #include "int8_test.h"
+#include "micro/cpu/tuning.h"
 #include "reorder/header.h"
 
 TEST(sizes_do_not_overflow)
@@ -15,23 +16,53 @@ TEST(sizes_do_not_overflow)
     assert_int_equal(size, NBL_HEADER_SIZE + 4295229440);
 }
 
+/* The kernel's reorder of b, however it is stored, against the portable one's. */
+static void check_bytes(size_t k, size_t n, nbl_order order)
+{
+    const matrix b = random_matrix(NBL_S8, k, n, order, NBL_NO_TRANS),
+                 other = tight_matrix(NBL_S8, k, n);
+    for (size_t at = 0; at < k * n; at++)
+        put(other, at / n, at % n, get(b, at / n, at % n));
+    size_t size;
+    assert_ok(nbl_reorder_size_s8(k, n, &size));
+    force_shares(random_in(1, 4));
+    const char *const first = int8_weights(b, true).data, *const isa = nbl_get_isa();
+    force_shares(1);
+    nbl_set_isa("portable");
+    const char *const second = int8_weights(other, true).data;
+    nbl_set_isa(isa);
+    assert_memory_equal(first - NBL_HEADER_SIZE, second - NBL_HEADER_SIZE, size);
+    release_memory();
+}
+
 TEST(bytes_depend_only_on_the_matrix)
 {
     for (size_t i = 0; i < repeats(60); i++) {
-        const size_t k = random_in(0, 300), n = random_in(0, 200);
-        const matrix b = tight_matrix(NBL_S8, k, n),
-                     other = random_matrix(NBL_S8, k, n, random_order(), random_trans());
-        for (size_t at = 0; at < k * n; at++)
-            put(other, at / n, at % n, get(b, at / n, at % n));
-        size_t size;
-        assert_ok(nbl_reorder_size_s8(k, n, &size));
-        force_shares(1);
-        const char *const first = int8_weights(b, true).data;
-        force_shares(random_in(1, 4));
-        const char *const second = int8_weights(other, true).data;
-        assert_memory_equal(first - NBL_HEADER_SIZE, second - NBL_HEADER_SIZE, size);
-        release_memory();
+        check_bytes(random_in(0, 300), random_in(0, 200), random_order());
+        check_bytes(random_in(500, 1100), 32 * random_in(1, 3), random_order());
     }
+}
+
+TEST(a_matrix_too_large_for_the_caches_has_the_same_bytes)
+{
+    const size_t n = 1128, k = nbl_tuned()->int8->streamed_reorder / n + 7;
+    if (quick)
+        skip();
+    check_bytes(k, n, NBL_ROW_MAJOR);
+    check_bytes(k, n, NBL_COL_MAJOR);
+}
+
+TEST(column_sums_hold_the_extremes)
+{
+    enum { K = 2100, N = 64 };
+    for (int value = INT8_MIN; value <= INT8_MAX; value += UINT8_MAX)
+        for (nbl_order order = NBL_ROW_MAJOR; order <= NBL_COL_MAJOR; order++) {
+            const matrix b = random_matrix(NBL_S8, K, N, order, NBL_NO_TRANS);
+            fill_matrix(b, value);
+            const char *const sums = (const char *)int8_weights(b, true).data + (size_t)K * N;
+            for (size_t j = 0; j < N; j++)
+                assert_int_equal(nbl_load_s32(sums + 4 * j), 128 * K * value);
+        }
 }
 
 TEST(only_a_whole_buffer_opens)
@@ -68,8 +99,13 @@ TEST(a_refused_reorder_writes_nothing)
 
 void run_weights_tests(void)
 {
-    const struct CMUnitTest int8_buffers[] = {
-        CASE(sizes_do_not_overflow), CASE(bytes_depend_only_on_the_matrix),
-        CASE(only_a_whole_buffer_opens), CASE(a_refused_reorder_writes_nothing)};
+    const struct CMUnitTest int8_buffers[] = {CASE(sizes_do_not_overflow),
+                                              CASE(only_a_whole_buffer_opens),
+                                              CASE(a_refused_reorder_writes_nothing)};
+    const struct CMUnitTest int8_reorders[] = {
+        CASE(bytes_depend_only_on_the_matrix),
+        CASE(a_matrix_too_large_for_the_caches_has_the_same_bytes),
+        CASE(column_sums_hold_the_extremes)};
     RUN_ONCE(int8_buffers);
+    RUN_PER_KERNEL(nbl_int8_kernels, int8_reorders);
 }

@@ -5,8 +5,8 @@
 enum {
     QUAD = NBL_INT8_QUAD,
     COLUMNS = NBL_INT8_COLUMNS,
-    /* How much is packed before it is summed, while still in L1. A source stored by rows goes in
-     * thin slices, so that few of its rows are being read at once. */
+    /* A wide matrix that is stored by rows goes in thin slices, so that few of its rows are in use
+     * at once. */
     SLICE_BY_COLUMNS = 256,
     SLICE_BY_ROWS = 32
 };
@@ -114,16 +114,15 @@ static void pack_group(const nbl_int8_layout *layout, const nbl_int8_tools *tool
         sums[0] = sum_column(tools, payload + top, bottom - top);
         return;
     }
-    const size_t slice = b.transposed ? SLICE_BY_COLUMNS : SLICE_BY_ROWS;
+    const size_t slice =
+        b.transposed || last - first <= NBL_INT8_STRIP ? NBL_INT8_SUMMED_SLICE : SLICE_BY_ROWS;
     for (size_t p = top, depth; p < bottom; p += depth) {
         depth = nbl_min(nbl_min(slice, bottom - p), layout->block - p % layout->block);
         for (size_t j = first, columns; j < last; j += columns) {
             columns = nbl_int8_strip_columns(layout->n, j);
-            int8_t *const strip = payload + nbl_int8_offset(layout, p, j);
-            tools->pack_strip(b, (nbl_rect){p, j, depth, columns}, strip);
-            if (layout->group)
-                tools->sum_columns(strip, nbl_round_up(columns, COLUMNS), nbl_ceil_div(depth, QUAD),
-                                   true, sums + (j - first));
+            nbl_int8_pack_with(tools, b, (nbl_rect){p, j, depth, columns},
+                               payload + nbl_int8_offset(layout, p, j),
+                               layout->group ? sums + (j - first) : NULL);
         }
     }
 }
@@ -182,8 +181,8 @@ void nbl_int8_pack_nibbles(const nbl_int8_layout *layout, const nbl_int8_tools *
                 widen_nibbles(b.data, corner + i * b.stride, b.transposed ? rows : columns,
                               square + i * SIDE);
             if (layout->n > 1)
-                tools->pack_strip(widened, (nbl_rect){0, 0, rows, columns},
-                                  payload + nbl_int8_offset(layout, p, j));
+                nbl_int8_pack_with(tools, widened, (nbl_rect){0, 0, rows, columns},
+                                   payload + nbl_int8_offset(layout, p, j), NULL);
             for (size_t r = 0; layout->n == 1 && r < rows; r++)
                 payload[p + r] = (int8_t)*nbl_element(widened, r, 0, 1);
         }

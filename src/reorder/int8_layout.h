@@ -68,15 +68,50 @@ NBL_INLINE size_t nbl_int8_offset(const nbl_int8_layout *layout, size_t p, size_
 nbl_status nbl_int8_payload_size(const nbl_int8_layout *layout, size_t *size);
 
 /* Packs one strip's part of B: `part` has up to 64 columns. */
-typedef void nbl_int8_strip_packer(nbl_matrix b, nbl_rect part, int8_t *strip);
-nbl_int8_strip_packer nbl_int8_pack_strip;
+void nbl_int8_pack_strip(nbl_matrix b, nbl_rect part, int8_t *strip);
+
+/* The same, as a kernel takes it. */
+enum { NBL_INT8_SUMMED_SLICE = 512 };
+typedef struct nbl_int8_packing {
+    const char *from;
+    size_t stride, depth, width;
+    int8_t *to;
+    uint32_t
+        *sums; /* NULL, or each column's sum is added here; depth is then at most a SUMMED_SLICE */
+    bool by_columns, streaming;
+} nbl_int8_packing;
 
 /* The inner loops of a reorder, as fast as the CPU has them. */
 typedef struct nbl_int8_tools {
-    nbl_int8_strip_packer *pack_strip;
+    /* Optional. Packs as many of the first rows as suit it, and returns their count. */
+    size_t (*pack_bulk)(const nbl_int8_packing *packing);
     /* Sets sums[0 .. width) to each column's sum over `quads` quads of a strip, or adds it. */
     void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, bool add, uint32_t *sums);
+    bool streaming; /* the stores may go past the caches */
 } nbl_int8_tools;
+
+/* nbl_int8_pack_strip() with these tools. Unless `sums` is NULL, it adds each column's sum there.
+ */
+NBL_INLINE void nbl_int8_pack_with(const nbl_int8_tools *tools, nbl_matrix b, nbl_rect part,
+                                   int8_t *strip, uint32_t *sums)
+{
+    const nbl_int8_packing packing = {nbl_element(b, part.row, part.column, 1),
+                                      b.stride,
+                                      part.rows,
+                                      part.columns,
+                                      strip,
+                                      sums,
+                                      b.transposed,
+                                      tools->streaming};
+    const size_t done = tools->pack_bulk ? tools->pack_bulk(&packing) : 0, left = part.rows - done;
+    if (left == 0)
+        return;
+    strip += done * part.columns;
+    nbl_int8_pack_strip(b, (nbl_rect){part.row + done, part.column, left, part.columns}, strip);
+    if (sums)
+        tools->sum_columns(strip, nbl_round_up(part.columns, NBL_INT8_COLUMNS),
+                           nbl_ceil_div(left, NBL_INT8_QUAD), true, sums);
+}
 
 /* Writes the weights and sums of columns [first, last), which are cut between strips. */
 typedef void nbl_int8_packer(const nbl_int8_layout *layout, const nbl_int8_tools *tools,

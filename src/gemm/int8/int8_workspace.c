@@ -117,7 +117,7 @@ void nbl_int8_find_strip(const nbl_int8_workspace *w, nbl_int8_slice slice,
 
     if (!pr->payload) {
         const nbl_rect part = {slice.p, block->at.column + columns.j, slice.depth, columns.count};
-        pr->kernel->tools.pack_strip(pr->plain_b, part, w->strip);
+        nbl_int8_pack_with(&pr->kernel->tools, pr->plain_b, part, w->strip, NULL);
         strip->b = w->strip;
         strip->next = (uintptr_t)w->strip;
         return;

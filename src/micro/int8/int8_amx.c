@@ -10,8 +10,9 @@
 enum { MR = 32, SIDE = 16 };
 
 #include "micro/int8/int8_native_body.h"
+
+#include "micro/int8/int8_pack_body.h"
 #include "micro/int8/int8_prepare_body.h"
-#include "micro/int8/int8_sums_body.h"
 #include "micro/int8/int8_terms_body.h"
 
 /* gcc does not know that the tile intrinsics touch memory. */
@@ -149,6 +150,6 @@ const nbl_int8_kernel nbl_int8_amx = {
     .products_per_ns = 1000,
     .prepare = prepare,
     .multiply = multiply,
-    .tools = {.pack_strip = nbl_int8_pack_strip_avx2, .sum_columns = sum_columns},
+    .tools = {.pack_bulk = pack_bulk, .sum_columns = sum_columns},
     .apply_terms = apply_terms,
 };

@@ -7,10 +7,12 @@ enum { MR = 1, ACCUMULATORS = 8 };
 
 #include "micro/int8/int8_sign_body.h"
 
+#include "micro/int8/int8_pack_body.h"
+
 const nbl_int8_kernel nbl_int8_avx2 = {.kernel = {.name = "avx2", .needs = NBL_CPU_AVX2},
                                        .a_type = NBL_S8,
                                        .products_per_ns = 90,
-                                       .tools.pack_strip = nbl_int8_pack_strip_avx2,
+                                       .tools.pack_bulk = pack_bulk,
                                        .multiply_plain = nbl_int8_multiply_plain_avx2,
                                        .runs = &nbl_int8_runs_avx2,
                                        INT8_MEMBERS};

@@ -11,6 +11,5 @@ const nbl_int8_kernel nbl_int8_dotprod = {
     .kernel = {.name = "dotprod", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD},
     .a_type = NBL_S8,
     .products_per_ns = 80,
-    .tools.pack_strip = nbl_int8_pack_strip,
     .in_place = multiply,
     INT8_MEMBERS};

@@ -73,5 +73,4 @@ const nbl_int8_kernel nbl_int8_i8mm = {
     .kernel = {.name = "i8mm", .needs = NBL_CPU_NEON | NBL_CPU_DOTPROD | NBL_CPU_I8MM, .min_m = 4},
     .a_type = NBL_S8,
     .products_per_ns = 120,
-    .tools.pack_strip = nbl_int8_pack_strip,
     INT8_MEMBERS};

@@ -53,6 +53,5 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return (vu32)vpaddlq_s16((int16x8_t)
 const nbl_int8_kernel nbl_int8_neon = {.kernel = {.name = "neon", .needs = NBL_CPU_NEON},
                                        .a_type = NBL_S8,
                                        .products_per_ns = 15,
-                                       .tools.pack_strip = nbl_int8_pack_strip,
                                        .runs = &nbl_int8_runs_neon,
                                        INT8_MEMBERS};

@@ -49,8 +49,5 @@ NBL_INLINE vu32 byte_totals(vu32 partial) { return add_halves((vs16)partial); }
 
 #include "micro/int8/int8_dot_body.h"
 
-const nbl_int8_kernel nbl_int8_portable = {.kernel = {.name = "portable"},
-                                           .a_type = NBL_S8,
-                                           .products_per_ns = 15,
-                                           .tools.pack_strip = nbl_int8_pack_strip,
-                                           INT8_MEMBERS};
+const nbl_int8_kernel nbl_int8_portable = {
+    .kernel = {.name = "portable"}, .a_type = NBL_S8, .products_per_ns = 15, INT8_MEMBERS};
