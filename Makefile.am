@@ -34,8 +34,9 @@ cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
 noinst_LTLIBRARIES = libcore.la libsettings.la libhost.la
 libcore_la_SOURCES =
 libcore_la_LIBADD = -lm
-libsettings_la_SOURCES = src/micro/cpu/settings.c
-libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c
+libsettings_la_SOURCES = src/system/settings.c
+libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c \
+	src/system/loader_posix.c
 libhost_la_LIBADD = $(DL_LIBS)
 
 # Each library that is installed is complete in itself.

@@ -1,6 +1,7 @@
-/* The native batch, and the scheduler beneath it. */
+/* The front door, for one product and for a batch. */
 #include "any_family.h"
-#include "gemm/scheduler.h"
+
+#include <math.h>
 
 enum { MOST_PRODUCTS = 80 };
 
@@ -58,6 +59,141 @@ TEST(products_of_every_family_gather_and_scatter)
         for (size_t e = 0; e < count; e++)
             assert_matrix(results[e], expected[e], 0);
         release_memory();
+    }
+}
+
+/* The planes of A lie a whole number of bytes apart, whichever way it is stored. */
+static matrix stored_as(matrix a, size_t m, nbl_order order, nbl_trans trans, size_t *plane_stride)
+{
+    const size_t gap = nbl_round_up(m, 8);
+    const matrix to = random_matrix(a.type, a.rows / m * gap, a.columns, order, trans);
+    for (size_t i = 0; i < a.rows; i++)
+        for (size_t p = 0; p < a.columns; p++)
+            put(to, i / m * gap + i % m, p, get(a, i, p));
+    const bool by_columns = (order == NBL_COL_MAJOR) != (trans == NBL_TRANS);
+    *plane_stride = a.rows == m ? 0 : by_columns ? gap / 8 : gap * to.ld;
+    return to;
+}
+
+TEST(the_front_door_takes_every_family_in_every_order_with_alpha_and_beta)
+{
+    for (size_t round = 0; round < repeats(30) * LAYER_KINDS; round++) {
+        const size_t m = random_in(1, 20), n = random_in(1, 150);
+        const any_layer l = random_layer(round % LAYER_KINDS, random_in(1, 70), n);
+        const matrix a = random_input(&l, m);
+        const matrix c = random_matrix(l.c_type, m, n, random_order(), NBL_NO_TRANS);
+        const nbl_scalars scalars = {(double)random_in(0, 4) - 2, (double)random_in(0, 2)};
+        fill_matrix(c, 5);
+        const matrix expected = copy_matrix(c);
+        for (size_t at = 0; at < m * n; at++)
+            put(expected, at / n, at % n,
+                scalars.alpha * layer_sum(&l, a, at / n, at % n) + scalars.beta * 5);
+
+        nbl_product p = product_of(&l, a, c);
+        p.order = c.order;
+        p.transa = random_trans();
+        p.scalars = &scalars;
+        const matrix stored = stored_as(a, m, p.order, p.transa, &p.plane_stride);
+        p.a = stored.data;
+        p.lda = stored.ld;
+        force_shares(random_in(1, 4));
+        assert_ok(random_bool() ? nbl_gemm(&p) : nbl_gemm_batch(&p, 1, NULL));
+        assert_matrix(c, expected, 0);
+        assert_non_null(nbl_kernel_of(&p));
+        release_memory();
+    }
+}
+
+/* A small value beside a large one is lost if A is rounded. */
+TEST(activations_are_rounded_only_when_that_is_asked_for)
+{
+    enum { K = 32 };
+    float w[K] = {0, 127}, y = 0;
+    const float x[K] = {1000, 1};
+    size_t size;
+    nbl_weights weights;
+    assert_ok(nbl_reorder_size_floats(K, 1, NULL, &size));
+    assert_ok(nbl_reorder_floats(K, 1, w, NBL_F32, K, NULL, guarded(size), size, &weights));
+    nbl_product p = {.m = 1, .a = x, .a_type = NBL_F32, .lda = K, .b = &weights, .c = &y, .ldc = 1};
+    assert_ok(nbl_gemm(&p));
+    assert_true(y > 126.9F && y < 127.1F);
+    assert_string_equal(nbl_kernel_of(&p), nbl_kernel_codebook(1));
+    p.q8 = true;
+    assert_ok(nbl_gemm(&p));
+    assert_true(y == 0);
+    assert_string_equal(nbl_kernel_of(&p), nbl_kernel_linear_q8(1));
+}
+
+TEST(rounded_products_pick_their_rows_where_they_lie)
+{
+    enum { TOKENS = 30, K = 300, N = 70 };
+    const matrix w = tight_matrix(NBL_F32, N, K);
+    size_t size;
+    nbl_weights weights;
+    assert_ok(nbl_reorder_size_floats(K, N, NULL, &size));
+    assert_ok(nbl_reorder_floats(K, N, w.data, NBL_F32, K, NULL, guarded(size), size, &weights));
+    for (size_t round = 0; round < repeats(30); round++) {
+        const matrix x = tight_matrix(random_in(NBL_F16, NBL_F32), TOKENS, K);
+        const matrix all = tight_matrix(NBL_F32, TOKENS, N);
+        assert_ok(nbl_linear_q8(TOKENS, x.data, x.type, K, &weights, all.data, N, NULL));
+        const size_t m = random_in(1, 40);
+        nbl_product products[3];
+        for (size_t e = 0; e < NBL_COUNT(products); e++)
+            products[e] =
+                (nbl_product){.m = m,
+                              .a = x.data,
+                              .a_type = x.type,
+                              .lda = K,
+                              .b = &weights,
+                              .c = guarded(m * N * sizeof(float)),
+                              .ldc = N,
+                              .q8 = true,
+                              .a_rows = e == 1 ? products[0].a_rows
+                                               : (nbl_rows){random_indices(m, TOKENS), TOKENS}};
+        vary_conditions(round);
+        assert_ok(nbl_gemm_batch(products, NBL_COUNT(products), NULL));
+        deny_allocation = false;
+        for (const nbl_product *p = products; p < products + NBL_COUNT(products); p++)
+            for (size_t i = 0; i < m; i++)
+                assert_memory_equal((float *)p->c + i * N,
+                                    (float *)all.data + row_at(p->a_rows, i) * N,
+                                    N * sizeof(float));
+    }
+}
+
+/* It outgrows both the room for plans and the room for copied rows. */
+TEST(a_very_long_batch_runs_in_parts)
+{
+    if (quick)
+        skip();
+    enum { COUNT = 9000, K = 1000, HEIGHT = 5 };
+    const any_layer l = random_layer(INT8_LAYER, K, 1);
+    const matrix a = random_input(&l, HEIGHT), c = tight_matrix(NBL_S32, 2 * COUNT, 1);
+    nbl_product *const products = sparse_memory(COUNT * sizeof *products);
+    int32_t *const rows = sparse_memory(2 * COUNT * sizeof *rows);
+    for (size_t i = 0; i < 2 * COUNT; i++)
+        rows[i] = (int32_t)random_in(0, HEIGHT - 1);
+    for (size_t e = 0; e < COUNT; e++) {
+        products[e] = product_of(&l, a, c);
+        products[e].m = 2;
+        products[e].a_rows = (nbl_rows){rows + 2 * e, HEIGHT};
+        products[e].c = (int32_t *)c.data + 2 * e;
+    }
+    double sums[HEIGHT];
+    for (size_t i = 0; i < HEIGHT; i++)
+        sums[i] = layer_sum(&l, a, i, 0);
+    for (size_t threads = 1; threads <= 2; threads++) {
+        size_t refused = 0;
+        fill_matrix(c, 77);
+        force_shares(threads);
+        products[COUNT - 2].ldc = 0;
+        assert_int_equal(nbl_gemm_batch(products, COUNT, &refused), NBL_ERR_STRIDE);
+        assert_int_equal(refused, COUNT - 2);
+        assert_all(c, 77);
+        products[COUNT - 2].ldc = 1;
+        assert_ok(nbl_gemm_batch(products, COUNT, NULL));
+        for (size_t i = 0; i < 2 * COUNT; i++)
+            assert_true(get(c, i, 0) == sums[rows[i]]);
     }
 }
 
@@ -143,6 +279,7 @@ static void assert_refused(nbl_product good, nbl_product bad, matrix c, nbl_stat
     size_t refused = 0;
     assert_int_equal(nbl_gemm_batch(products, 3, &refused), status);
     assert_int_equal(refused, 1);
+    assert_int_equal(nbl_gemm(&bad), status);
     assert_all(c, 77);
 }
 
@@ -173,7 +310,18 @@ TEST(one_bad_product_stops_the_whole_batch)
     REFUSES(q8 = true, NBL_ERR_FIELD);
     REFUSES(bits = 2, NBL_ERR_FIELD);
     REFUSES(fixed = &(nbl_fixed_point){0}, NBL_ERR_FIELD);
-    REFUSES(reserved[3] = 1, NBL_ERR_FIELD);
+    REFUSES(reserved[1] = 1, NBL_ERR_FIELD);
+    REFUSES(order = 7, NBL_ERR_FLAG);
+    REFUSES(transa = 7, NBL_ERR_FLAG);
+    REFUSES(scalars = (&(nbl_scalars){0.5, 0}), NBL_ERR_SCALAR);
+    REFUSES(scalars = (&(nbl_scalars){1, 0x1p31}), NBL_ERR_SCALAR);
+    REFUSES(scalars = (&(nbl_scalars){NAN, 0}), NBL_ERR_SCALAR);
+    bad = good;
+    bad.transa = NBL_TRANS;
+    bad.a_rows = (nbl_rows){fine, M};
+    assert_refused(good, bad, c, NBL_ERR_FLAG);
+    assert_int_equal(nbl_gemm(NULL), NBL_ERR_NULL);
+    assert_null(nbl_kernel_of(&(nbl_product){0}));
     bad = good;
     bad.m = SIZE_MAX;
     bad.c_rows = (nbl_rows){fine, M};
@@ -203,81 +351,18 @@ TEST(a_batch_fits_a_small_stack_and_one_row_allocates_nothing)
     }
 }
 
-/* A job that only counts how often each row is prepared and each element reaches the sink. */
-enum { SIDE = 100, THREADS = 3 };
-
-typedef struct counting_job {
-    nbl_job job;
-    _Atomic unsigned *prepared_rows, *visits;
-    _Atomic size_t *unshared_blocks;
-} counting_job;
-
-static void count_rows(const void *problem, size_t first, size_t last, char *prepared)
-{
-    for (size_t i = first; i < last; i++) {
-        ((const counting_job *)problem)->prepared_rows[i]++;
-        prepared[i] = (char)i;
-    }
-}
-
-static void sum_nothing(const void *problem NBL_UNUSED, const nbl_block *block NBL_UNUSED) {}
-
-static void count_visits(const void *problem, const nbl_block *block)
-{
-    const counting_job *const c = problem;
-    const nbl_rect at = block->at;
-    *c->unshared_blocks += !block->prepared;
-    for (size_t i = at.row; i < at.row + at.rows; i++)
-        for (size_t j = at.column; j < at.column + at.columns; j++)
-            c->visits[i * SIDE + j] +=
-                block->worker < THREADS && (!block->prepared || block->prepared[i] == (char)i);
-}
-
-TEST(every_element_is_visited_once_and_a_is_prepared_once)
-{
-    enum { JOBS = 3 };
-    for (size_t round = 0; round < repeats(60); round++) {
-        _Atomic unsigned *const rows = sparse_memory(SIDE * sizeof *rows);
-        _Atomic size_t unshared = 0;
-        counting_job jobs[JOBS];
-        const size_t m = random_in(1, SIDE);
-        const nbl_blocking blocking = {16, 24, 0};
-        for (size_t e = 0; e < JOBS; e++)
-            jobs[e] = (counting_job){
-                .job = {.m = m,
-                        .n = random_in(1, SIDE),
-                        .mr = 4,
-                        .nr = 8,
-                        .nanoseconds = (double)random_in(1, 1000),
-                        .best = blocking,
-                        .frugal = blocking,
-                        .sum_block = sum_nothing,
-                        .sink = count_visits,
-                        .shared_a = {.size = SIDE, .step = 4, .prepare = count_rows}},
-                .prepared_rows = rows,
-                .visits = sparse_memory(SIDE * SIDE * sizeof *jobs->visits),
-                .unshared_blocks = &unshared};
-        vary_conditions(round);
-        nbl_run_jobs(&jobs->job, sizeof *jobs, JOBS, random_in(1, THREADS));
-        assert_int_equal(unshared > 0, deny_allocation);
-        for (size_t i = 0; i < SIDE; i++)
-            assert_int_equal(rows[i], i < m && !deny_allocation);
-        for (size_t e = 0; e < JOBS; e++)
-            for (size_t at = 0; at < SIDE * SIDE; at++)
-                assert_int_equal(jobs[e].visits[at], at / SIDE < m && at % SIDE < jobs[e].job.n);
-        release_memory();
-    }
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest batches[] = {
         CASE(products_of_every_family_gather_and_scatter),
+        CASE(the_front_door_takes_every_family_in_every_order_with_alpha_and_beta),
+        CASE(activations_are_rounded_only_when_that_is_asked_for),
+        CASE(rounded_products_pick_their_rows_where_they_lie),
+        CASE(a_very_long_batch_runs_in_parts),
         CASE(experts_accumulate_into_the_rows_of_their_tokens),
         CASE(products_that_start_at_different_places_in_one_c_take_turns),
         CASE(one_bad_product_stops_the_whole_batch),
         CASE(a_batch_fits_a_small_stack_and_one_row_allocates_nothing),
-        CASE(every_element_is_visited_once_and_a_is_prepared_once),
     };
     start_tests(argc, argv);
     RUN_ONCE(batches);

@@ -1,6 +1,7 @@
 #include "harness.h"
 
-#include "gemm/threads.h"
+#include "system/memory.h"
+#include "threads/pieces.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,10 +19,7 @@ static void require(const char *name)
     const nbl_isa *isa = nbl_isas;
     while (isa->name && strcmp(isa->name, name) != 0)
         isa++;
-    char word[32];
-    snprintf(word, sizeof word, " %s ", name);
-    if (!isa->name || (isa->feature & ~nbl_cpu_features()) ||
-        !strstr(" portable" NBL_BUILT_ISAS " ", word)) {
+    if (!isa->name || (isa->feature & ~nbl_cpu_features())) {
         fprintf(stderr, "%s is required, but this build or this CPU lacks it\n", name);
         exit(1);
     }
@@ -91,18 +89,35 @@ int begin_test(void **state)
     return 0;
 }
 
-static void run_backwards(void *context, nbl_task *task, void *argument, size_t count)
+/* In place of the library's task, this runs the region's pieces itself. It leaves the test's own
+ * random numbers as they were, so that a case does not depend on how its calls are cut. */
+static void shuffle_pieces(void *context NBL_UNUSED, nbl_task *task NBL_UNUSED, void *argument,
+                           size_t workers)
 {
-    (void)context;
-    while (count--)
-        task(argument, count);
+    const nbl_pieces *const pieces = argument;
+    const uint64_t saved = seed;
+    size_t *const order = malloc(pieces->count * sizeof *order);
+    for (size_t i = 0; i < pieces->count; i++) {
+        const size_t place = random_in(0, i);
+        order[i] = i;
+        order[i] = order[place];
+        order[place] = i;
+    }
+    nbl_worker worker = {0};
+    for (size_t i = 0; i < pieces->count; i++) {
+        worker.index = random_in(0, workers - 1);
+        pieces->run(pieces->argument, order[i], &worker);
+    }
+    nbl_free(worker.memory);
+    free(order);
+    seed = saved;
 }
 
 void force_shares(size_t count)
 {
-    static const nbl_pool backwards = {run_backwards, NULL};
+    static const nbl_pool shuffling = {shuffle_pieces, NULL};
     nbl_nanoseconds_per_thread = 0;
-    nbl_set_pool(&backwards);
+    nbl_set_pool(&shuffling);
     nbl_set_num_threads(count);
 }
 

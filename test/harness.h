@@ -73,8 +73,8 @@ extern _Atomic bool deny_allocation;
 /* Calls `function` on a thread with a 128 KiB stack. It must not assert. */
 void on_small_stack(void *(*function)(void *), void *argument);
 
-/* From now until the test ends, calls are cut into this many shares however small they are. The
- * shares run last first, on the calling thread. */
+/* From now until the test ends, calls are cut for this many threads however small they are. The
+ * pieces run on the calling thread, in a random order and under random workers' indices. */
 void force_shares(size_t count);
 
 #endif

@@ -93,7 +93,7 @@ static void check_through(activations a, matrix b, const nbl_epilogue *epilogue)
             put(expected, i, j, epilogue && epilogue->count ? apply_ops(epilogue, i, j, sum) : sum);
         }
     const nbl_weights weights = lut_weights(b);
-    nbl_set_traits(random_u32());
+    nbl_pretend_cpu(random_u32());
     assert_ok(multiply(a, &weights, c, epilogue));
     assert_matrix(c, expected, b.type == NBL_F32 ? 0x1p-22 * (double)(b.rows << a.bits) : 0);
     release_memory();

@@ -1,15 +1,20 @@
 /* The library's own workers. Most cases run in a child process, which starts with none. */
-#include "gemm/cpu_count.h"
-#include "gemm/threads.h"
+#include "system/thread.h"
+#include "threads/pieces.h"
 #include "threads_test.h"
 
 #include <dirent.h>
 #include <fenv.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,10 +45,10 @@ typedef struct meeting {
     _Atomic size_t arrived, satisfied;
 } meeting;
 
-static void attend(void *argument, size_t worker)
+static void attend(void *argument, size_t piece NBL_UNUSED, nbl_worker *worker)
 {
     meeting *const m = argument;
-    m->satisfied += m->observe(worker);
+    m->satisfied += m->observe(worker->index);
     for (m->arrived++; m->arrived < m->count;)
         nap(100);
 }
@@ -51,7 +56,7 @@ static void attend(void *argument, size_t worker)
 static bool holds_on_all_threads(size_t count, bool (*observe)(size_t worker))
 {
     meeting m = {.count = count, .observe = observe};
-    nbl_parallel(attend, &m, count);
+    nbl_run_pieces(attend, &m, count, count);
     return m.satisfied == count;
 }
 
@@ -89,6 +94,25 @@ static bool workers_are_kept(void)
 }
 
 TEST(workers_are_kept_between_calls_of_any_size) { assert_in_child(workers_are_kept); }
+
+static _Thread_local size_t first_index;
+
+static bool has_its_first_index(size_t worker)
+{
+    first_index = first_index ? first_index : worker + 1;
+    return first_index == worker + 1;
+}
+
+/* So many that some are reached through other workers. */
+static bool indices_are_fixed(void)
+{
+    bool fixed = true;
+    for (size_t i = 0; i < 20; i++)
+        fixed &= holds_on_all_threads(i % 2 ? 80 : 5, has_its_first_index);
+    return fixed;
+}
+
+TEST(a_worker_has_the_same_index_in_every_call) { assert_in_child(indices_are_fixed); }
 
 static size_t running_threads(void)
 {
@@ -208,6 +232,93 @@ TEST(several_callers_share_the_workers)
     assert_int_equal(wrong, 0);
 }
 
+/* The child exits with 0 once its last thread has ended. */
+static bool main_thread_ends(void)
+{
+    alarm(0); /* which workers would block */
+    const pid_t child = fork();
+    if (child == 0) {
+        if (!holds_on_all_threads(12, meet))
+            _exit(1);
+        pthread_exit(NULL);
+    }
+    int status = -1;
+    for (int tries = 0; tries < 12000 && waitpid(child, &status, WNOHANG) == 0; tries++)
+        nap(10000);
+    if (status == -1)
+        kill(child, SIGKILL);
+    return status == 0;
+}
+
+TEST(workers_do_not_keep_a_process_alive)
+{
+#if NBL_HAS_FEATURE(thread_sanitizer)
+    skip(); /* its own thread would */
+#endif
+    fflush(NULL);
+    assert_in_child(main_thread_ends);
+}
+
+static void *meet_workers(void *met)
+{
+    *(bool *)met = holds_on_all_threads(3, meet);
+    return NULL;
+}
+
+static bool workers_come_back(void)
+{
+    bool met = true;
+    for (size_t i = 0; met && i < 50; i++) {
+        on_small_stack(meet_workers, &met);
+        nap(i % 5 * 100);
+    }
+    return met;
+}
+
+TEST(workers_return_for_a_later_caller) { assert_in_child(workers_come_back); }
+
+static void *multiply_while_cancelled(void *right)
+{
+    pthread_cancel(pthread_self());
+    *(bool *)right = holds_on_all_threads(3, meet) && multiply_ones(256);
+    pthread_testcancel();
+    return NULL;
+}
+
+static bool cancelling_does_no_harm(void)
+{
+    bool right = false;
+    void *result = NULL;
+    pthread_t thread;
+    nbl_set_num_threads(3);
+    return pthread_create(&thread, NULL, multiply_while_cancelled, &right) == 0 &&
+           pthread_join(thread, &result) == 0 && result != NULL && right &&
+           holds_on_all_threads(3, meet) && multiply_ones(256);
+}
+
+TEST(a_caller_is_cancelled_only_after_its_call) { assert_in_child(cancelling_does_no_harm); }
+
+/* With one CPU, a new worker is sure to find itself on its caller's. */
+static bool affinity_is_left_alone(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    nbl_set_num_threads(2);
+    return sched_setaffinity(0, sizeof one, &one) == 0 &&
+           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                 &(struct sock_fprog){NBL_COUNT(rules), rules}) == 0 &&
+           holds_on_all_threads(2, meet) && multiply_ones(256);
+}
+
+TEST(a_service_that_may_not_set_its_affinity_lives) { assert_in_child(affinity_is_left_alone); }
+
 static void write_file(const char *folder, const char *name, const char *text)
 {
     char path[512];
@@ -264,7 +375,12 @@ void run_pool_tests(void)
     const struct CMUnitTest pool[] = {
         CASE(a_call_gives_its_result_when_no_thread_can_start),
         CASE(workers_are_kept_between_calls_of_any_size),
+        CASE(a_worker_has_the_same_index_in_every_call),
         CASE(idle_workers_sleep),
+        CASE(workers_do_not_keep_a_process_alive),
+        CASE(workers_return_for_a_later_caller),
+        CASE(a_caller_is_cancelled_only_after_its_call),
+        CASE(a_service_that_may_not_set_its_affinity_lives),
         CASE(the_callers_stack_does_not_grow_with_the_count),
         CASE(workers_leave_signals_to_the_host),
         CASE(workers_take_the_callers_float_mode),

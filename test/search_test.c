@@ -1,7 +1,7 @@
 /* Search on every kernel, against sorting all the scores of a naive loop. */
-#include "gemm/threads.h"
 #include "matrix.h"
 #include "micro/search/search_kernels.h"
+#include "threads/pieces.h"
 
 #include <math.h>
 #include <stdlib.h>

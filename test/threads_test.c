@@ -1,10 +1,10 @@
 /* Real threads: the library's, a caller's pool, many callers at once, and fork. */
 #include "threads_test.h"
 
-#include "gemm/cpu_count.h"
-#include "gemm/threads.h"
 #include "int8_test.h"
 #include "standin/blis.h"
+#include "system/thread.h"
+#include "threads/pieces.h"
 
 #include <dirent.h>
 #include <sched.h>

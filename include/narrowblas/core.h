@@ -74,6 +74,7 @@ typedef enum nbl_status {
     NBL_ERR_FORMAT,      /* a GGUF type or a packing that this release does not import */
     NBL_ERR_BLOCK,       /* a k or n that is not a whole number of the format's blocks or words */
     NBL_ERR_HEADS,       /* heads that cannot share keys evenly, or are too wide */
+    NBL_ERR_SCALAR,      /* integer sums need an alpha and a beta that are 32-bit integers */
 } nbl_status;
 
 /* One line of English for any status. */
@@ -152,7 +153,7 @@ NBL_API nbl_status nbl_view_columns(const nbl_weights *weights, size_t first, si
  * avx512vnni, avx512vbmi, amx, neon, dotprod and i8mm. A set that the CPU lacks is never used. */
 NBL_API nbl_status nbl_set_isa(const char *name);
 
-/* The best instruction set that both the CPU and the cap allow. */
+/* The best instruction set that the CPU and the cap allow, and that this build has kernels for. */
 NBL_API const char *nbl_get_isa(void);
 
 #define NBL_MAX_THREADS 4096

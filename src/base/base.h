@@ -94,6 +94,15 @@ NBL_INLINE int32_t nbl_load_s32(const void *from)
     return value;
 }
 
+/* For the reserved words of a public structure. */
+NBL_INLINE bool nbl_is_zero(const uint64_t *words, size_t count)
+{
+    uint64_t any = 0;
+    for (size_t i = 0; i < count; i++)
+        any |= words[i];
+    return any == 0;
+}
+
 /* Bytes in one element; 0 for bits, and for values that are not types. */
 NBL_INLINE size_t nbl_type_size(nbl_type type)
 {

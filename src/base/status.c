@@ -7,7 +7,8 @@ const char *nbl_status_message(nbl_status status)
     static const char *const messages[] = {
         [NBL_OK] = "success",
         [NBL_ERR_NULL] = "a required pointer is null",
-        [NBL_ERR_FLAG] = "unknown order, transpose or mode",
+        [NBL_ERR_FLAG] =
+            "unknown order, transpose or mode, or row indices for a matrix stored by columns",
         [NBL_ERR_TYPE] = "an element type that this call does not take",
         [NBL_ERR_STRIDE] = ("a leading dimension is shorter than a row or column, or an output "
                             "overlaps itself"),
@@ -41,6 +42,7 @@ const char *nbl_status_message(nbl_status status)
         [NBL_ERR_FORMAT] = "a GGUF type or a packing that this release does not import",
         [NBL_ERR_BLOCK] = "k or n is not a whole number of the format's blocks or words",
         [NBL_ERR_HEADS] = "heads is not a multiple of kv_heads, or a head is wider than 2048",
+        [NBL_ERR_SCALAR] = "integer sums need an alpha and a beta that are 32-bit integers",
     };
     return (size_t)status < NBL_COUNT(messages) ? messages[status] : "unknown status";
 }

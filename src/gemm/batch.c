@@ -1,188 +1,117 @@
-/* The native batch: every product is checked, and then all are planned into one queue. */
-#include "gemm/blocks/blocks_gemm.h"
-#include "gemm/codebook/codebook_gemm.h"
+/* The native batch. Planning a product checks it, so all are planned before any runs. */
+#include "gemm/families.h"
 #include "gemm/gather.h"
-#include "gemm/int8/int8_gemm.h"
-#include "gemm/lut/lut_gemm.h"
-#include "gemm/queue.h"
-#include "gemm/region.h"
-#include "gemm/sparse/sparse_gemm.h"
-#include "gemm/xnor/xnor_gemm.h"
-
-#include <stdlib.h>
-
-typedef union any_problem {
-    nbl_job job;
-    nbl_int8_problem int8;
-    nbl_xnor_problem xnor;
-    nbl_lut_problem lut;
-    nbl_codebook_problem codebook;
-    nbl_sparse_job sparse;
-    nbl_blocks_problem blocks;
-} any_problem;
+#include "gemm/scheduler.h"
+#include "gemm/turns.h"
+#include "system/memory.h"
 
 typedef struct entry {
-    any_problem problem;
-    nbl_region c;
+    nbl_any_problem problem;
+    nbl_gathering gathering;
+    nbl_target target;
+    bool reuses_copies; /* its rows go where those of an earlier product did */
 } entry;
 
-_Static_assert(sizeof(entry) <= NBL_QUEUE_BYTES, "a queue holds at least one entry");
+/* A longer batch runs in parts, and so must plan its later products a second time. Copied rows are
+ * multiplied once there are so many bytes of them for each thread, while they are in cache. */
+enum { MOST_ENTRIES = 4096, ENTRIES_ON_STACK = 8, COPIED_BYTES = 2 << 20 };
 
-static nbl_status plan(const nbl_call *call, any_problem *problem)
+typedef struct batch {
+    entry *entries;
+    size_t capacity, threads;
+    char *copies; /* of scattered rows of A */
+    size_t copies_size, copies_used;
+} batch;
+
+/* The bytes that copying its rows takes. A product that will be refused takes none. */
+static size_t bytes_to_copy(const nbl_product *p)
 {
-    switch (call->b->family) {
-    case NBL_FAMILY_INT8:
-        return nbl_int8_plan(call, &problem->int8);
-    case NBL_FAMILY_XNOR:
-        return nbl_xnor_plan(call, &problem->xnor);
-    case NBL_FAMILY_LUT:
-        return nbl_lut_plan(call, &problem->lut);
-    case NBL_FAMILY_CODEBOOK:
-        return call->q8 ? nbl_blocks_plan(call, &problem->blocks)
-                        : nbl_codebook_plan(call, &problem->codebook);
-    case NBL_FAMILY_BLOCKS:
-        return nbl_blocks_plan(call, &problem->blocks);
-    case NBL_FAMILY_SPARSE:
-        return nbl_sparse_plan(call, &problem->sparse);
-    }
-    return NBL_ERR_FAMILY;
+    const nbl_method *const method = p->b ? nbl_method_of(p->b->family, p->q8) : NULL;
+    return p->a_rows.indices && method && !method->picks_rows && nbl_check_gather(p) == NBL_OK &&
+                   nbl_rows_are_scattered(p)
+               ? nbl_gather_size(p)
+               : 0;
 }
 
-static nbl_call call_of(const nbl_product *p)
+static void plan_copy(batch *b, const nbl_product *p, entry *e, nbl_call *call,
+                      nbl_quantisation *quantisation)
 {
-    return (nbl_call){.order = NBL_ROW_MAJOR,
-                      .transa = NBL_NO_TRANS,
-                      .m = p->m,
-                      .n = p->b->n,
-                      .k = p->b->k,
-                      .alpha = 1,
-                      .a = p->a,
-                      .a_type = p->a_type,
-                      .lda = p->lda,
-                      .b = p->b,
-                      .c = p->c,
-                      .ldc = p->ldc,
-                      .c_rows = p->c_rows,
-                      .epilogue = p->epilogue,
-                      .quantisation = p->quantisation,
-                      .fixed = p->fixed,
-                      .mode = p->mode,
-                      .bits = p->bits,
-                      .plane_stride = p->plane_stride,
-                      .q8 = p->q8};
+    const size_t bytes = nbl_gather_size(p);
+    e->reuses_copies = b->copies_used + bytes > b->copies_size;
+    if (e->reuses_copies)
+        b->copies_used = 0;
+    e->gathering.product = p;
+    e->gathering.memory = b->copies + b->copies_used;
+    b->copies_used += bytes;
+    nbl_point_at_copy(&e->gathering, call, quantisation);
 }
 
-/* A field that the family would ignore is surely a mistake. */
-static bool has_foreign_fields(const nbl_product *p)
+static nbl_status plan(batch *b, const nbl_product *p, entry *e)
 {
-    static const uint64_t zeros[NBL_COUNT(p->reserved)];
-    const nbl_family family = p->b->family;
-    return (p->quantisation && family != NBL_FAMILY_INT8) ||
-           (p->fixed && (family != NBL_FAMILY_SPARSE || p->b->type == NBL_F32)) ||
-           ((p->mode || p->bits || p->plane_stride) && family != NBL_FAMILY_LUT) ||
-           (p->q8 && family != NBL_FAMILY_CODEBOOK && family != NBL_FAMILY_BLOCKS) ||
-           memcmp(p->reserved, zeros, sizeof zeros) != 0;
-}
-
-/* Also gives the bytes that gathering its rows takes. */
-NBL_NOINLINE nbl_status check(const nbl_product *p, size_t *gathered)
-{
-    any_problem problem;
-    if (!p->b)
-        return NBL_ERR_NULL;
-    const nbl_call call = call_of(p);
-    NBL_TRY(plan(&call, &problem));
-    if (has_foreign_fields(p))
-        return NBL_ERR_FIELD;
-    *gathered = 0;
+    nbl_call call;
+    const nbl_method *method;
+    nbl_quantisation quantisation;
+    bool copied = false;
+    NBL_TRY(nbl_call_of(p, &call, &method));
+    e->reuses_copies = false;
     if (p->a_rows.indices && p->m) {
-        NBL_TRY(nbl_check_gather(&call, p->a_rows));
-        *gathered = nbl_gather_size(&call, p->a_rows.indices);
+        NBL_TRY(nbl_check_gather(p));
+        quantisation = p->quantisation ? *p->quantisation : (nbl_quantisation){0};
+        call.quantisation = p->quantisation ? &quantisation : NULL;
+        if (!nbl_rows_are_scattered(p))
+            nbl_point_at_range(p, &call, &quantisation);
+        else if (method->picks_rows)
+            call.a_rows = p->a_rows.indices;
+        else if ((copied = b->copies != NULL))
+            plan_copy(b, p, e, &call, &quantisation);
     }
+    NBL_TRY(method->plan(&call, &e->problem));
+    e->problem.job.gathering = copied ? &e->gathering.chore : NULL;
     return NBL_OK;
 }
 
-/* Gathered rows are multiplied once there are this many bytes of them, while they are in cache. */
-enum { GATHERED_BYTES = 4 << 20, ROW_MARKS = 1 << 15 };
-
-typedef struct batch {
-    nbl_queue queue;
-    char *gathered;
-    size_t gathered_size, gathered_used;
-    /* A bit for each row of C that the queue will write. Rows that share a bit only cost time. */
-    uint64_t marks[ROW_MARKS / 64];
-} batch;
-
-static void start_list(batch *b)
+/* The end of the turn that starts with entry `first`. */
+NBL_NOINLINE size_t end_of_turn(const batch *b, const nbl_product *products, size_t first,
+                                size_t count)
 {
-    nbl_queue_run(&b->queue);
-    b->gathered_used = 0;
-    memset(b->marks, 0, sizeof b->marks);
-}
-
-/* Marks the rows that a product writes, and returns whether any was marked before. Rows of one C
- * take neighbouring bits, from a place that is a hash of its address. */
-static bool mark_rows(batch *b, const nbl_product *p)
-{
-    const size_t origin = (uintptr_t)p->c * UINT64_C(0x9e3779b97f4a7c15) >> 40;
-    bool marked = false;
-    for (size_t i = 0; i < p->m; i++) {
-        const size_t row = p->c_rows.indices ? (size_t)p->c_rows.indices[i] : i;
-        const size_t bit = (origin + row) % ROW_MARKS;
-        marked |= b->marks[bit / 64] >> bit % 64 & 1;
-        b->marks[bit / 64] |= (uint64_t)1 << bit % 64;
+    nbl_turn turn;
+    nbl_begin_turn(&turn);
+    for (size_t i = first; i < count; i++) {
+        entry *const e = &b->entries[i];
+        if (i > first && e->reuses_copies)
+            return i;
+        if (!products[i].m || !products[i].b->n || nbl_join_turn(&turn, &products[i], &e->target))
+            continue;
+        if (i > first)
+            return i;
+        e->problem.job.rows_in_order = products[i].c_rows.indices != NULL;
     }
-    return marked;
+    return count;
 }
 
-static nbl_region region_of_c(const nbl_product *p)
+static void run_planned(const batch *b, const nbl_product *products, size_t count)
 {
-    const nbl_type type = p->epilogue ? p->epilogue->type : NBL_S32;
-    const size_t height = p->c_rows.indices ? p->c_rows.height : p->m;
-    const size_t planes = nbl_count_planes(type);
-    if (!planes)
-        return nbl_region_of(p->c, nbl_type_size(type), height, p->b->n, p->ldc);
-    const size_t last_plane = (planes - 1) * (p->ldc / planes);
-    return nbl_region_of(p->c, 1, height, last_plane + nbl_ceil_div(p->b->n, 8), p->ldc);
-}
-
-/* The marks know a C by its address, so they miss a product that starts further into it. */
-static bool overlaps_another_c(const batch *b, const nbl_region *c)
-{
-    for (size_t i = 0; i < b->queue.count; i++) {
-        const nbl_region *const other = &((const entry *)nbl_queued(&b->queue, i))->c;
-        if ((other->start != c->start || other->stride != c->stride) && nbl_overlap(other, c))
-            return true;
+    for (size_t first = 0, end; first < count; first = end) {
+        end = end_of_turn(b, products, first, count);
+        nbl_run_jobs(&b->entries[first].problem.job, sizeof(entry), end - first, b->threads);
     }
-    return false;
 }
 
-static void add(batch *b, const nbl_product *p)
+static void run_part(batch *b, const nbl_product *products, size_t count)
 {
-    nbl_call call = call_of(p);
-    nbl_quantisation quantisation;
-    const size_t bytes = p->a_rows.indices ? nbl_gather_size(&call, p->a_rows.indices) : 0;
-    const nbl_region c = region_of_c(p);
-    bool repeats_rows = false;
-    if (b->queue.count == b->queue.capacity || b->gathered_used + bytes > b->gathered_size ||
-        overlaps_another_c(b, &c) || mark_rows(b, p)) {
-        start_list(b);
-        repeats_rows = mark_rows(b, p) && p->c_rows.indices;
+    b->copies_used = 0;
+    for (size_t i = 0; i < count; i++)
+        (void)plan(b, &products[i], &b->entries[i]);
+    run_planned(b, products, count);
+}
+
+/* Without memory to copy rows into. A single row needs none. */
+static void run_without_copies(batch *b, const nbl_product *p)
+{
+    if (!bytes_to_copy(p)) {
+        run_part(b, p, 1);
+        return;
     }
-    if (p->a_rows.indices)
-        nbl_gather(&call, p->a_rows.indices, &quantisation,
-                   bytes ? b->gathered + b->gathered_used : NULL, b->queue.threads);
-    b->gathered_used += bytes;
-    entry *const e = nbl_queue_next(&b->queue);
-    (void)plan(&call, &e->problem);
-    e->problem.job.rows_in_order = repeats_rows;
-    e->c = c;
-    nbl_queue_add(&b->queue);
-}
-
-/* Without memory to gather into. A single row needs none. */
-static void add_row_by_row(batch *b, const nbl_product *p)
-{
     for (size_t i = 0; i < p->m; i++) {
         const int32_t own_row = (int32_t)i;
         nbl_product row = *p;
@@ -190,9 +119,29 @@ static void add_row_by_row(batch *b, const nbl_product *p)
         row.a_rows.indices += i;
         row.c_rows = p->c_rows.indices ? (nbl_rows){p->c_rows.indices + i, p->c_rows.height}
                                        : (nbl_rows){&own_row, p->m};
-        add(b, &row);
-        start_list(b);
+        run_part(b, &row, 1);
     }
+}
+
+static nbl_status run_batch(batch *b, const nbl_product *products, size_t count, size_t *refused)
+{
+    /* Products that there is no room to keep are only checked for now, in the last entry. */
+    size_t kept = count <= b->capacity ? count : b->capacity - 1;
+    for (size_t i = 0; i < count; i++) {
+        const nbl_status status = plan(b, &products[i], &b->entries[nbl_min(i, kept)]);
+        if (status != NBL_OK && refused)
+            *refused = i;
+        NBL_TRY(status);
+    }
+    if (b->copies_size && !b->copies) {
+        for (size_t i = 0; i < count; i++)
+            run_without_copies(b, &products[i]);
+        return NBL_OK;
+    }
+    run_planned(b, products, kept);
+    for (; kept < count; kept += b->capacity)
+        run_part(b, products + kept, nbl_min(b->capacity, count - kept));
+    return NBL_OK;
 }
 
 nbl_status nbl_gemm_batch(const nbl_product *products, size_t count, size_t *refused)
@@ -200,27 +149,22 @@ nbl_status nbl_gemm_batch(const nbl_product *products, size_t count, size_t *ref
     NBL_TRY(nbl_check_settings());
     if (count && !products)
         return NBL_ERR_NULL;
-    size_t largest = 0, total = 0;
-    for (size_t i = 0, bytes = 0; i < count; i++) {
-        const nbl_status status = check(&products[i], &bytes);
-        if (status != NBL_OK && refused)
-            *refused = i;
-        NBL_TRY(status);
-        largest = nbl_max(largest, bytes);
-        total = nbl_min(total + bytes, GATHERED_BYTES);
+    batch b = {.threads = nbl_get_num_threads()};
+    for (size_t i = 0, total = 0; i < count; i++) {
+        const size_t bytes = bytes_to_copy(&products[i]);
+        total = nbl_min(total + bytes, COPIED_BYTES * b.threads);
+        b.copies_size = nbl_max(b.copies_size, nbl_max(bytes, total));
     }
+    b.copies = b.copies_size ? nbl_allocate(b.copies_size) : NULL;
 
-    batch b;
-    b.gathered_size = nbl_max(largest, total);
-    b.gathered = largest ? aligned_alloc(NBL_LINE, b.gathered_size) : NULL;
-    nbl_queue_open(&b.queue, sizeof(entry), count, nbl_get_num_threads());
-    start_list(&b);
-    for (size_t i = 0; i < count; i++)
-        if (largest && !b.gathered && products[i].a_rows.indices)
-            add_row_by_row(&b, &products[i]);
-        else if (products[i].m)
-            add(&b, &products[i]);
-    nbl_queue_close(&b.queue);
-    free(b.gathered);
-    return NBL_OK;
+    entry on_stack[ENTRIES_ON_STACK];
+    const size_t wanted = nbl_min(count, MOST_ENTRIES);
+    entry *const allocated =
+        wanted > ENTRIES_ON_STACK ? nbl_allocate(wanted * sizeof(entry)) : NULL;
+    b.entries = allocated ? allocated : on_stack;
+    b.capacity = allocated ? wanted : ENTRIES_ON_STACK;
+    const nbl_status status = run_batch(&b, products, count, refused);
+    nbl_free(allocated);
+    nbl_free(b.copies);
+    return status;
 }

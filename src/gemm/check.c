@@ -1,6 +1,6 @@
 #include "gemm/check.h"
 
-#include "gemm/threads.h"
+#include "threads/threads.h"
 
 /* Whether count * stride * size is within the limit. */
 static bool within_limit(size_t count, size_t stride, size_t size)
@@ -137,12 +137,16 @@ nbl_status nbl_check_rows(nbl_rows rows, size_t count)
     return NBL_OK;
 }
 
+static bool is_s32(double x) { return x >= INT32_MIN && x <= INT32_MAX && x == (int32_t)x; }
+
 nbl_status nbl_start_job(const nbl_call *call, nbl_type sums, nbl_job *job)
 {
     const nbl_rows rows = call->c_rows;
     *job = (nbl_job){.m = call->m, .n = call->n, .sink = call->sink};
     if (call->sink)
         return NBL_OK;
+    if (sums == NBL_S32 && !(is_s32(call->alpha) && is_s32(call->beta)))
+        return NBL_ERR_SCALAR;
     NBL_TRY(nbl_check_output(call->order, rows.indices ? rows.height : call->m, call->n, sums,
                              call->alpha, call->beta, call->c, call->ldc, call->epilogue,
                              &job->output));

@@ -18,6 +18,7 @@ typedef struct nbl_call {
     const void *a;
     nbl_type a_type;
     size_t lda;
+    const int32_t *a_rows; /* m checked indices, only for a method that picks rows itself */
     const nbl_weights *b;
     void *c;
     size_t ldc;
@@ -31,7 +32,6 @@ typedef struct nbl_call {
     nbl_lut_mode mode;
     unsigned bits;
     size_t plane_stride;
-    bool q8;
 } nbl_call;
 
 /* Checks the call's C and epilogue, for sums of this type, and starts a job with them. */

@@ -1,12 +1,10 @@
 #include "gemm/driver.h"
 
-#include <stdlib.h>
-
 /* How one piece is walked. */
 typedef struct walk {
     const nbl_job *job;
     nbl_rect piece;
-    size_t worker;
+    size_t lane;
     bool in_c, frugal;
     size_t mc, nc, scratch;
 } walk;
@@ -94,7 +92,7 @@ static void run_blocks(const walk *w, char *workspace)
                        .first = true,
                        .frugal = w->frugal,
                        .prepared = job->prepared,
-                       .worker = w->worker};
+                       .lane = w->lane};
     block.scratch = nbl_carve(&workspace, w->scratch);
     if (job->scatter_columns) {
         for (size_t row = 0; row < piece.rows; row += w->mc)
@@ -114,26 +112,16 @@ NBL_NOINLINE void run_on_stack(const walk *w)
     run_blocks(w, workspace);
 }
 
-static bool reserve(nbl_worker *worker, size_t size)
-{
-    if (size > worker->size) {
-        free(worker->memory);
-        worker->memory = aligned_alloc(NBL_LINE, size);
-        worker->size = worker->memory ? size : 0;
-    }
-    return worker->memory != NULL;
-}
-
-void nbl_drive(const nbl_job *job, nbl_rect piece, nbl_worker *worker)
+void nbl_drive(const nbl_job *job, nbl_rect piece, size_t lane, nbl_worker *worker)
 {
     walk w = {.job = job,
               .piece = piece,
-              .worker = worker->index,
+              .lane = lane,
               .in_c = job->can_sum_in_c && !job->sink && nbl_is_plain(&job->output)};
     choose_blocks(&w, false);
     const size_t size = workspace_size(&w);
     if (size > NBL_STACK_SCRATCH) {
-        if (reserve(worker, size)) {
+        if (nbl_worker_memory(worker, size)) {
             run_blocks(&w, worker->memory);
             return;
         }

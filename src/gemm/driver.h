@@ -4,13 +4,6 @@
 
 #include "gemm/job.h"
 
-/* What a thread keeps from one piece to the next. Start with no memory, and free it at the end. */
-typedef struct nbl_worker {
-    size_t index;
-    char *memory; /* for blocks that outgrow the stack */
-    size_t size;
-} nbl_worker;
-
 /* Pieces and blocks start at multiples of this many rows. */
 NBL_INLINE size_t nbl_row_step(const nbl_job *job)
 {
@@ -23,6 +16,6 @@ NBL_INLINE size_t nbl_row_step(const nbl_job *job)
 }
 
 /* Goes down each column of blocks before the next, so that B stays in cache. */
-void nbl_drive(const nbl_job *job, nbl_rect piece, nbl_worker *worker);
+void nbl_drive(const nbl_job *job, nbl_rect piece, size_t lane, nbl_worker *worker);
 
 #endif

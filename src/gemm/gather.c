@@ -1,60 +1,48 @@
 #include "gemm/gather.h"
 
-#include "gemm/threads.h"
+#include "gemm/lut/lut_gemm.h"
 
-static size_t row_bytes(const nbl_call *call)
+static size_t row_bytes(const nbl_product *p)
 {
-    return call->a_type == NBL_BITS ? nbl_ceil_div(call->k, 8)
-                                    : call->k * nbl_type_size(call->a_type);
+    return p->a_type == NBL_BITS ? nbl_ceil_div(p->b->k, 8) : p->b->k * nbl_type_size(p->a_type);
 }
 
 /* Bytes in a unit of lda. */
-static size_t unit(const nbl_call *call) { return nbl_max(nbl_type_size(call->a_type), 1); }
+static size_t unit(const nbl_product *p) { return nbl_max(nbl_type_size(p->a_type), 1); }
 
-static size_t planes(const nbl_call *call) { return nbl_max(call->bits, 1); }
+static size_t planes(const nbl_product *p) { return nbl_max(p->bits, 1); }
 
-static size_t groups(const nbl_call *call)
+static size_t groups(const nbl_product *p)
 {
-    return nbl_ceil_div(call->k, nbl_group_length(call->quantisation->group, call->k));
+    return nbl_ceil_div(p->b->k, nbl_group_length(p->quantisation->group, p->b->k));
 }
 
-nbl_status nbl_check_gather(const nbl_call *call, nbl_rows rows)
+nbl_status nbl_check_gather(const nbl_product *p)
 {
+    const size_t height = p->a_rows.height;
     nbl_matrix a;
-    NBL_TRY(nbl_check_rows(rows, call->m));
-    NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, rows.height, call->k, call->a,
-                             call->a_type, call->lda, &a));
-    if (!call->quantisation)
+    if (p->m > NBL_MAX_DIMENSION)
+        return NBL_ERR_TOO_LARGE;
+    NBL_TRY(nbl_check_rows(p->a_rows, p->m));
+    if (p->bits)
+        NBL_TRY(nbl_check_planes(NBL_ROW_MAJOR, NBL_NO_TRANS, height, p->b->k, p->bits, p->a,
+                                 p->lda, p->plane_stride, &a));
+    NBL_TRY(nbl_check_matrix(NBL_ROW_MAJOR, NBL_NO_TRANS, height, p->b->k, p->a, p->a_type, p->lda,
+                             &a));
+    if (row_bytes(p) * p->m > NBL_MAX_BYTES)
+        return NBL_ERR_TOO_LARGE;
+    if (!p->quantisation)
         return NBL_OK;
-    NBL_TRY(nbl_check_operand(&call->quantisation->a_zero, rows.height, groups(call)));
-    return nbl_check_operand(&call->quantisation->a_scale, rows.height, groups(call));
+    NBL_TRY(nbl_check_operand(&p->quantisation->a_zero, height, groups(p)));
+    return nbl_check_operand(&p->quantisation->a_scale, height, groups(p));
 }
 
-static bool follow_one_another(const int32_t *rows, size_t m)
+bool nbl_rows_are_scattered(const nbl_product *p)
 {
-    for (size_t i = 1; i < m; i++)
-        if (rows[i] - 1 != rows[i - 1])
-            return false;
-    return true;
-}
-
-static size_t operand_bytes(const nbl_call *call, const nbl_operand *x)
-{
-    return x->data && x->row_stride
-               ? nbl_round_up(call->m * groups(call) * nbl_type_size(x->type), NBL_LINE)
-               : 0;
-}
-
-/* Rows of whole cache lines. */
-static size_t copy_stride(const nbl_call *call) { return nbl_round_up(row_bytes(call), NBL_LINE); }
-
-size_t nbl_gather_size(const nbl_call *call, const int32_t *rows)
-{
-    if (follow_one_another(rows, call->m))
-        return 0;
-    const nbl_quantisation *const q = call->quantisation;
-    return planes(call) * call->m * copy_stride(call) +
-           (q ? operand_bytes(call, &q->a_zero) + operand_bytes(call, &q->a_scale) : 0);
+    for (size_t i = 1; p->b->k && i < p->m; i++)
+        if (p->a_rows.indices[i] - 1 != p->a_rows.indices[i - 1])
+            return true;
+    return false;
 }
 
 static void start_at_row(nbl_operand *x, size_t row)
@@ -63,60 +51,83 @@ static void start_at_row(nbl_operand *x, size_t row)
         x->data = (const char *)x->data + row * x->row_stride * nbl_type_size(x->type);
 }
 
-static void copy_operand(const nbl_call *call, const int32_t *rows, nbl_operand *x, char **memory)
+void nbl_point_at_range(const nbl_product *p, nbl_call *call, nbl_quantisation *quantisation)
 {
-    if (!operand_bytes(call, x))
+    if (p->m == 0 || p->b->k == 0)
         return;
-    const size_t count = groups(call), size = nbl_type_size(x->type);
-    char *const copy = nbl_carve(memory, operand_bytes(call, x));
-    for (size_t i = 0; i < call->m; i++) {
-        const char *const row = (const char *)x->data + (size_t)rows[i] * x->row_stride * size;
-        for (size_t g = 0; g < count; g++)
-            memcpy(copy + (i * count + g) * size, row + g * x->column_stride * size, size);
-    }
-    *x = nbl_strided(copy, x->type, count, 1);
+    const size_t first = (size_t)p->a_rows.indices[0];
+    call->a = (const char *)p->a + first * p->lda * unit(p);
+    start_at_row(&quantisation->a_zero, first);
+    start_at_row(&quantisation->a_scale, first);
 }
 
-typedef struct copying {
-    const nbl_call *call;
-    const int32_t *rows;
-    char *to;
-} copying;
+/* The copy holds the planes of A in rows of whole cache lines, its zero points, and its scales. */
+static size_t copy_stride(const nbl_product *p) { return nbl_round_up(row_bytes(p), NBL_LINE); }
+
+typedef struct copy_layout {
+    size_t zeros, scales, end;
+} copy_layout;
+
+static size_t operand_bytes(const nbl_product *p, const nbl_operand *x)
+{
+    return x->data && x->row_stride
+               ? nbl_round_up(p->m * groups(p) * nbl_type_size(x->type), NBL_LINE)
+               : 0;
+}
+
+static copy_layout layout_of(const nbl_product *p)
+{
+    const nbl_quantisation *const q = p->quantisation;
+    const size_t zeros = planes(p) * p->m * copy_stride(p);
+    const size_t scales = zeros + (q ? operand_bytes(p, &q->a_zero) : 0);
+    return (copy_layout){zeros, scales, scales + (q ? operand_bytes(p, &q->a_scale) : 0)};
+}
+
+size_t nbl_gather_size(const nbl_product *p) { return layout_of(p).end; }
+
+static void copy_operand(const nbl_product *p, const nbl_operand *x, size_t i, char *copy)
+{
+    const size_t count = groups(p), size = nbl_type_size(x->type);
+    const size_t first = (size_t)p->a_rows.indices[i] * x->row_stride;
+    for (size_t g = 0; g < count; g++)
+        memcpy(copy + (i * count + g) * size,
+               (const char *)x->data + (first + g * x->column_stride) * size, size);
+}
 
 static void copy_rows(void *argument, size_t first, size_t last)
 {
-    const copying *const c = argument;
-    const nbl_call *const call = c->call;
-    const char *const a = call->a;
-    for (size_t q = 0; q < planes(call); q++)
-        for (size_t i = first; i < last; i++)
-            memcpy(c->to + (q * call->m + i) * copy_stride(call),
-                   a + q * call->plane_stride + (size_t)c->rows[i] * call->lda * unit(call),
-                   row_bytes(call));
+    const nbl_gathering *const g = argument;
+    const nbl_product *const p = g->product;
+    const copy_layout at = layout_of(p);
+    for (size_t i = first; i < last; i++) {
+        const char *const row =
+            (const char *)p->a + (size_t)p->a_rows.indices[i] * p->lda * unit(p);
+        for (size_t q = 0; q < planes(p); q++)
+            memcpy(g->memory + (q * p->m + i) * copy_stride(p), row + q * p->plane_stride,
+                   row_bytes(p));
+        if (at.scales > at.zeros)
+            copy_operand(p, &p->quantisation->a_zero, i, g->memory + at.zeros);
+        if (at.end > at.scales)
+            copy_operand(p, &p->quantisation->a_scale, i, g->memory + at.scales);
+    }
 }
 
-void nbl_gather(nbl_call *call, const int32_t *rows, nbl_quantisation *quantisation, char *memory,
-                size_t threads)
+void nbl_point_at_copy(nbl_gathering *g, nbl_call *call, nbl_quantisation *quantisation)
 {
-    const double bytes_per_ns = 10;
-    if (call->m == 0 || call->k == 0)
-        return;
-    *quantisation = call->quantisation ? *call->quantisation : (nbl_quantisation){0};
-    if (call->quantisation)
-        call->quantisation = quantisation;
-    if (follow_one_another(rows, call->m)) {
-        call->a = (const char *)call->a + (size_t)rows[0] * call->lda * unit(call);
-        start_at_row(&quantisation->a_zero, (size_t)rows[0]);
-        start_at_row(&quantisation->a_scale, (size_t)rows[0]);
-        return;
-    }
-    const size_t plane = call->m * copy_stride(call), bytes = planes(call) * plane;
-    copying c = {.call = call, .rows = rows, .to = nbl_carve(&memory, bytes)};
-    nbl_parallel_ranges(copy_rows, &c, call->m, 1,
-                        nbl_threads_for((double)bytes / bytes_per_ns, threads));
-    copy_operand(call, rows, &quantisation->a_zero, &memory);
-    copy_operand(call, rows, &quantisation->a_scale, &memory);
-    call->a = c.to;
-    call->lda = copy_stride(call) / unit(call);
-    call->plane_stride = plane;
+    enum { PART_BYTES = 32 << 10 };
+    const nbl_product *const p = g->product;
+    const copy_layout at = layout_of(p);
+    g->chore = (nbl_chore){.task = copy_rows,
+                           .argument = g,
+                           .total = p->m,
+                           .step = 1,
+                           .parts = nbl_min(p->m, at.end / PART_BYTES + 1)};
+    call->a = g->memory;
+    call->lda = copy_stride(p) / unit(p);
+    call->plane_stride = p->m * copy_stride(p);
+    nbl_operand *const zeros = &quantisation->a_zero, *const scales = &quantisation->a_scale;
+    if (at.scales > at.zeros)
+        *zeros = nbl_strided(g->memory + at.zeros, zeros->type, groups(p), 1);
+    if (at.end > at.scales)
+        *scales = nbl_strided(g->memory + at.scales, scales->type, groups(p), 1);
 }

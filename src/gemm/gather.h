@@ -1,19 +1,29 @@
-/* Copies chosen rows of A, with their scales and zero points, so that they follow one another.
- * Families then need know nothing of row indices. */
+/* Copies a product's chosen rows of A, with their scales and zero points, so that they follow one
+ * another. Families then need know nothing of row indices. */
 #ifndef NBL_GATHER_H
 #define NBL_GATHER_H
 
 #include "gemm/check.h"
 
+typedef struct nbl_gathering {
+    nbl_chore chore;
+    const nbl_product *product;
+    char *memory;
+} nbl_gathering;
+
 /* Checks the indices, and that A and its scales can have that many rows. */
-nbl_status nbl_check_gather(const nbl_call *call, nbl_rows rows);
+nbl_status nbl_check_gather(const nbl_product *product);
 
-/* The bytes that the copy takes: 0 for rows that follow one another already. */
-size_t nbl_gather_size(const nbl_call *call, const int32_t *rows);
+/* Whether the chosen rows are not simply a range of A. */
+bool nbl_rows_are_scattered(const nbl_product *product);
 
-/* Points the call at its m rows, copying them to `memory` if need be. Its new quantisation, if it
- * has one, is kept in `quantisation`. */
-void nbl_gather(nbl_call *call, const int32_t *rows, nbl_quantisation *quantisation, char *memory,
-                size_t threads);
+/* The bytes that the copy takes. */
+size_t nbl_gather_size(const nbl_product *product);
+
+/* Each of these two points the call, and the quantisation if it has one, at the product's rows. */
+void nbl_point_at_range(const nbl_product *product, nbl_call *call, nbl_quantisation *quantisation);
+
+/* The rows are not there until the gathering's chore has been done. */
+void nbl_point_at_copy(nbl_gathering *gathering, nbl_call *call, nbl_quantisation *quantisation);
 
 #endif

@@ -8,6 +8,7 @@
 #define NBL_JOB_H
 
 #include "micro/epilogue/epilogue_kernels.h"
+#include "threads/pieces.h"
 
 /* A block's scratch and sums live on the stack if together they are no larger than this. */
 enum { NBL_STACK_SCRATCH = 64 << 10 };
@@ -26,7 +27,7 @@ typedef struct nbl_block {
     bool same_rows;       /* as the block before it in its piece */
     bool frugal;          /* it follows the job's frugal blocking instead of its best */
     const char *prepared; /* all of A as the job's `shared_a` prepares it, or NULL */
-    size_t worker;        /* the thread's index, below the count that the job was run with */
+    size_t lane;          /* blocks that run at once and share a row have different lanes */
 } nbl_block;
 
 typedef struct nbl_blocking {
@@ -34,16 +35,17 @@ typedef struct nbl_blocking {
     size_t scratch;
 } nbl_blocking;
 
-/* How to prepare the whole of A at once. The scheduler does so if several blocks would otherwise
- * each prepare the same rows, and if it can allocate the memory. */
+/* How to prepare the whole of A at once. The threads do so together, before their first pieces, if
+ * several blocks would otherwise each prepare the same rows and there is memory for it. */
 typedef struct nbl_shared_a {
-    size_t size; /* in bytes; 0 if A is not worth sharing, or is too large */
+    size_t size; /* in bytes; 0 if A is not worth sharing */
     size_t step; /* threads take ranges of rows that start at multiples of this */
     double nanoseconds;
     void (*prepare)(const void *problem, size_t first_row, size_t last_row, char *prepared);
     /* Neighbours in a list of jobs share one preparation if their m, size, `prepare` and all of
      * these are equal. `form` is whatever else the prepared bytes depend on, such as k and type. */
     nbl_matrix source;
+    const int32_t *rows;
     uint64_t form;
 } nbl_shared_a;
 
@@ -54,6 +56,8 @@ typedef struct nbl_job {
     /* What a piece must do for each of its columns, however few its rows, counted in rows: building
      * tables, say. Reading B is counted already. The more there is, the less the rows are cut. */
     size_t setup_rows;
+    /* Likewise what each lane must do for a row, counted in columns: filling a heap, say. */
+    size_t lane_columns;
     /* `frugal` fits the stack together with its sums, unless those go straight to C. It is used
      * when `best` is larger and cannot be allocated, and must give the same bits. */
     nbl_blocking best, frugal;
@@ -68,6 +72,7 @@ typedef struct nbl_job {
     nbl_output output;
     bool rows_in_order; /* rows of `output` coincide, so one thread must store them all in turn */
 
+    nbl_chore *gathering; /* if not NULL, this must be done before A can be read */
     nbl_shared_a shared_a;
     /* Optional, for work that is uneven along n: the column at which share `index` of `count`
      * starts. It is a multiple of nr, 0 for index 0 and n for index = count. */
@@ -75,6 +80,7 @@ typedef struct nbl_job {
 
     /* Filled in by the scheduler. */
     size_t down, across; /* the grid of pieces */
+    size_t first_piece;  /* in its list */
     char *prepared;
 } nbl_job;
 

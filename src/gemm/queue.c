@@ -1,8 +1,7 @@
 #include "gemm/queue.h"
 
 #include "gemm/scheduler.h"
-
-#include <stdlib.h>
+#include "system/memory.h"
 
 /* Threads wait for each other at the end of each list, which this many jobs make up for. */
 enum { JOBS_PER_THREAD = 32 };
@@ -11,7 +10,7 @@ void nbl_queue_open(nbl_queue *queue, size_t size, size_t expected, size_t threa
 {
     const size_t slot_size = nbl_round_up(size, NBL_LINE), own = NBL_QUEUE_BYTES / slot_size;
     const size_t wanted = threads > 1 ? nbl_min(expected, JOBS_PER_THREAD * threads) : 0;
-    char *const memory = wanted > own ? aligned_alloc(NBL_LINE, wanted * slot_size) : NULL;
+    char *const memory = wanted > own ? nbl_allocate(wanted * slot_size) : NULL;
     queue->slots = memory ? memory : queue->own_slots;
     queue->capacity = memory ? wanted : own;
     queue->slot_size = slot_size;
@@ -37,5 +36,5 @@ void nbl_queue_close(nbl_queue *queue)
 {
     nbl_queue_run(queue);
     if (queue->slots != queue->own_slots)
-        free(queue->slots);
+        nbl_free(queue->slots);
 }

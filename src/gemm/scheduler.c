@@ -1,26 +1,16 @@
 #include "gemm/scheduler.h"
 
 #include "gemm/driver.h"
-#include "gemm/threads.h"
+#include "system/memory.h"
 
-#include <math.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-
-typedef struct job_list {
-    char *jobs;
-    size_t stride, count, pieces;
-    _Atomic size_t next_piece;
-} job_list;
-
-static nbl_job *job_at(const job_list *list, size_t index)
+static nbl_job *job_at(const nbl_job_list *list, size_t index)
 {
-    return (nbl_job *)(list->jobs + index * list->stride);
+    return (nbl_job *)((char *)list->first + index * list->stride);
 }
 
 static bool is_empty(const nbl_job *job) { return job->m == 0 || job->n == 0; }
 
-/* Cutting a job into pieces */
+/* Cutting jobs into pieces */
 
 typedef struct grid {
     size_t down, across;
@@ -29,60 +19,68 @@ typedef struct grid {
 
 /* The grid of at most `pieces` whose largest piece is least work. A piece must also read its
  * columns of B and prepare its rows of A, which is charged as a few more rows and columns. */
-static grid best_grid(const nbl_job *job, size_t pieces)
+static grid best_grid(const nbl_job *job, size_t pieces, size_t threads)
 {
     enum { ROWS_TO_READ_B = 4, COLUMNS_TO_PREPARE_A = 8 };
     const size_t m = job->m, n = job->n, mr = nbl_row_step(job);
-    const size_t most_down = job->rows_in_order ? 1 : nbl_min(pieces, nbl_ceil_div(m, mr));
+    const size_t tiles = job->rows_in_order ? 1 : nbl_ceil_div(m, mr);
+    const size_t strips = nbl_ceil_div(n, job->nr);
     grid best = {.work = SIZE_MAX};
-    for (size_t down = 1; down <= most_down; down++) {
-        const size_t across = nbl_min(pieces / down, nbl_ceil_div(n, job->nr));
-        const size_t rows = nbl_min(m, nbl_round_up(nbl_ceil_div(m, down), mr));
-        const size_t columns = nbl_min(n, nbl_round_up(nbl_ceil_div(n, across), job->nr));
+    for (size_t down = 1; down <= nbl_min(pieces, tiles); down++) {
+        const size_t across = nbl_min(pieces / down, strips);
+        const size_t rows = down == 1 ? m : nbl_ceil_div(tiles, down) * mr;
+        const size_t columns = nbl_min(n, nbl_ceil_div(strips, across) * job->nr);
+        const size_t lane =
+            across > threads ? job->lane_columns * threads / across : job->lane_columns;
         const size_t work =
-            (rows + ROWS_TO_READ_B + job->setup_rows) * (columns + COLUMNS_TO_PREPARE_A);
+            (rows + ROWS_TO_READ_B + job->setup_rows) * (columns + COLUMNS_TO_PREPARE_A + lane);
         if (work < best.work)
             best = (grid){down, across, work};
     }
     return best;
 }
 
-/* Pieces are a fixed share of the work that is `left`, so they shrink towards the end of a list and
- * the threads finish together. More than one for each thread must cost next to nothing. */
-static grid cut(const nbl_job *job, double left, size_t threads)
+/* More than one piece for each thread must cost next to nothing. It is worth a little more with
+ * many threads, since one of them is then likelier to be slow. */
+static grid cut(const nbl_job *job, size_t pieces, size_t threads)
 {
-    const double tolerated = 1.02;
-    const double share = left > job->nanoseconds ? job->nanoseconds / left : 1;
-    const size_t wanted = (size_t)ceil(share * (double)(NBL_PIECES_PER_THREAD * threads));
-    const size_t pieces = nbl_threads_for(job->nanoseconds, nbl_max(wanted, 1));
-    const grid coarse = best_grid(job, nbl_min(pieces, threads));
+    const double tolerated = threads < 16 ? 1.02 : 1.08;
+    const grid coarse = best_grid(job, nbl_min(pieces, threads), threads);
     for (size_t rounds = pieces / threads; rounds > 1; rounds--) {
-        const grid fine = best_grid(job, rounds * threads);
+        const grid fine = best_grid(job, rounds * threads, threads);
         if ((double)rounds * (double)fine.work <= tolerated * (double)coarse.work)
             return fine;
     }
     return coarse;
 }
 
-/* Returns how many of `threads` the list is worth. */
-static size_t cut_all(job_list *list, size_t threads)
+/* Each job gets its share of the pieces, so that all take about as long. */
+nbl_job_list nbl_cut_jobs(nbl_job *first, size_t stride, size_t count, size_t threads)
 {
-    double left = 0;
-    for (size_t i = 0; i < list->count; i++)
-        left += is_empty(job_at(list, i)) ? 0 : job_at(list, i)->nanoseconds;
-    threads = nbl_threads_for(left, threads);
-    for (size_t i = 0; i < list->count; i++) {
-        nbl_job *const job = job_at(list, i);
-        job->down = job->across = !is_empty(job);
-        if (!is_empty(job) && threads > 1) {
-            const grid g = cut(job, left, threads);
-            job->down = g.down;
-            job->across = g.across;
-            left -= job->nanoseconds;
+    nbl_job_list list = {.first = first, .stride = stride, .count = count};
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += is_empty(job_at(&list, i)) ? 0 : job_at(&list, i)->nanoseconds;
+    threads = nbl_threads_for(total, threads);
+    size_t rounds = threads > 1 ? NBL_PIECES_PER_THREAD : 1;
+    while (rounds > 1 && total < (double)(rounds * threads) * nbl_wake_time())
+        rounds--;
+
+    for (size_t i = 0; i < count; i++) {
+        nbl_job *const job = job_at(&list, i);
+        grid g = {.down = !is_empty(job), .across = !is_empty(job)};
+        if (threads > 1 && !is_empty(job)) {
+            const double share = job->nanoseconds < total ? job->nanoseconds / total : 1;
+            const size_t pieces = (size_t)(share * (double)(rounds * threads) + 0.5);
+            g = pieces > 1 ? cut(job, pieces, threads) : g;
         }
-        list->pieces += job->down * job->across;
+        job->down = g.down;
+        job->across = g.across;
+        job->first_piece = list.pieces;
+        list.pieces += g.down * g.across;
     }
-    return nbl_min(threads, list->pieces);
+    list.threads = nbl_max(nbl_min(threads, list.pieces), 1);
+    return list;
 }
 
 static size_t left_edge(const nbl_job *job, size_t index)
@@ -91,24 +89,53 @@ static size_t left_edge(const nbl_job *job, size_t index)
                              : nbl_share(job->n, job->nr, index, job->across);
 }
 
-static nbl_rect piece_of(const nbl_job *job, size_t index)
+static nbl_rect piece_of(const nbl_job *job, size_t down, size_t across)
 {
     if (job->down * job->across == 1)
         return (nbl_rect){0, 0, job->m, job->n};
-    const size_t down = index % job->down, across = index / job->down, mr = nbl_row_step(job);
+    const size_t mr = nbl_row_step(job);
     const size_t top = nbl_share(job->m, mr, down, job->down), left = left_edge(job, across);
     return (nbl_rect){top, left, nbl_share(job->m, mr, down + 1, job->down) - top,
                       left_edge(job, across + 1) - left};
 }
 
-/* Sharing prepared A */
+/* Sharing prepared A. Its memory starts with the chore of preparing it. */
+
+enum { CHORE_BYTES = (sizeof(nbl_chore) + NBL_LINE - 1) / NBL_LINE * NBL_LINE };
+
+/* Up to this much is kept on the stack. One thread allocates no more than the next, and nothing at
+ * all for a few rows. */
+enum { SMALL_SHARE = 12 << 10, LARGEST_LONE_SHARE = 16 << 20, FEW_ROWS = 16 };
 
 static bool have_same_a(const nbl_job *x, const nbl_job *y)
 {
     const nbl_shared_a *const a = &x->shared_a, *const b = &y->shared_a;
-    return !is_empty(x) && !is_empty(y) && x->m == y->m && a->size == b->size &&
-           a->prepare == b->prepare && a->form == b->form && a->source.data == b->source.data &&
+    return a->source.data == b->source.data && a->rows == b->rows && !is_empty(y) && x->m == y->m &&
+           a->size == b->size && a->prepare == b->prepare && a->form == b->form &&
            a->source.stride == b->source.stride && a->source.transposed == b->source.transposed;
+}
+
+/* Neighbours that have the same A. */
+typedef struct group {
+    size_t end;
+    size_t bytes; /* 0 unless several pieces, blocks or jobs would each have to prepare it */
+} group;
+
+static group group_at(const nbl_job_list *list, size_t start)
+{
+    const nbl_job *const job = job_at(list, start);
+    group g = {.end = start + 1};
+    if (is_empty(job) || !job->shared_a.size)
+        return g;
+    while (g.end < list->count && have_same_a(job, job_at(list, g.end)))
+        g.end++;
+    const size_t bytes = CHORE_BYTES + nbl_round_up(job->shared_a.size, NBL_LINE);
+    /* A job that one of several threads takes whole is left to it. */
+    const bool alone = list->threads == 1 || list->count == 1;
+    const bool repeated = g.end > start + 1 || (alone && job->n > job->best.nc);
+    const bool small_enough = bytes <= (job->m > FEW_ROWS ? LARGEST_LONE_SHARE : SMALL_SHARE);
+    g.bytes = job->across > 1 || (repeated && small_enough) ? bytes : 0;
+    return g;
 }
 
 static void prepare_rows(void *argument, size_t first, size_t last)
@@ -117,74 +144,115 @@ static void prepare_rows(void *argument, size_t first, size_t last)
     job->shared_a.prepare(job, first, last, job->prepared);
 }
 
-/* Prepares A now wherever several pieces, blocks or jobs would each have to. */
-static void share_a(const job_list *list, size_t threads)
+static nbl_chore *chore_of(const nbl_job *job)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        nbl_job *const job = job_at(list, i);
-        job->prepared = NULL;
-        if (is_empty(job) || !job->shared_a.size)
-            continue;
-        if (i > 0 && have_same_a(job_at(list, i - 1), job)) {
-            job->prepared = job_at(list, i - 1)->prepared;
-            continue;
-        }
-        /* A job that one thread takes whole is left to it, so as not to hold up the others. */
-        const bool alone = threads == 1 || list->count == 1;
-        if (job->across > 1 || (alone && job->n > job->best.nc) ||
-            (i + 1 < list->count && have_same_a(job, job_at(list, i + 1))))
-            job->prepared = aligned_alloc(NBL_LINE, nbl_round_up(job->shared_a.size, NBL_LINE));
-        /* The workers are about to be woken anyway, so they are worth using for less work. */
-        const double worth = NBL_PIECES_PER_THREAD * job->shared_a.nanoseconds;
-        if (job->prepared)
-            nbl_parallel_ranges(prepare_rows, job, job->m, job->shared_a.step,
-                                nbl_threads_for(worth, threads));
-    }
+    return (nbl_chore *)(job->prepared - CHORE_BYTES);
 }
 
-static void free_shared_a(const job_list *list)
+static void share_a(const nbl_job_list *list, char *memory)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        char *const prepared = job_at(list, i)->prepared;
-        if (prepared && (i + 1 == list->count || prepared != job_at(list, i + 1)->prepared))
-            free(prepared);
+    for (size_t i = 0; i < list->count;) {
+        nbl_job *const job = job_at(list, i);
+        const group g = group_at(list, i);
+        for (; i < g.end; i++)
+            job_at(list, i)->prepared = g.bytes ? memory + CHORE_BYTES : NULL;
+        if (!g.bytes)
+            continue;
+        const size_t step = job->shared_a.step;
+        const size_t helpers = list->threads > 1 ? NBL_PIECES_PER_THREAD * list->threads : 1;
+        *chore_of(job) = (nbl_chore){.task = prepare_rows,
+                                     .argument = job,
+                                     .total = job->m,
+                                     .step = step,
+                                     .parts = nbl_min(helpers, nbl_ceil_div(job->m, step))};
+        memory += g.bytes;
     }
 }
 
 /* Running */
 
-static void claim_pieces(void *argument, size_t index)
+static const nbl_job *job_of_piece(const nbl_job_list *list, size_t piece)
 {
-    job_list *const list = argument;
-    nbl_worker worker = {.index = index};
-    const nbl_job *job = job_at(list, 0);
-    size_t jobs_passed = 0, pieces_passed = 0;
-    for (size_t piece = list->next_piece++; piece < list->pieces; piece = list->next_piece++) {
-        while (piece >= pieces_passed + job->down * job->across) {
-            pieces_passed += job->down * job->across;
-            job = job_at(list, ++jobs_passed);
-        }
-        const nbl_rect part = piece_of(job, piece - pieces_passed);
-        if (part.rows && part.columns)
-            nbl_drive(job, part, &worker);
+    size_t low = 0;
+    for (size_t high = list->count; high - low > 1;) {
+        const size_t middle = (low + high) / 2;
+        *(job_at(list, middle)->first_piece <= piece ? &low : &high) = middle;
     }
-    free(worker.memory);
+    return job_at(list, low);
 }
 
-void nbl_run_jobs(nbl_job *jobs, size_t stride, size_t count, size_t threads)
+/* Pieces go down each column first, so a worker's share is a range of B's columns. */
+static void run_piece(void *argument, size_t piece, nbl_worker *worker)
 {
-    /* The usual small call, which takes so little time that even the counter would show. */
-    if (count == 1 && !is_empty(jobs) && !jobs->shared_a.size &&
-        (threads == 1 || nbl_threads_for(jobs->nanoseconds, threads) == 1)) {
-        nbl_worker worker = {0};
-        jobs->prepared = NULL;
-        nbl_drive(jobs, (nbl_rect){0, 0, jobs->m, jobs->n}, &worker);
-        free(worker.memory);
+    const nbl_job_list *const list = argument;
+    const nbl_job *const job = job_of_piece(list, piece);
+    const size_t index = piece - job->first_piece, across = index / job->down;
+    const nbl_rect part = piece_of(job, index % job->down, across);
+    if (job->gathering)
+        nbl_finish_chore(job->gathering);
+    if (job->prepared)
+        nbl_finish_chore(chore_of(job));
+    if (part.rows && part.columns)
+        nbl_drive(job, part, job->across < list->threads ? across : worker->index, worker);
+}
+
+static void run_pieces(nbl_job_list list)
+{
+    nbl_run_pieces(run_piece, &list, list.pieces, list.threads);
+}
+
+NBL_NOINLINE void run_sharing_on_stack(const nbl_job_list *list)
+{
+    _Alignas(NBL_LINE) char memory[SMALL_SHARE];
+    share_a(list, memory);
+    run_pieces(*list);
+}
+
+void nbl_run_list(const nbl_job_list *list)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < list->count;) {
+        const group g = group_at(list, i);
+        bytes += g.bytes;
+        i = g.end;
+    }
+    if (bytes && bytes <= SMALL_SHARE) {
+        run_sharing_on_stack(list);
         return;
     }
-    job_list list = {.jobs = (char *)jobs, .stride = stride, .count = count};
-    threads = cut_all(&list, threads);
-    share_a(&list, threads);
-    nbl_parallel(claim_pieces, &list, threads);
-    free_shared_a(&list);
+    char *const memory = bytes ? nbl_allocate(bytes) : NULL;
+    if (memory)
+        share_a(list, memory);
+    run_pieces(*list);
+    nbl_free(memory);
+}
+
+void nbl_run_jobs(nbl_job *first, size_t stride, size_t count, size_t threads)
+{
+    const nbl_job_list whole = nbl_cut_jobs(first, stride, count, threads);
+    if (whole.threads > 1 || count == 1) {
+        nbl_run_list(&whole);
+        return;
+    }
+    /* One thread takes a group at a time, so that each uses the same memory. */
+    for (size_t i = 0, end; i < count; i = end) {
+        end = group_at(&whole, i).end;
+        const nbl_job_list part = nbl_cut_jobs(job_at(&whole, i), stride, end - i, 1);
+        nbl_run_list(&part);
+    }
+}
+
+void nbl_run_job(nbl_job *job, size_t threads)
+{
+    if (is_empty(job))
+        return;
+    if ((job->shared_a.size && job->n > job->best.nc) ||
+        nbl_threads_for(job->nanoseconds, threads) > 1) {
+        nbl_run_jobs(job, 0, 1, threads);
+        return;
+    }
+    /* The usual small call, which takes so little time that even cutting it would show. */
+    nbl_worker worker = {0};
+    nbl_drive(job, (nbl_rect){0, 0, job->m, job->n}, 0, &worker);
+    nbl_free(worker.memory);
 }

@@ -1,14 +1,30 @@
-/* The one scheduler. It cuts a list of jobs into pieces, which threads claim from a counter, so a
- * slow or absent thread delays nobody. */
+/* The one scheduler. It cuts a list of jobs into pieces, and runs them in one parallel region. */
 #ifndef NBL_SCHEDULER_H
 #define NBL_SCHEDULER_H
 
 #include "gemm/job.h"
 
-/* Runs `count` jobs that lie `stride` bytes apart, on up to `threads` threads. They may run in any
- * order or at once, so none may touch what another writes. */
-void nbl_run_jobs(nbl_job *jobs, size_t stride, size_t count, size_t threads);
+/* `count` jobs that lie `stride` bytes apart. They may run in any order or at once, so none may
+ * touch what another writes. */
+typedef struct nbl_job_list {
+    nbl_job *first;
+    size_t stride, count;
+    size_t threads, pieces; /* set by nbl_cut_jobs */
+} nbl_job_list;
 
-NBL_INLINE void nbl_run_job(nbl_job *job, size_t threads) { nbl_run_jobs(job, 0, 1, threads); }
+/* Cuts the jobs for as many of `threads` threads as they repay. */
+nbl_job_list nbl_cut_jobs(nbl_job *first, size_t stride, size_t count, size_t threads);
+
+void nbl_run_list(const nbl_job_list *list);
+
+/* How many lanes the blocks of a job that has been cut will use. */
+NBL_INLINE size_t nbl_count_lanes(const nbl_job_list *list, const nbl_job *job)
+{
+    return nbl_max(nbl_min(job->across, list->threads), 1);
+}
+
+/* These cut and run in one step. */
+void nbl_run_jobs(nbl_job *first, size_t stride, size_t count, size_t threads);
+void nbl_run_job(nbl_job *job, size_t threads);
 
 #endif

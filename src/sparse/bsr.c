@@ -6,7 +6,7 @@
  */
 #include "sparse/sources.h"
 
-#include <stdlib.h>
+#include "system/memory.h"
 
 enum { SIDE = NBL_SPARSE_SIDE };
 
@@ -130,10 +130,7 @@ static void drop_repeats(nbl_bsr_source *s, size_t strips)
     s->blocks = s->starts[strips] = count;
 }
 
-static void *allocate(size_t bytes)
-{
-    return aligned_alloc(NBL_LINE, nbl_round_up(bytes + 1, NBL_LINE));
-}
+static void *allocate(size_t bytes) { return nbl_allocate(bytes); }
 
 nbl_status nbl_bsr_survey(nbl_bsr_source *s)
 {
@@ -148,7 +145,7 @@ nbl_status nbl_bsr_survey(nbl_bsr_source *s)
         s->starts[strip + 1] += s->starts[strip];
     s->positions = allocate(s->starts[strips] * sizeof *s->positions);
     if (!s->positions) {
-        free(s->starts);
+        nbl_free(s->starts);
         return NBL_ERR_MEMORY;
     }
     walk(s, list_piece, NULL);
@@ -215,6 +212,6 @@ void nbl_bsr_write(const nbl_bsr_source *source, const nbl_sparse_layout *layout
 
 void nbl_bsr_release(const nbl_bsr_source *source)
 {
-    free(source->starts);
-    free(source->positions);
+    nbl_free(source->starts);
+    nbl_free(source->positions);
 }

@@ -1,8 +1,8 @@
 /* Zeroes all but the heaviest blocks of a dense matrix. */
 #include "sparse/dense.h"
 
+#include "system/memory.h"
 #include <math.h>
-#include <stdlib.h>
 
 enum { SIDE = NBL_SPARSE_SIDE };
 
@@ -113,16 +113,15 @@ nbl_status nbl_dense_prune(const nbl_dense_source *source, double density, char 
     if (count == 0)
         return NBL_OK;
     const bool by_columns = nbl_by_columns(source);
-    const ranking r = {
-        .b = nbl_lines_of(source, &source->b),
-        .ranks = aligned_alloc(NBL_LINE, nbl_round_up(count * sizeof(uint64_t), NBL_LINE)),
-        .band_step = by_columns ? down : 1,
-        .block_step = by_columns ? 1 : down};
+    const ranking r = {.b = nbl_lines_of(source, &source->b),
+                       .ranks = nbl_allocate(count * sizeof(uint64_t)),
+                       .band_step = by_columns ? down : 1,
+                       .block_step = by_columns ? 1 : down};
     if (!r.ranks)
         return NBL_ERR_MEMORY;
     const nbl_status status = r.b.type == NBL_F32   ? prune(r, count, kept, NBL_F32, b)
                               : r.b.type == NBL_S16 ? prune(r, count, kept, NBL_S16, b)
                                                     : prune(r, count, kept, NBL_S8, b);
-    free(r.ranks);
+    nbl_free(r.ranks);
     return status;
 }

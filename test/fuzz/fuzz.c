@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "gemm/threads.h"
+#include "threads/pieces.h"
 
 #include <stdlib.h>
 

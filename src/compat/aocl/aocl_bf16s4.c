@@ -1,7 +1,7 @@
 /* AOCL's bf16s4 forms. The buffer has AOCL's size but our own bytes (see
  * reorder/s4_layout.h). */
 #include "compat/aocl/aocl.h"
-#include "gemm/threads.h"
+#include "threads/pieces.h"
 
 enum { BYTES_PER_NANOSECOND = 6 }; /* reordered, on Zen 5 */
 

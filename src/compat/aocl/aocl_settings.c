@@ -1,8 +1,8 @@
 /* What the AOCL face takes from its surroundings, and how it reports to them. */
-#include "base/optional.h"
 #include "compat/aocl/aocl.h"
 #include "gemm/check.h"
-#include "gemm/threads.h"
+#include "system/loader.h"
+#include "threads/pieces.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

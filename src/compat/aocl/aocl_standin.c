@@ -1,6 +1,7 @@
 /* The bli_* functions of the stand-in libblis. */
-#include "gemm/threads.h"
 #include "standin/blis.h"
+#include "system/thread.h"
+#include "threads/threads.h"
 
 #include <unistd.h>
 
@@ -19,22 +20,17 @@ enum { COUNT, JC, PC, IC, JR, IR, SETTINGS, UNSET = -1 };
 
 /* Each thread's settings, 0 where it has set nothing. A _Thread_local array would either allocate
  * on first reading or keep musl from loading the library with dlopen. */
-static pthread_key_t key;
-static _Atomic bool has_key;
+static nbl_local settings;
 
-static void make_key(void) { has_key = pthread_key_create(&key, free) == 0; }
-
-static dim_t *own_settings(void) { return has_key ? pthread_getspecific(key) : NULL; }
+static dim_t *own_settings(void) { return nbl_get_local(&settings); }
 
 /* Without memory the setting is lost, which changes no result. */
 static void set(int which, dim_t value)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_key);
     dim_t *own = own_settings();
-    if (!own && has_key) {
+    if (!own) {
         own = calloc(SETTINGS, sizeof *own);
-        if (pthread_setspecific(key, own) != 0) {
+        if (!nbl_set_local(&settings, own, free)) {
             free(own);
             return;
         }

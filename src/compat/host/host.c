@@ -1,30 +1,12 @@
 #include "compat/host/host.h"
 
-#include "gemm/threads.h"
 #include "micro/cpu/cpu.h"
+#include "threads/pieces.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-nbl_any_function *nbl_host_function(const void *caller, const char *name)
-{
-    /* This is the dynamic linker's order. The handle stays open, so the address stays valid. */
-    union {
-        void *address;
-        nbl_any_function *function;
-    } found = {dlsym(RTLD_DEFAULT, name)};
-    Dl_info object;
-    if (!found.address && dladdr(caller, &object)) {
-        void *const handle = dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-        found.address = handle ? dlsym(handle, name) : NULL;
-        if (handle && !found.address)
-            dlclose(handle);
-    }
-    return found.function;
-}
 
 void nbl_host_print(const char *subject, const char *message)
 {

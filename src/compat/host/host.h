@@ -2,16 +2,11 @@
 #ifndef NBL_HOST_H
 #define NBL_HOST_H
 
-#include "base/base.h"
+#include "system/loader.h"
 
-/* In an exported function, an address in the library or program that called it. */
-#define NBL_CALLER __builtin_return_address(0)
-
-typedef void nbl_any_function(void);
-
-/* The function that code at `caller` would reach by this name, or NULL. It may lie in a library
- * that only the caller can see, as those of Python's packages do. */
-nbl_any_function *nbl_host_function(const void *caller, const char *name);
+/* In nanoseconds. A host's threads are busy between products, so they start far sooner than ours.
+ */
+enum { NBL_HOST_WAKE_TIME = 1000 };
 
 /* If code at `caller` has OpenMP, gives its count and a pool of its threads, for this thread's use.
  */

@@ -1,7 +1,7 @@
 /* Runs our tasks on the OpenMP threads that a host already has. */
 #include "compat/host/host.h"
 
-#include "micro/cpu/cpu.h"
+#include "system/thread.h"
 
 #include <stdatomic.h>
 
@@ -15,6 +15,7 @@ typedef struct openmp {
     const void *caller;
     gomp_parallel *parallel;
     omp_query *max_threads, *team_size, *in_parallel;
+    nbl_timed_pool timed;
     nbl_pool pool;
 } openmp;
 
@@ -59,12 +60,12 @@ static const openmp *find_openmp(const void *caller)
     openmp *const host = &known[searches++ % NBL_COUNT(known)];
     *host = (openmp){.caller = caller,
                      .parallel = (gomp_parallel *)nbl_host_function(caller, "GOMP_parallel"),
-                     .pool = {run_on_team, host}};
+                     .timed = {{run_on_team, host}, NBL_HOST_WAKE_TIME}};
+    host->pool = nbl_pool_of(&host->timed);
     if (host->parallel) {
         host->max_threads = (omp_query *)nbl_host_function(caller, "omp_get_max_threads");
         host->team_size = (omp_query *)nbl_host_function(caller, "omp_get_num_threads");
         host->in_parallel = (omp_query *)nbl_host_function(caller, "omp_in_parallel");
-        nbl_host_has_threads();
     }
     return host;
 }

@@ -7,11 +7,17 @@
 
 enum { CHUNK = NBL_BLOCKS_CHUNK, STAGED_CHUNKS = 8 };
 
+static const char *element(const nbl_activations *a, size_t row, size_t column)
+{
+    return nbl_element(a->matrix, a->rows ? (size_t)a->rows[row] : row, column,
+                       nbl_type_size(a->type));
+}
+
 NBL_INLINE void pick_in_order(const nbl_activations *a, size_t row, nbl_rect part, size_t size,
                               char *to)
 {
-    const char *const from = nbl_element(a->matrix, row, 0, size), *const order =
-                                                                       a->order + 4 * part.column;
+    const char *const from = element(a, row, 0);
+    const char *const order = a->order + 4 * part.column;
     const size_t step = a->matrix.transposed ? a->matrix.stride : size;
     for (size_t p = 0; p < part.columns; p++)
         memcpy(to + p * size, from + (size_t)nbl_load_s32(order + 4 * p) * step, size);
@@ -34,17 +40,15 @@ void nbl_read_activations(const nbl_activations *a, nbl_rect part, char *to, siz
     const nbl_epilogue_kernel *const kernel = nbl_pick_epilogue();
     const bool scattered = a->order || a->matrix.transposed;
     if (scattered && !a->order)
-        nbl_transpose(size, part.columns, part.rows,
-                      nbl_element(a->matrix, part.row, part.column, size), a->matrix.stride, to,
-                      stride);
+        nbl_transpose(size, part.columns, part.rows, element(a, part.row, part.column),
+                      a->matrix.stride, to, stride);
     for (size_t row = part.row; row < part.row + part.rows; row++, to += stride) {
         if (a->order && size == 2)
             pick_in_order(a, row, part, 2, to);
         else if (a->order)
             pick_in_order(a, row, part, 4, to);
         if (!scattered)
-            kernel->convert(nbl_element(a->matrix, row, part.column, size), a->type, to, NBL_F32,
-                            part.columns);
+            kernel->convert(element(a, row, part.column), a->type, to, NBL_F32, part.columns);
         else if (size == 2)
             widen_in_place(to, a->type, part.columns);
     }
@@ -56,7 +60,7 @@ float nbl_row_peak(const nbl_activations *a, size_t row)
     float low = 0, high = 0, staged[CHUNK];
     bool finite = true;
     if (!a->matrix.transposed)
-        finite = kernel->range(a->matrix.data + row * a->matrix.stride, a->type, a->k, &low, &high);
+        finite = kernel->range(element(a, row, 0), a->type, a->k, &low, &high);
     for (size_t p = 0; a->matrix.transposed && p < a->k; p += CHUNK) {
         const size_t count = nbl_min(CHUNK, a->k - p);
         nbl_read_activations(a, (nbl_rect){row, p, 1, count}, (char *)staged, sizeof staged);
@@ -96,9 +100,8 @@ void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *r
     for (size_t top = 0; top < part.rows; top += band) {
         const size_t bottom = nbl_min(top + band, part.rows);
         for (size_t i = top; whole && i < bottom; i++)
-            kernel->quantise(nbl_element(a->matrix, part.row + i, part.column, sizeof(float)),
-                             whole, recipe, recipe->rounding == NBL_BY_ROW ? peaks[i] : 0,
-                             to + i * planes, step);
+            kernel->quantise(element(a, part.row + i, part.column), whole, recipe,
+                             recipe->rounding == NBL_BY_ROW ? peaks[i] : 0, to + i * planes, step);
         const bool one_row = bottom - top == 1;
         const size_t width = one_row ? STAGED_CHUNKS * CHUNK : CHUNK;
         for (size_t p = whole * CHUNK; p < part.columns; p += width)

@@ -8,7 +8,8 @@ typedef struct nbl_activations {
     nbl_matrix matrix;
     nbl_type type;
     size_t k;
-    const char *order; /* k int32, or NULL */
+    const char *order;   /* k int32, or NULL */
+    const int32_t *rows; /* which rows of a matrix that is not transposed to read, or NULL */
 } nbl_activations;
 
 /* Writes a part of A as rows of f32 that lie `stride` bytes apart. */

@@ -1,11 +1,11 @@
-/* The int8 engine's plan, its walk over a block of C, and the calls that run on it.
+/* The int8 engine's plan, and its walk over a block of C.
  *
  * A block is summed in passes over k. A pass is as deep as lets its rows of quantised A stay in L2,
  * while every strip of B streams past them. */
 #include "gemm/blocks/blocks_gemm.h"
 
 #include "gemm/blocks/blocks_operand.h"
-#include "gemm/scheduler.h"
+#include "micro/cpu/tuning.h"
 
 #include <narrowblas/blocks.h>
 #include <narrowblas/codebook.h>
@@ -16,12 +16,7 @@ enum {
     FEW_ROWS_BYTES = 40 << 10, /* of their quantised A */
     /* Set on Zen 5. Decoding B costs about as much as this many rows, so a block is worth making
      * tall even at the price of more passes. */
-    DECODING_ROWS = 2,
-    SHORTEST_BLOCK = 48,
-    TALLEST_BLOCK = 192,
-    STAGED_COLUMNS = 512, /* in a block whose sums go through the epilogue */
-    MOST_SHARED_BYTES = 16 << 20,
-    QUANTISED_PER_NS = 8
+    DECODING_ROWS = 2
 };
 
 /* In nbl_q8_chunks. */
@@ -80,7 +75,7 @@ static void sum_block(const void *argument, const nbl_block *block)
     pass.totals = nbl_carve(&scratch, at.rows * problem->kernel->nr * sizeof(float));
     float *const peaks = nbl_carve(&scratch, at.rows * sizeof(float));
     const bool still_there = !block->first && at.rows == m && depth >= k;
-    if (at.rows <= FEW_ROWS && !block->prepared)
+    if (at.rows <= FEW_ROWS)
         ask_for_start(&problem->b, at.column);
     do {
         pass.bottom = nbl_min(pass.top + depth, k);
@@ -122,25 +117,29 @@ static void plan_blocks(nbl_blocks_problem *problem)
     if (m <= FEW_ROWS)
         return;
 
+    const nbl_blocks_tuning *const tuned = nbl_tuned()->blocks;
     const size_t bytes = nbl_cache_size(2) / 2,
                  row_size = size_of_rows(problem, chunks) * sizeof(nbl_q8_chunk);
     const size_t tall =
-        nbl_min(nbl_max(bytes / nbl_max(row_size, 1), SHORTEST_BLOCK), TALLEST_BLOCK);
+        nbl_min(nbl_max(bytes / nbl_max(row_size, 1), tuned->shortest_block), tuned->tallest_block);
     const size_t mc = tall - tall % job->mr;
     problem->best_depth = depth_within(chunks, size_of_rows(problem, nbl_min(m, mc)), bytes);
-    job->best = (nbl_blocking){mc, nbl_max(STAGED_COLUMNS, all_columns),
+    job->best = (nbl_blocking){mc, nbl_max(tuned->staged_columns, all_columns),
                                scratch_size(problem, nbl_min(m, mc), problem->best_depth)};
+}
 
+static nbl_shared_a plan_sharing(const nbl_blocks_problem *problem)
+{
+    const size_t m = problem->job.m, chunks = nbl_ceil_div(problem->a.k, CHUNK);
     /* An order is the weights' own, so only weights without one share with their neighbours. */
     const uint64_t form = problem->a.k | (uint64_t)problem->a.type << 31 |
                           (uint64_t)nbl_recipe_key(&problem->b.recipe) << 35;
-    job->shared_a =
-        (nbl_shared_a){.size = row_size <= MOST_SHARED_BYTES / m ? m * row_size : 0,
-                       .step = 2, /* rows, which fill whole cache lines */
-                       .nanoseconds = (double)(m * problem->a.k) / QUANTISED_PER_NS,
-                       .prepare = quantise_shared,
-                       .source = problem->a.matrix,
-                       .form = problem->a.order ? (uintptr_t)problem | (uint64_t)1 << 63 : form};
+    return (nbl_shared_a){.size = size_of_rows(problem, m * chunks) * sizeof(nbl_q8_chunk),
+                          .step = 2, /* rows, which fill whole cache lines */
+                          .prepare = quantise_shared,
+                          .source = problem->a.matrix,
+                          .rows = problem->a.rows,
+                          .form = problem->a.order ? (uintptr_t)problem | (uint64_t)1 << 63 : form};
 }
 
 nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
@@ -148,7 +147,7 @@ nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
     nbl_job *const job = &problem->job;
     if (!nbl_is_float(call->a_type))
         return NBL_ERR_TYPE;
-    problem->a = (nbl_activations){.type = call->a_type, .k = call->k};
+    problem->a = (nbl_activations){.type = call->a_type, .k = call->k, .rows = call->a_rows};
     NBL_TRY(nbl_check_a(call, call->a_type, &problem->a.matrix));
     NBL_TRY(nbl_start_job(call, NBL_F32, job));
     NBL_TRY(nbl_check_decodable(call->b, call->k, call->n));
@@ -166,46 +165,8 @@ nbl_status nbl_blocks_plan(const nbl_call *call, nbl_blocks_problem *problem)
     job->sum_block = sum_block;
     job->can_sum_in_c = true;
     plan_blocks(problem);
+    job->shared_a = plan_sharing(problem);
     return NBL_OK;
-}
-
-static nbl_status run(const nbl_call *call)
-{
-    nbl_blocks_problem problem;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_blocks_plan(call, &problem));
-    nbl_run_job(&problem.job, nbl_get_num_threads());
-    return NBL_OK;
-}
-
-nbl_status nbl_linear_q8(size_t m, const void *x, nbl_type type, size_t ldx, const nbl_weights *w,
-                         void *y, size_t ldy, const nbl_epilogue *epilogue)
-{
-    if (!w)
-        return NBL_ERR_NULL;
-    return nbl_gemm_codebook_q8(NBL_ROW_MAJOR, NBL_NO_TRANS, m, w->n, w->k, 1, x, type, ldx, w, 0,
-                                y, ldy, epilogue);
-}
-
-nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                                float alpha, const void *a, nbl_type type, size_t lda,
-                                const nbl_weights *b, float beta, void *c, size_t ldc,
-                                const nbl_epilogue *epilogue)
-{
-    return run(&(nbl_call){.order = order,
-                           .transa = transa,
-                           .m = m,
-                           .n = n,
-                           .k = k,
-                           .alpha = (double)alpha,
-                           .beta = (double)beta,
-                           .a = a,
-                           .a_type = type,
-                           .lda = lda,
-                           .b = b,
-                           .c = c,
-                           .ldc = ldc,
-                           .epilogue = epilogue});
 }
 
 const char *nbl_kernel_linear_q8(size_t m)

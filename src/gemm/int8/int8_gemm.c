@@ -3,7 +3,6 @@
 
 #include "gemm/int8/int8_block.h"
 #include "gemm/int8/int8_workspace.h"
-#include "gemm/scheduler.h"
 #include "reorder/header.h"
 
 /* Stored sums are 128 times the true ones, in 32 bits, so they wrap beyond this. */
@@ -230,59 +229,6 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
     job->sum_block = route->sum_block;
     return NBL_OK;
-}
-
-static nbl_status gemm(const nbl_call *call)
-{
-    nbl_int8_problem problem;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_int8_plan(call, &problem));
-    nbl_run_job(&problem.job, nbl_get_num_threads());
-    return NBL_OK;
-}
-
-nbl_status nbl_gemm_s8s8s32(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                            int32_t alpha, const int8_t *a, size_t lda, const nbl_weights *b,
-                            int32_t beta, void *c, size_t ldc, const nbl_quantisation *quantisation,
-                            const nbl_epilogue *epilogue)
-{
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = alpha,
-                            .beta = beta,
-                            .a = a,
-                            .a_type = NBL_S8,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue,
-                            .quantisation = quantisation});
-}
-
-nbl_status nbl_gemm_u8s8s32(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                            int32_t alpha, const uint8_t *a, size_t lda, const nbl_weights *b,
-                            int32_t beta, void *c, size_t ldc, const nbl_quantisation *quantisation,
-                            const nbl_epilogue *epilogue)
-{
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = alpha,
-                            .beta = beta,
-                            .a = a,
-                            .a_type = NBL_U8,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue,
-                            .quantisation = quantisation});
 }
 
 const char *nbl_kernel_s8(size_t m)

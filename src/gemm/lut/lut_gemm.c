@@ -3,7 +3,6 @@
 
 #include "base/bits.h"
 #include "gemm/lut/lut_block.h"
-#include "gemm/scheduler.h"
 #include "micro/cpu/tuning.h"
 
 /* Floats are summed in runs of a fixed count of words, which the smallest scratch must hold. */
@@ -151,34 +150,6 @@ nbl_status nbl_lut_plan(const nbl_call *call, nbl_lut_problem *p)
     job->can_sum_in_c = true;
     job->sum_block = p->dense ? nbl_lut_multiply_block : nbl_lut_sum_block;
     plan_blocks(p);
-    return NBL_OK;
-}
-
-nbl_status nbl_gemm_lut(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                        nbl_lut_mode mode, unsigned bits, const void *a, size_t lda,
-                        size_t plane_stride, const nbl_weights *b, void *c, size_t ldc,
-                        const nbl_epilogue *epilogue)
-{
-    const nbl_call call = {.order = order,
-                           .transa = transa,
-                           .m = m,
-                           .n = n,
-                           .k = k,
-                           .alpha = 1,
-                           .a = a,
-                           .a_type = NBL_BITS,
-                           .lda = lda,
-                           .b = b,
-                           .c = c,
-                           .ldc = ldc,
-                           .epilogue = epilogue,
-                           .mode = mode,
-                           .bits = bits,
-                           .plane_stride = plane_stride};
-    nbl_lut_problem problem;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_lut_plan(&call, &problem));
-    nbl_run_job(&problem.job, nbl_get_num_threads());
     return NBL_OK;
 }
 

@@ -1,7 +1,6 @@
 /* Search among each query's own candidates, which are plain rows of int8, and the norms of rows. */
 #include "gemm/check.h"
 #include "gemm/search/selection.h"
-#include "gemm/threads.h"
 
 /* Candidates lie anywhere in memory, so the rows of the next few are fetched meanwhile. Both
  * numbers were set on Zen 5. */
@@ -38,7 +37,7 @@ static int32_t score_of(const rescoring *r, size_t query, size_t row)
         (const int8_t *)nbl_element(r->rows, row, 0, 1), s->k);
 }
 
-/* Threads take different queries, so they share one worker's heaps. */
+/* Threads take different queries, so they share one lane. */
 static void rescore_queries(void *argument, size_t first, size_t last)
 {
     const rescoring *const r = argument;
@@ -48,7 +47,7 @@ static void rescore_queries(void *argument, size_t first, size_t last)
                 prefetch_row(r, row_of(r, at + ROWS_AHEAD));
             const size_t row = row_of(r, at);
             if (row < r->selection.n)
-                nbl_offer_score(&r->selection, 0, query, row, score_of(r, query, row));
+                nbl_offer_score(&r->selection, query, row, score_of(r, query, row));
         }
 }
 

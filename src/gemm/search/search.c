@@ -3,8 +3,9 @@
 #include "gemm/scheduler.h"
 #include "gemm/search/scaled_gemm.h"
 #include "gemm/search/selection.h"
-#include "gemm/threads.h"
 #include "gemm/xnor/xnor_gemm.h"
+
+#include <math.h>
 
 typedef struct search_problem {
     union {
@@ -82,6 +83,18 @@ static nbl_status plan(search_problem *p, const void *a, size_t lda, const nbl_w
                                      : nbl_int8_plan(&call, &p->product.int8);
 }
 
+/* Every lane fills a heap anew, which is why a search is cut by queries where it can be. Each place
+ * changes hands about ln(n / top) times. */
+static void charge_for_heaps(const nbl_selection *s, nbl_job *job)
+{
+    enum { CHANGES = 6, MOST_COLUMNS = 1 << 30 };
+    const size_t entries = nbl_min(CHANGES * nbl_list_start(s->search, s->m), s->m * s->n);
+    const double nanoseconds = NBL_HEAP_NANOSECONDS * (double)entries;
+    job->lane_columns =
+        (size_t)fmin((double)s->n * nanoseconds / (job->nanoseconds + 1), MOST_COLUMNS);
+    job->nanoseconds += nanoseconds;
+}
+
 static nbl_status run(search_problem *p, const void *a, size_t lda, const nbl_weights *b)
 {
     nbl_selection *const s = &p->selection;
@@ -93,9 +106,11 @@ static nbl_status run(search_problem *p, const void *a, size_t lda, const nbl_we
         return NBL_OK;
 
     job->scatter_columns = true;
-    const size_t threads = s->n ? nbl_threads_for(job->nanoseconds, nbl_get_num_threads()) : 1;
-    NBL_TRY(nbl_begin_selection(s, threads));
-    nbl_run_job(job, threads);
+    if (s->n)
+        charge_for_heaps(s, job);
+    const nbl_job_list list = nbl_cut_jobs(job, 0, 1, nbl_get_num_threads());
+    NBL_TRY(nbl_begin_selection(s, nbl_count_lanes(&list, job)));
+    nbl_run_list(&list);
     nbl_end_selection(s);
     return NBL_OK;
 }

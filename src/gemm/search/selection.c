@@ -1,13 +1,15 @@
 #include "gemm/search/selection.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "system/memory.h"
 
-/* A bar is a merit that a code must exceed. */
-struct nbl_query_state {
+#include <math.h>
+
+/* One query in one lane. A bar is a merit that a code must exceed. */
+typedef struct query_state {
+    int64_t count; /* of codes within the radius; negative until the lane first meets the query */
     int32_t radius_bar;
     int32_t norm; /* of the query, for NBL_EUCLIDEAN */
-};
+} query_state;
 
 /* A merit and a column in one number, which is larger for the better result. A heap has its worst
  * entry at the root, and is always full: it starts with a vacant entry in every place, which holds
@@ -96,26 +98,25 @@ static size_t sort_heap(heap h)
     return size;
 }
 
-NBL_INLINE heap heap_of(const nbl_selection *s, size_t worker, size_t query)
+static query_state *state_of(const nbl_selection *s, size_t lane, size_t query)
+{
+    return (query_state *)(s->memory + lane * s->lane_size) + query;
+}
+
+NBL_INLINE heap heap_of(const nbl_selection *s, size_t lane, size_t query)
 {
     const size_t start = nbl_list_start(s->search, query);
-    return (heap){(entry *)(s->heaps + worker * s->worker_size) + start,
+    return (heap){(entry *)state_of(s, lane, s->m) + start,
                   nbl_list_start(s->search, query + 1) - start};
 }
 
-static int64_t *count_of(const nbl_selection *s, size_t worker, size_t query)
-{
-    return (int64_t *)(s->heaps + worker * s->worker_size) + nbl_list_start(s->search, s->m) +
-           query;
-}
-
-static int32_t score_bits_of(const nbl_selection *s, size_t query, int32_t merit)
+static int32_t score_bits_of(const nbl_selection *s, int32_t norm, int32_t merit)
 {
     switch (s->metric) {
     case NBL_HAMMING:
         return (int32_t)(((int64_t)s->k - merit) / 2);
     case NBL_EUCLIDEAN:
-        return (int32_t)((uint32_t)s->queries[query].norm - (uint32_t)merit);
+        return (int32_t)((uint32_t)norm - (uint32_t)merit);
     case NBL_SCALED:
         return nbl_float_of_merit(merit);
     default:
@@ -124,7 +125,7 @@ static int32_t score_bits_of(const nbl_selection *s, size_t query, int32_t merit
 }
 
 /* The bar that a score passes if it is `limit` or better. */
-static int32_t bar_for(const nbl_selection *s, size_t query, double limit)
+static int32_t bar_for(const nbl_selection *s, int32_t norm, double limit)
 {
     if (s->metric == NBL_SCALED) {
         float below = (float)limit + 0.0F;
@@ -133,62 +134,62 @@ static int32_t bar_for(const nbl_selection *s, size_t query, double limit)
         return nbl_merit_of_float(nbl_load_s32(&below)) - 1;
     }
     const double least = s->metric == NBL_HAMMING     ? (double)s->k - 2 * floor(limit)
-                         : s->metric == NBL_EUCLIDEAN ? s->queries[query].norm - floor(limit)
+                         : s->metric == NBL_EUCLIDEAN ? norm - floor(limit)
                                                       : ceil(limit);
     return (int32_t)fmax(INT32_MIN, fmin(INT32_MAX, least - 1));
 }
 
 /* A new code must be within the radius, and as good as the last of a list that is already full. */
-static int32_t first_bar(const nbl_selection *s, size_t query)
+static int32_t first_bar(const nbl_selection *s, size_t query, const query_state *state)
 {
     const nbl_list list = nbl_list_of(s->search, query);
-    const int32_t radius_bar = s->queries[query].radius_bar;
+    const int32_t radius_bar = state->radius_bar;
     if (!(s->search->flags & NBL_SEARCH_MERGE) || !nbl_is_filled(list, list.places - 1))
         return radius_bar;
     const int32_t bits = nbl_score_bits(list, list.places - 1);
-    const int64_t bar =
-        s->metric == NBL_SCALED ? (int64_t)nbl_merit_of_float(bits) - 1 : bar_for(s, query, bits);
+    const int64_t bar = s->metric == NBL_SCALED ? (int64_t)nbl_merit_of_float(bits) - 1
+                                                : bar_for(s, state->norm, bits);
     return bar > radius_bar ? (int32_t)bar : radius_bar;
 }
 
-static void begin_query(const nbl_selection *s, size_t query)
+NBL_NOINLINE void begin_query(const nbl_selection *s, size_t lane, size_t query)
 {
-    nbl_query_state *const state = &s->queries[query];
+    query_state *const state = state_of(s, lane, query);
+    *state = (query_state){.radius_bar = INT32_MIN};
     if (s->metric == NBL_EUCLIDEAN) {
         const int8_t *const row = s->k ? (const int8_t *)nbl_element(s->a, query, 0, 1) : NULL;
         state->norm = s->kernel->dot(row, row, s->k);
     }
-    state->radius_bar =
-        s->search->flags & NBL_SEARCH_WITHIN ? bar_for(s, query, s->search->radius) : INT32_MIN;
-    const entry vacant = make_entry(first_bar(s, query), VACANT);
-    for (size_t worker = 0; worker < s->workers; worker++) {
-        const heap h = heap_of(s, worker, query);
-        for (size_t place = 0; place < h.size; place++)
-            h.entries[place] = vacant;
-        *count_of(s, worker, query) = 0;
-    }
+    if (s->search->flags & NBL_SEARCH_WITHIN)
+        state->radius_bar = bar_for(s, state->norm, s->search->radius);
+    const entry vacant = make_entry(first_bar(s, query, state), VACANT);
+    const heap h = heap_of(s, lane, query);
+    for (size_t place = 0; place < h.size; place++)
+        h.entries[place] = vacant;
 }
 
-nbl_status nbl_begin_selection(nbl_selection *s, size_t workers)
+/* A heap is filled by the thread that first uses it. */
+NBL_INLINE query_state *meet(const nbl_selection *s, size_t lane, size_t query)
 {
-    size_t longest = 0;
-    for (size_t query = 0; query < s->m; query++)
-        longest = nbl_max(longest, nbl_list_of(s->search, query).places);
-    const size_t queries = nbl_round_up(s->m * sizeof *s->queries, NBL_LINE);
-    const size_t scores = nbl_round_up(longest * sizeof(int32_t), NBL_LINE);
-    s->kernel = nbl_pick_search();
-    s->workers = workers;
-    s->worker_size =
-        nbl_round_up((nbl_list_start(s->search, s->m) + s->m) * sizeof(entry), NBL_LINE);
+    query_state *const state = state_of(s, lane, query);
+    if (state->count < 0)
+        begin_query(s, lane, query);
+    return state;
+}
 
-    char *memory = aligned_alloc(NBL_LINE, queries + scores + workers * s->worker_size);
-    if (!memory)
+nbl_status nbl_begin_selection(nbl_selection *s, size_t lanes)
+{
+    const size_t places = nbl_list_start(s->search, s->m), states = s->m * sizeof(query_state);
+    const size_t scores = s->search->flags & NBL_SEARCH_MERGE ? places * sizeof(int32_t) : 0;
+    s->kernel = nbl_pick_search();
+    s->lanes = lanes;
+    s->lane_size = nbl_round_up(states + places * sizeof(entry), NBL_LINE);
+    s->memory = nbl_allocate(lanes * s->lane_size + scores);
+    if (!s->memory)
         return NBL_ERR_MEMORY;
-    s->queries = nbl_carve(&memory, queries);
-    s->scores = nbl_carve(&memory, scores);
-    s->heaps = memory;
-    for (size_t query = 0; query < s->m; query++)
-        begin_query(s, query);
+    s->scores = s->memory + lanes * s->lane_size;
+    for (size_t lane = 0; lane < lanes; lane++)
+        memset(state_of(s, lane, 0), -1, states);
     return NBL_OK;
 }
 
@@ -231,10 +232,10 @@ void nbl_offer_block(const nbl_selection *s, const nbl_block *block)
     const char *row = block->sums;
     for (size_t query = at.row; query < at.row + at.rows; query++, row += block->stride) {
         const int32_t *const merits = (const int32_t *)row;
-        const heap h = heap_of(s, block->worker, query);
+        query_state *const state = meet(s, block->lane, query);
+        const heap h = heap_of(s, block->lane, query);
         if (s->search->counts)
-            *count_of(s, block->worker, query) +=
-                count_above(s, at.column, merits, at.columns, s->queries[query].radius_bar);
+            state->count += count_above(s, at.column, merits, at.columns, state->radius_bar);
         if (h.size == 0)
             continue;
         uint64_t hits;
@@ -244,38 +245,44 @@ void nbl_offer_block(const nbl_selection *s, const nbl_block *block)
     }
 }
 
-void nbl_offer_score(const nbl_selection *s, size_t worker, size_t query, size_t column,
-                     int32_t score)
+void nbl_offer_score(const nbl_selection *s, size_t query, size_t column, int32_t score)
 {
-    const int32_t merit = s->metric == NBL_EUCLIDEAN ? s->queries[query].norm - score : score;
-    if (merit > s->queries[query].radius_bar &&
-        allowed_in_run(s, column - column % 8) >> column % 8 & 1) {
-        ++*count_of(s, worker, query);
-        offer(heap_of(s, worker, query), make_entry(merit, (int64_t)column));
+    query_state *const state = meet(s, 0, query);
+    const int32_t merit = s->metric == NBL_EUCLIDEAN ? state->norm - score : score;
+    if (merit > state->radius_bar && allowed_in_run(s, column - column % 8) >> column % 8 & 1) {
+        state->count++;
+        offer(heap_of(s, 0, query), make_entry(merit, (int64_t)column));
     }
 }
 
 static void end_query(const nbl_selection *s, size_t query)
 {
     const nbl_search *const search = s->search;
-    const heap best = heap_of(s, 0, query);
-    int64_t count = *count_of(s, 0, query);
-    for (size_t worker = 1; worker < s->workers; worker++) {
-        const heap other = heap_of(s, worker, query);
+    size_t lane = 0;
+    while (lane + 1 < s->lanes && state_of(s, lane, query)->count < 0)
+        lane++;
+    query_state *const state = meet(s, lane, query);
+    const heap best = heap_of(s, lane, query);
+    while (++lane < s->lanes) {
+        if (state_of(s, lane, query)->count < 0)
+            continue;
+        const heap other = heap_of(s, lane, query);
         for (size_t place = 0; place < other.size; place++)
             offer(best, other.entries[place]);
-        count += *count_of(s, worker, query);
+        state->count += state_of(s, lane, query)->count;
     }
 
     /* Results that must be merged first go to a list whose indices overwrite the heap. */
     const bool merge = search->flags & NBL_SEARCH_MERGE;
     const size_t found = sort_heap(best);
     const nbl_list list = nbl_list_of(search, query);
-    const nbl_list fresh = merge ? (nbl_list){(char *)best.entries, s->scores, found} : list;
+    const size_t scores = nbl_list_start(search, query) * sizeof(int32_t);
+    const nbl_list fresh =
+        merge ? (nbl_list){(char *)best.entries, s->scores + scores, found} : list;
     for (size_t place = 0; place < found; place++) {
         const entry e = best.entries[place];
         nbl_put_result(fresh, place, search->first_index + column_of(e),
-                       score_bits_of(s, query, merit_of(e)));
+                       score_bits_of(s, state->norm, merit_of(e)));
     }
     if (merge)
         nbl_merge_list(s->metric, fresh, list);
@@ -283,12 +290,20 @@ static void end_query(const nbl_selection *s, size_t query)
         nbl_clear_list(s->metric, list, found);
     if (search->counts)
         nbl_store_s64(search->counts, query,
-                      count + (merge ? nbl_load_s64(search->counts, query) : 0));
+                      state->count + (merge ? nbl_load_s64(search->counts, query) : 0));
 }
 
-void nbl_end_selection(const nbl_selection *s)
+static void end_queries(void *selection, size_t first, size_t last)
 {
-    for (size_t query = 0; query < s->m; query++)
-        end_query(s, query);
-    free(s->queries);
+    for (size_t query = first; query < last; query++)
+        end_query(selection, query);
+}
+
+void nbl_end_selection(nbl_selection *s)
+{
+    const double nanoseconds =
+        (double)nbl_list_start(s->search, s->m) * (NBL_HEAP_NANOSECONDS + (double)s->lanes);
+    nbl_parallel_ranges(end_queries, s, s->m, 1,
+                        nbl_threads_for(nanoseconds, nbl_get_num_threads()));
+    nbl_free(s->memory);
 }

@@ -1,5 +1,5 @@
-/* Keeps the best columns of each query, in whatever order they arrive. Each worker has a heap of
- * its own for each query, and the heaps are merged into the caller's lists at the end. */
+/* Keeps the best columns of each query, in whatever order they arrive. Each lane has a heap of its
+ * own for each query, and the heaps are merged into the caller's lists at the end. */
 #ifndef NBL_SELECTION_H
 #define NBL_SELECTION_H
 
@@ -7,7 +7,8 @@
 #include "gemm/search/lists.h"
 #include "micro/search/search_kernels.h"
 
-typedef struct nbl_query_state nbl_query_state;
+/* Roughly what it takes to put an entry in a heap, or to take one out. */
+enum { NBL_HEAP_NANOSECONDS = 20 };
 
 typedef struct nbl_selection {
     /* Checked arguments. */
@@ -18,11 +19,10 @@ typedef struct nbl_selection {
 
     /* Set by nbl_begin_selection. */
     const nbl_search_kernel *kernel;
-    size_t workers;
-    nbl_query_state *queries;
-    char *scores;       /* room for one list's */
-    char *heaps;        /* for each worker, its heaps and then its counts */
-    size_t worker_size; /* bytes of those */
+    size_t lanes;
+    char *memory;     /* for each lane, the state of its queries and then their heaps */
+    size_t lane_size; /* bytes of those */
+    char *scores;     /* room for every list's, if they are to be merged */
 } nbl_selection;
 
 /* That the metric is one of int8's, and that its scores fit s32. */
@@ -35,16 +35,15 @@ NBL_INLINE nbl_status nbl_check_int8_metric(nbl_metric metric, size_t k)
 }
 
 /* Fails only for want of memory, and writes nothing of the caller's. */
-nbl_status nbl_begin_selection(nbl_selection *s, size_t workers);
+nbl_status nbl_begin_selection(nbl_selection *s, size_t lanes);
 
 /* Offers each query of a block its columns. The sums have been turned into merits. */
 void nbl_offer_block(const nbl_selection *s, const nbl_block *block);
 
-/* Offers a query one column, by its score. The metric is an int8 one. */
-void nbl_offer_score(const nbl_selection *s, size_t worker, size_t query, size_t column,
-                     int32_t score);
+/* Offers a query one column in lane 0, by its score. The metric is an int8 one. */
+void nbl_offer_score(const nbl_selection *s, size_t query, size_t column, int32_t score);
 
 /* Writes the results, and frees the heaps. */
-void nbl_end_selection(const nbl_selection *s);
+void nbl_end_selection(nbl_selection *s);
 
 #endif

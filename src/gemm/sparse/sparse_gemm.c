@@ -2,7 +2,6 @@
 #include "gemm/sparse/sparse_gemm.h"
 
 #include "gemm/overflow.h"
-#include "gemm/scheduler.h"
 #include "micro/cpu/tuning.h"
 
 enum { NR = NBL_SPARSE_GROUP_COLUMNS, SIDE = NBL_SPARSE_SIDE };
@@ -177,72 +176,6 @@ nbl_status nbl_sparse_plan(const nbl_call *call, nbl_sparse_job *planned)
     job->column_share = column_share;
     plan_blocks(p, job);
     return NBL_OK;
-}
-
-static nbl_status gemm(const nbl_call *call)
-{
-    nbl_sparse_job planned;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_sparse_plan(call, &planned));
-    nbl_run_job(&planned.job, nbl_get_num_threads());
-    return NBL_OK;
-}
-
-nbl_status nbl_gemm_sparse_f32(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                               float alpha, const float *a, size_t lda, const nbl_weights *b,
-                               float beta, void *c, size_t ldc, const nbl_epilogue *epilogue)
-{
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = (double)alpha,
-                            .beta = (double)beta,
-                            .a = a,
-                            .a_type = NBL_F32,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue});
-}
-
-static nbl_status gemm_integers(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                                const void *a, nbl_type type, size_t lda, const nbl_weights *b,
-                                void *c, size_t ldc, const nbl_fixed_point *fixed,
-                                const nbl_epilogue *epilogue)
-{
-    return gemm(&(nbl_call){.order = order,
-                            .transa = transa,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .alpha = 1,
-                            .a = a,
-                            .a_type = type,
-                            .lda = lda,
-                            .b = b,
-                            .c = c,
-                            .ldc = ldc,
-                            .epilogue = epilogue,
-                            .fixed = fixed});
-}
-
-nbl_status nbl_gemm_sparse_s16(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                               const int16_t *a, size_t lda, const nbl_weights *b, void *c,
-                               size_t ldc, const nbl_fixed_point *fixed,
-                               const nbl_epilogue *epilogue)
-{
-    return gemm_integers(order, transa, m, n, k, a, NBL_S16, lda, b, c, ldc, fixed, epilogue);
-}
-
-nbl_status nbl_gemm_sparse_s8(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                              const int8_t *a, size_t lda, const nbl_weights *b, void *c,
-                              size_t ldc, const nbl_fixed_point *fixed,
-                              const nbl_epilogue *epilogue)
-{
-    return gemm_integers(order, transa, m, n, k, a, NBL_S8, lda, b, c, ldc, fixed, epilogue);
 }
 
 const char *nbl_kernel_sparse(size_t m)

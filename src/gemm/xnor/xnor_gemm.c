@@ -1,7 +1,6 @@
 /* XNOR GEMM: the checks, and the plan handed to the scheduler. */
 #include "gemm/xnor/xnor_gemm.h"
 
-#include "gemm/scheduler.h"
 #include "micro/cpu/tuning.h"
 
 enum { STACK_SUMS = 16 << 10 }; /* bytes; blocks of a few rows are as wide as this allows */
@@ -70,30 +69,6 @@ nbl_status nbl_xnor_plan(const nbl_call *call, nbl_xnor_problem *p)
     job->sum_block = sum_block;
     if (n <= nbl_tuned()->xnor->exchanged_columns && m > nbl_max(2 * n, NBL_XNOR_FEW_ROWS) && k)
         plan_exchange(p);
-    return NBL_OK;
-}
-
-nbl_status nbl_gemm_xnor(nbl_order order, nbl_trans transa, size_t m, size_t n, size_t k,
-                         const void *a, size_t lda, const nbl_weights *b, void *c, size_t ldc,
-                         const nbl_epilogue *epilogue)
-{
-    const nbl_call call = {.order = order,
-                           .transa = transa,
-                           .m = m,
-                           .n = n,
-                           .k = k,
-                           .alpha = 1,
-                           .a = a,
-                           .a_type = NBL_BITS,
-                           .lda = lda,
-                           .b = b,
-                           .c = c,
-                           .ldc = ldc,
-                           .epilogue = epilogue};
-    nbl_xnor_problem problem;
-    NBL_TRY(nbl_check_settings());
-    NBL_TRY(nbl_xnor_plan(&call, &problem));
-    nbl_run_job(&problem.job, nbl_get_num_threads());
     return NBL_OK;
 }
 

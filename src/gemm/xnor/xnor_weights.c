@@ -1,8 +1,8 @@
 /* The ways to get a view of XNOR weights: reorder and open. */
 #include "gemm/check.h"
-#include "gemm/threads.h"
 #include "gemm/xnor/xnor_gemm.h"
 #include "reorder/header.h"
+#include "threads/pieces.h"
 
 typedef struct reorder_job {
     nbl_matrix b;

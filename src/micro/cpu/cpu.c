@@ -1,7 +1,7 @@
 #include "micro/cpu/cpu.h"
 
-#include "micro/cpu/settings.h"
 #include "micro/cpu/tuning.h"
+#include "system/settings.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -38,8 +38,6 @@ const nbl_isa nbl_isas[] = {
 static _Atomic uint32_t present;
 static _Atomic size_t cache_sizes[2];
 static const nbl_tuning *_Atomic tuning;
-
-nbl_settings nbl_own_settings = {.keys_once = PTHREAD_ONCE_INIT};
 
 /* An older compiler leaves some instruction sets out. */
 static uint32_t built_features(void)

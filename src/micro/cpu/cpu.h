@@ -71,16 +71,6 @@ typedef struct nbl_isa {
 /* Portable first, each after those it includes, and then an entry with no name. */
 extern const nbl_isa nbl_isas[];
 
-/* Tells the core that this thread is only waiting, so that its sibling can run faster. */
-NBL_INLINE void nbl_pause(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 /* Each architecture supplies these. */
 typedef struct nbl_cpu {
     uint32_t features;

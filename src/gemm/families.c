@@ -1,21 +1,67 @@
-/* What can be done with the weights of any family: open, describe, and view some columns. */
-#include "gemm/int8/int8_gemm.h"
+/* The table of families, and what can be done with any weights: open, describe, view columns. */
+#include "gemm/families.h"
+
 #include "reorder/blocks_layout.h"
 #include "reorder/codebook_layout.h"
 #include "reorder/header.h"
 
 #include <narrowblas.h>
 
+static nbl_status plan_int8(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_int8_plan(c, &p->int8);
+}
+static nbl_status plan_xnor(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_xnor_plan(c, &p->xnor);
+}
+static nbl_status plan_lut(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_lut_plan(c, &p->lut);
+}
+static nbl_status plan_decoded(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_codebook_plan(c, &p->decoded);
+}
+static nbl_status plan_rounded(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_blocks_plan(c, &p->blocks);
+}
+static nbl_status plan_sparse(const nbl_call *c, nbl_any_problem *p)
+{
+    return nbl_sparse_plan(c, &p->sparse);
+}
+
+static const struct {
+    nbl_status (*open)(const void *buffer, size_t size, nbl_weights *weights);
+    nbl_method exact, rounded;
+} families[] = {
+    [NBL_FAMILY_INT8] = {.open = nbl_open_s8, .exact = {plan_int8, nbl_kernel_s8, false}},
+    [NBL_FAMILY_XNOR] = {.open = nbl_open_xnor, .exact = {plan_xnor, nbl_kernel_xnor, false}},
+    [NBL_FAMILY_LUT] = {.open = nbl_open_lut, .exact = {plan_lut, nbl_kernel_lut, false}},
+    [NBL_FAMILY_CODEBOOK] = {.open = nbl_open_codebook,
+                             .exact = {plan_decoded, nbl_kernel_codebook, false},
+                             .rounded = {plan_rounded, nbl_kernel_linear_q8, true}},
+    [NBL_FAMILY_SPARSE] = {.open = nbl_open_sparse,
+                           .exact = {plan_sparse, nbl_kernel_sparse, false}},
+    [NBL_FAMILY_BLOCKS] = {.open = nbl_open_blocks,
+                           .exact = {plan_decoded, nbl_kernel_codebook, false},
+                           .rounded = {plan_rounded, nbl_kernel_linear_q8, true}},
+};
+
+const nbl_method *nbl_method_of(nbl_family family, bool q8)
+{
+    if (!nbl_is_family(family))
+        return NULL;
+    const nbl_method *const method = q8 ? &families[family].rounded : &families[family].exact;
+    return method->plan ? method : NULL;
+}
+
 nbl_status nbl_open(const void *buffer, size_t size, nbl_weights *weights)
 {
-    static nbl_status (*const openers[])(const void *, size_t, nbl_weights *) = {
-        [NBL_FAMILY_INT8] = nbl_open_s8,       [NBL_FAMILY_XNOR] = nbl_open_xnor,
-        [NBL_FAMILY_LUT] = nbl_open_lut,       [NBL_FAMILY_CODEBOOK] = nbl_open_codebook,
-        [NBL_FAMILY_SPARSE] = nbl_open_sparse, [NBL_FAMILY_BLOCKS] = nbl_open_blocks,
-    };
     nbl_family family;
     NBL_TRY(nbl_read_family(buffer, size, &family));
-    return openers[family](buffer, size, weights);
+    return families[family].open(buffer, size, weights);
 }
 
 nbl_status nbl_describe(const nbl_weights *weights, nbl_description *description)

@@ -1,4 +1,5 @@
-#include "gemm/cpu_count.h"
+/* Which CPUs the calling thread can really use. */
+#include "system/thread.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -86,10 +87,22 @@ static size_t allowed_cpus(void)
 
 int nbl_current_cpu(void) { return sched_getcpu(); }
 
+/* A filter on system calls may kill a process that sets its affinity, as hardened services' do. */
+static bool is_unfiltered(void)
+{
+    FILE *const file = fopen("/proc/thread-self/status", "re");
+    bool found = false;
+    for (char line[64]; file && !found && fgets(line, sizeof line, file);)
+        found = strcmp(line, "Seccomp:\t0\n") == 0;
+    if (file)
+        fclose(file);
+    return found;
+}
+
 void nbl_leave_cpu(int cpu)
 {
     cpu_set_t allowed, others;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    if (!is_unfiltered() || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
     others = allowed;
     CPU_CLR(cpu, &others);
@@ -104,6 +117,8 @@ void nbl_leave_cpu(int cpu NBL_UNUSED) {}
 
 size_t nbl_usable_cpus(void)
 {
+    const int deferred = nbl_defer_cancellation(); /* which would leave a file open */
     const size_t quota = nbl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    nbl_resume_cancellation(deferred);
     return nbl_min(nbl_min(allowed_cpus(), quota), NBL_MAX_THREADS);
 }

@@ -1,8 +1,17 @@
 /* Symbols that another library in the process may or may not define. */
-#ifndef NBL_OPTIONAL_H
-#define NBL_OPTIONAL_H
+#ifndef NBL_LOADER_H
+#define NBL_LOADER_H
 
 #include "base/base.h"
+
+/* In an exported function, an address in the library or program that called it. */
+#define NBL_CALLER __builtin_return_address(0)
+
+typedef void nbl_any_function(void);
+
+/* The function that code at `caller` would reach by this name, or NULL. It may lie in a library
+ * that only the caller can see, as those of Python's packages do. Only plug-ins link this. */
+nbl_any_function *nbl_host_function(const void *caller, const char *name);
 
 /* For the symbol's declaration. NBL_ADDRESS_OF(symbol) is then its address, or NULL. */
 #define NBL_OPTIONAL __attribute__((weak, visibility("default")))
