@@ -267,8 +267,14 @@ TEST(the_epilogue_follows_the_sums)
 
 static nbl_product product_of(matrix x, const nbl_weights *w, matrix y)
 {
-    return (nbl_product){
-        .m = x.rows, .a = x.data, .a_type = x.type, .lda = x.ld, .b = w, .c = y.data, .ldc = y.ld};
+    return (nbl_product){.m = x.rows,
+                         .a = x.data,
+                         .a_type = x.type,
+                         .lda = x.ld,
+                         .b = w,
+                         .c = y.data,
+                         .ldc = y.ld,
+                         .q8 = true};
 }
 
 /* Neighbours of the same kind share their quantised input; others must not. */

@@ -151,7 +151,7 @@ TEST(seeded_mixtures_in_any_storage)
 
 TEST(wide_products_share_their_proof)
 {
-    static const size_t shapes[][3] = {{9, 1090, 130}, {20, 1100, 2300}, {140, 1030, 300}};
+    static const size_t shapes[][3] = {{17, 1090, 1300}, {20, 1100, 2300}, {140, 1030, 300}};
     nbl_nanoseconds_per_thread = 0;
     for (size_t i = 0; i < (quick ? 1 : 2 * NBL_COUNT(shapes)); i++) {
         const size_t *const shape = shapes[i / 2];
