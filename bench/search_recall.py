@@ -108,6 +108,9 @@ def main() -> None:
     index = nb.Int8Index(codes.shape[1], "ip")
     index.add(rounded[:CODES])
     print("int8", recall(index.search(rounded[CODES:], TOP)[1]))
+    embeddings = nb.Index(codes.shape[1])
+    embeddings.add(codes)
+    print("nb.Index", recall(embeddings.search(queries, TOP)[1]))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Times the top 10 of a million random codes beside faiss, on one thread.
 
     pip install . faiss-cpu
-    python bench/search_speed.py [hamming] [scaled]
+    python bench/search_speed.py [hamming] [scaled] [floats]
 
 NBL_ISA=avx2 FAISS_SIMD_LEVEL=AVX2 holds both libraries to AVX2. Their calls alternate, and the best
 time of each is printed, in milliseconds.
@@ -63,8 +63,21 @@ def scaled() -> None:
         race(f"scaled {bits}", m, ours, partial(peer.search, queries, TOP))
 
 
+def floats() -> None:
+    """nb.Index beside the exact search of f32, on a tenth as many embeddings."""
+    for d, counts in (384, (1, 16, 1000)), (768, (500,)):
+        vectors = rng.standard_normal((CODES // 10, d), np.float32)
+        index, peer = nb.Index(d, "ip"), faiss.IndexFlatIP(d)
+        index.add(vectors)
+        peer.add(vectors)
+        for m in counts:
+            queries = rng.standard_normal((m, d), np.float32)
+            ours, theirs = partial(index.search, queries, TOP), partial(peer.search, queries, TOP)
+            race(f"floats {d}", m, ours, theirs)
+
+
 if __name__ == "__main__":
-    races = {"hamming": hamming, "scaled": scaled}
+    races = {"hamming": hamming, "scaled": scaled, "floats": floats}
     if not set(sys.argv[1:]) <= set(races):
         sys.exit(__doc__)
     faiss.omp_set_num_threads(1)

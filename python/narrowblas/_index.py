@@ -28,8 +28,8 @@ FEWEST_IN_PART = 8192
 # Parts are joined once that makes them this many times larger, so a code moves only a few times.
 _GROWTH = 8
 # Python sees Ctrl-C only between calls. So each thread's share of a call is at most this many
-# queries, and this many bytes of codes summed over them: some tens of milliseconds.
-_QUERIES_IN_CALL, _BYTES_IN_CALL = 256, 1 << 32
+# queries, and this many bytes of codes summed over them: a tenth of a second with AVX2.
+_QUERIES_IN_CALL, _BYTES_IN_CALL = 256, 1 << 33
 _CHEAPEST_CODE = 64  # selection makes a shorter code cost about as much as one of this many bytes
 
 

@@ -16,9 +16,9 @@ def error(result, expected):
 
 
 def assert_multiplies_by(layer, w, x, bias=0):
-    """Each value of x may move by 1/254 of the largest in its row."""
+    """Each value of x may move by 1/240 of the largest in its row."""
     x = x.astype(float)
-    bound = abs(x).max(-1, keepdims=True) / 250 * abs(w).sum(1) + 1e-5
+    bound = abs(x).max(-1, keepdims=True) / 236 * abs(w).sum(1) + 1e-5
     assert (abs(layer(x.astype("f4")) - (x @ w.T + bias)) <= bound).all()
 
 

@@ -31,6 +31,43 @@ def test_the_distances_are_those_of_faiss(rng):
         np.testing.assert_array_equal(*limits)
 
 
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_removing_is_as_in_faiss(rng, with_ids):
+    import faiss
+
+    codes, ids, flat = values(rng, (9000, 16), np.uint8), np.arange(9000) * 3, faiss.IndexFlatIP(16)
+    results = []
+    for index in nb.Int8Index(16, "ip"), faiss.IndexIDMap2(flat) if with_ids else flat:
+        index.add_with_ids(codes, ids) if with_ids else index.add(codes)
+        removed = index.remove_ids(np.arange(0, 500, 2))
+        results.append((removed, index.ntotal, index.reconstruct(603), *index.search(codes[:9], 1)))
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize("precision", ["float32", "uint8", "ubinary"])
+def test_sentence_transformers_searches_our_indexes(rng, precision):
+    from sentence_transformers import quantize_embeddings
+    from sentence_transformers.util.quantization import semantic_search_faiss
+
+    x = rng.standard_normal((300, 256), np.float32)
+    codes = quantize_embeddings(x, precision)
+    index = {"float32": nb.Index(256, "ip"), "uint8": nb.Int8Index(256, "ip")}.get(
+        precision, nb.BinaryIndex(256)
+    )
+    index.add(quantize_embeddings(x, "binary") if precision == "ubinary" else codes)
+    how = dict(
+        corpus_precision=precision, top_k=3, calibration_embeddings=x, rescore_multiplier=100
+    )
+    scores = [
+        [
+            [hit["score"] for hit in hits]
+            for hits in semantic_search_faiss(x[:5], **corpus, **how)[0]
+        ]
+        for corpus in (dict(corpus_index=index), dict(corpus_embeddings=codes))
+    ]
+    np.testing.assert_allclose(*scores, rtol=0.02 if precision == "float32" else 1e-9)
+
+
 def test_the_dask_example_equals_one_index(rng, tmp_path):
     from dask.distributed import LocalCluster
 
