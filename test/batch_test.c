@@ -1,5 +1,6 @@
 /* The front door, for one product and for a batch. */
 #include "any_family.h"
+#include "threads/threads.h"
 
 #include <math.h>
 
@@ -351,6 +352,39 @@ TEST(a_batch_fits_a_small_stack_and_one_row_allocates_nothing)
     }
 }
 
+static void *run_three(void *products)
+{
+    return nbl_gemm_batch(products, 3, NULL) ? NULL : products;
+}
+
+/* The deepest path: the plans, the shared input and the scratch are all on the caller's stack. */
+TEST(a_threaded_batch_fits_a_small_stack)
+{
+    enum { K = 512, N = 256 };
+    const matrix w = tight_matrix(NBL_F32, N, K);
+    size_t size;
+    nbl_weights weights;
+    assert_ok(nbl_reorder_size_floats(K, N, NULL, &size));
+    assert_ok(nbl_reorder_floats(K, N, w.data, NBL_F32, K, NULL, guarded(size), size, &weights));
+    nbl_nanoseconds_per_thread = 0;
+    for (size_t m = 1; m <= 16; m++) {
+        const matrix x = tight_matrix(NBL_BF16, m, K), y = tight_matrix(NBL_F32, 3 * m, N);
+        nbl_product products[3];
+        for (size_t e = 0; e < 3; e++)
+            products[e] = (nbl_product){.m = m,
+                                        .a = x.data,
+                                        .a_type = x.type,
+                                        .lda = K,
+                                        .b = &weights,
+                                        .c = (float *)y.data + e * m * N,
+                                        .ldc = N,
+                                        .q8 = m % 4};
+        nbl_set_num_threads(2);
+        on_small_stack(run_three, products);
+        assert_memory_equal(products[0].c, products[2].c, m * N * sizeof(float));
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest batches[] = {
@@ -363,6 +397,7 @@ int main(int argc, char **argv)
         CASE(products_that_start_at_different_places_in_one_c_take_turns),
         CASE(one_bad_product_stops_the_whole_batch),
         CASE(a_batch_fits_a_small_stack_and_one_row_allocates_nothing),
+        CASE(a_threaded_batch_fits_a_small_stack),
     };
     start_tests(argc, argv);
     RUN_ONCE(batches);

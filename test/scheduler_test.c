@@ -4,7 +4,7 @@
 #include "harness.h"
 
 /* A job that only counts how often each row is prepared and each element reaches the sink. */
-enum { SIDE = 100, THREADS = 3, LARGE_A = 1 << 20 };
+enum { SIDE = 100, THREADS = 3, LARGE_A = 1 << 16 };
 
 typedef struct counting_job {
     nbl_job job;
@@ -73,7 +73,7 @@ TEST(every_element_is_visited_once_and_a_is_prepared_once)
 
 enum { MANY = 64 };
 
-/* What a call asked of its pool. Only the first region's threads and pieces are kept. */
+/* What a call asked of its pool: the most threads and pieces are those of any one region. */
 static struct tally {
     size_t regions, threads, pieces;
 } tally;
@@ -81,8 +81,16 @@ static struct tally {
 static void count_only(void *context NBL_UNUSED, nbl_task *task NBL_UNUSED, void *argument,
                        size_t count)
 {
-    if (tally.regions++ == 0)
-        tally = (struct tally){1, count, ((const nbl_pieces *)argument)->count};
+    tally = (struct tally){tally.regions + 1, nbl_max(tally.threads, count),
+                           nbl_max(tally.pieces, ((const nbl_pieces *)argument)->count)};
+}
+
+/* A long batch is planned in its first region. */
+static void count_and_plan(void *context, nbl_task *task, void *argument, size_t count)
+{
+    if (tally.regions == 0)
+        task(argument, 0);
+    count_only(context, task, argument, count);
 }
 
 static void count_on_many_threads(void)
@@ -150,7 +158,7 @@ TEST(a_layer_fills_many_threads_in_one_region)
         }
 }
 
-TEST(experts_fill_many_threads_in_one_region)
+TEST(experts_are_planned_in_one_region_and_multiplied_in_another)
 {
     if (quick)
         skip();
@@ -159,6 +167,8 @@ TEST(experts_fill_many_threads_in_one_region)
     static const size_t tokens[] = {1, 64, MOST_TOKENS};
     const nbl_weights weights[] = {q4_k_zeros(2048, 1536), int8_zeros(2048, 1536)};
     count_on_many_threads();
+    static const nbl_pool planning = {count_and_plan, NULL};
+    assert_ok(nbl_set_pool(&planning));
     for (size_t round = 0; round < 2 * NBL_COUNT(tokens); round++) {
         const size_t m = tokens[round / 2];
         nbl_product products[EXPERTS] = {layer_of(&weights[round % 2], m * CHOSEN)};
@@ -174,7 +184,7 @@ TEST(experts_fill_many_threads_in_one_region)
             to[e][products[e].m++] = (int32_t)slot;
         }
         assert_ok(nbl_gemm_batch(products, EXPERTS, NULL));
-        assert_tally(1, MANY);
+        assert_tally(2, MANY);
     }
 }
 
@@ -297,7 +307,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest scheduler[] = {
         CASE(every_element_is_visited_once_and_a_is_prepared_once),
         CASE(a_layer_fills_many_threads_in_one_region),
-        CASE(experts_fill_many_threads_in_one_region),
+        CASE(experts_are_planned_in_one_region_and_multiplied_in_another),
         CASE(a_search_takes_one_region_and_another_to_sort),
         CASE(layers_quantise_their_common_input_once_at_every_height),
         CASE(a_pool_that_wakes_sooner_gets_smaller_work),

@@ -9,16 +9,20 @@ typedef struct entry {
     nbl_any_problem problem;
     nbl_gathering gathering;
     nbl_target target;
+    nbl_status status;
     bool reuses_copies; /* its rows go where those of an earlier product did */
 } entry;
 
-/* A longer batch runs in parts, and so must plan its later products a second time. Copied rows are
+/* A longer batch runs in parts, and so must plan its products a second time. Copied rows are
  * multiplied once there are so many bytes of them for each thread, while they are in cache. */
 enum { MOST_ENTRIES = 4096, ENTRIES_ON_STACK = 8, COPIED_BYTES = 2 << 20 };
 
 typedef struct batch {
     entry *entries;
     size_t capacity, threads;
+    const nbl_product *part; /* the products that the entries are for */
+    size_t count;
+    _Atomic bool has_refusal;
     char *copies; /* of scattered rows of A */
     size_t copies_size, copies_used;
 } batch;
@@ -33,27 +37,23 @@ static size_t bytes_to_copy(const nbl_product *p)
                : 0;
 }
 
-static void plan_copy(batch *b, const nbl_product *p, entry *e, nbl_call *call,
-                      nbl_quantisation *quantisation)
+static void place_copy(batch *b, const nbl_product *p, entry *e)
 {
-    const size_t bytes = nbl_gather_size(p);
+    const size_t bytes = bytes_to_copy(p);
     e->reuses_copies = b->copies_used + bytes > b->copies_size;
     if (e->reuses_copies)
         b->copies_used = 0;
-    e->gathering.product = p;
     e->gathering.memory = b->copies + b->copies_used;
     b->copies_used += bytes;
-    nbl_point_at_copy(&e->gathering, call, quantisation);
 }
 
-static nbl_status plan(batch *b, const nbl_product *p, entry *e)
+static nbl_status plan(const batch *b, const nbl_product *p, entry *e)
 {
     nbl_call call;
     const nbl_method *method;
     nbl_quantisation quantisation;
-    bool copied = false;
+    nbl_chore *gathering = NULL;
     NBL_TRY(nbl_call_of(p, &call, &method));
-    e->reuses_copies = false;
     if (p->a_rows.indices && p->m) {
         NBL_TRY(nbl_check_gather(p));
         quantisation = p->quantisation ? *p->quantisation : (nbl_quantisation){0};
@@ -62,23 +62,49 @@ static nbl_status plan(batch *b, const nbl_product *p, entry *e)
             nbl_point_at_range(p, &call, &quantisation);
         else if (method->picks_rows)
             call.a_rows = p->a_rows.indices;
-        else if ((copied = b->copies != NULL))
-            plan_copy(b, p, e, &call, &quantisation);
+        else if (b->copies)
+            gathering = nbl_point_at_copy(p, &e->gathering, &call, &quantisation);
     }
     NBL_TRY(method->plan(&call, &e->problem));
-    e->problem.job.gathering = copied ? &e->gathering.chore : NULL;
+    e->problem.job.gathering = gathering;
     return NBL_OK;
 }
 
-/* The end of the turn that starts with entry `first`. */
-NBL_NOINLINE size_t end_of_turn(const batch *b, const nbl_product *products, size_t first,
-                                size_t count)
+static void plan_range(void *argument, size_t first, size_t last)
 {
+    batch *const b = argument;
+    for (size_t i = first; i < last; i++) {
+        b->entries[i].status = plan(b, &b->part[i], &b->entries[i]);
+        if (b->entries[i].status != NBL_OK)
+            b->has_refusal = true;
+    }
+}
+
+/* Takes up as many products as there are entries, or fewer. */
+static void plan_part(batch *b, const nbl_product *products, size_t count)
+{
+    enum { FEWEST_SHARED = 64, NANOSECONDS_PER_PLAN = 250 };
+    b->part = products;
+    b->count = count = nbl_min(count, b->capacity);
+    b->copies_used = 0;
+    for (size_t i = 0; b->copies && i < count; i++)
+        place_copy(b, &products[i], &b->entries[i]);
+    if (count < FEWEST_SHARED)
+        plan_range(b, 0, count);
+    else
+        nbl_parallel_ranges(plan_range, b, count, 1,
+                            nbl_threads_for((double)count * NANOSECONDS_PER_PLAN, b->threads));
+}
+
+/* The end of the turn that starts with entry `first`. */
+NBL_NOINLINE size_t end_of_turn(const batch *b, size_t first)
+{
+    const nbl_product *const products = b->part;
     nbl_turn turn;
     nbl_begin_turn(&turn);
-    for (size_t i = first; i < count; i++) {
+    for (size_t i = first; i < b->count; i++) {
         entry *const e = &b->entries[i];
-        if (i > first && e->reuses_copies)
+        if (i > first && b->copies && e->reuses_copies)
             return i;
         if (!products[i].m || !products[i].b->n || nbl_join_turn(&turn, &products[i], &e->target))
             continue;
@@ -86,23 +112,21 @@ NBL_NOINLINE size_t end_of_turn(const batch *b, const nbl_product *products, siz
             return i;
         e->problem.job.rows_in_order = products[i].c_rows.indices != NULL;
     }
-    return count;
+    return b->count;
 }
 
-static void run_planned(const batch *b, const nbl_product *products, size_t count)
+static void run_planned(const batch *b)
 {
-    for (size_t first = 0, end; first < count; first = end) {
-        end = end_of_turn(b, products, first, count);
+    for (size_t first = 0, end; first < b->count; first = end) {
+        end = end_of_turn(b, first);
         nbl_run_jobs(&b->entries[first].problem.job, sizeof(entry), end - first, b->threads);
     }
 }
 
 static void run_part(batch *b, const nbl_product *products, size_t count)
 {
-    b->copies_used = 0;
-    for (size_t i = 0; i < count; i++)
-        (void)plan(b, &products[i], &b->entries[i]);
-    run_planned(b, products, count);
+    plan_part(b, products, count);
+    run_planned(b);
 }
 
 /* Without memory to copy rows into. A single row needs none. */
@@ -125,22 +149,22 @@ static void run_without_copies(batch *b, const nbl_product *p)
 
 static nbl_status run_batch(batch *b, const nbl_product *products, size_t count, size_t *refused)
 {
-    /* Products that there is no room to keep are only checked for now, in the last entry. */
-    size_t kept = count <= b->capacity ? count : b->capacity - 1;
-    for (size_t i = 0; i < count; i++) {
-        const nbl_status status = plan(b, &products[i], &b->entries[nbl_min(i, kept)]);
-        if (status != NBL_OK && refused)
-            *refused = i;
-        NBL_TRY(status);
+    for (size_t first = 0; first < count; first += b->capacity) {
+        plan_part(b, products + first, count - first);
+        for (size_t i = 0; b->has_refusal; i++) {
+            if (b->entries[i].status != NBL_OK && refused)
+                *refused = first + i;
+            NBL_TRY(b->entries[i].status);
+        }
     }
-    if (b->copies_size && !b->copies) {
+    if (b->copies_size && !b->copies)
         for (size_t i = 0; i < count; i++)
             run_without_copies(b, &products[i]);
-        return NBL_OK;
-    }
-    run_planned(b, products, kept);
-    for (; kept < count; kept += b->capacity)
-        run_part(b, products + kept, nbl_min(b->capacity, count - kept));
+    else if (count <= b->capacity)
+        run_planned(b);
+    else
+        for (size_t first = 0; first < count; first += b->capacity)
+            run_part(b, products + first, count - first);
     return NBL_OK;
 }
 

@@ -112,11 +112,12 @@ static void copy_rows(void *argument, size_t first, size_t last)
     }
 }
 
-void nbl_point_at_copy(nbl_gathering *g, nbl_call *call, nbl_quantisation *quantisation)
+nbl_chore *nbl_point_at_copy(const nbl_product *p, nbl_gathering *g, nbl_call *call,
+                             nbl_quantisation *quantisation)
 {
     enum { PART_BYTES = 32 << 10 };
-    const nbl_product *const p = g->product;
     const copy_layout at = layout_of(p);
+    g->product = p;
     g->chore = (nbl_chore){.task = copy_rows,
                            .argument = g,
                            .total = p->m,
@@ -130,4 +131,5 @@ void nbl_point_at_copy(nbl_gathering *g, nbl_call *call, nbl_quantisation *quant
         *zeros = nbl_strided(g->memory + at.zeros, zeros->type, groups(p), 1);
     if (at.end > at.scales)
         *scales = nbl_strided(g->memory + at.scales, scales->type, groups(p), 1);
+    return &g->chore;
 }

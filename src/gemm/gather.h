@@ -23,7 +23,8 @@ size_t nbl_gather_size(const nbl_product *product);
 /* Each of these two points the call, and the quantisation if it has one, at the product's rows. */
 void nbl_point_at_range(const nbl_product *product, nbl_call *call, nbl_quantisation *quantisation);
 
-/* The rows are not there until the gathering's chore has been done. */
-void nbl_point_at_copy(nbl_gathering *gathering, nbl_call *call, nbl_quantisation *quantisation);
+/* The rows go to the gathering's memory, when the chore that this returns is done. */
+nbl_chore *nbl_point_at_copy(const nbl_product *product, nbl_gathering *gathering, nbl_call *call,
+                             nbl_quantisation *quantisation);
 
 #endif

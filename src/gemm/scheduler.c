@@ -3,6 +3,17 @@
 #include "gemm/driver.h"
 #include "system/memory.h"
 
+#include <stdatomic.h>
+
+/* Sizes of shared A, in bytes. */
+enum {
+    SMALL_SHARE = 12 << 10, /* lives on the stack; one thread shares no more for a few rows */
+    LARGE_SHARE = 1 << 20,  /* outgrows a core's cache */
+    LARGEST_LONE_SHARE = 16 << 20, /* for a job that is not cut by columns */
+    LARGEST_KEPT_SHARE = 64 << 20,
+    FEW_ROWS = 16
+};
+
 static nbl_job *job_at(const nbl_job_list *list, size_t index)
 {
     return (nbl_job *)((char *)list->first + index * list->stride);
@@ -21,7 +32,9 @@ typedef struct grid {
  * columns of B and prepare its rows of A, which is charged as a few more rows and columns. */
 static grid best_grid(const nbl_job *job, size_t pieces, size_t threads)
 {
-    enum { ROWS_TO_READ_B = 4, COLUMNS_TO_PREPARE_A = 8 };
+    enum { ROWS_TO_READ_B = 4, COLUMNS_TO_PREPARE_A = 8, COLUMNS_TO_FETCH_LARGE_A = 16 };
+    const size_t for_a =
+        job->shared_a.size > LARGE_SHARE ? COLUMNS_TO_FETCH_LARGE_A : COLUMNS_TO_PREPARE_A;
     const size_t m = job->m, n = job->n, mr = nbl_row_step(job);
     const size_t tiles = job->rows_in_order ? 1 : nbl_ceil_div(m, mr);
     const size_t strips = nbl_ceil_div(n, job->nr);
@@ -32,8 +45,7 @@ static grid best_grid(const nbl_job *job, size_t pieces, size_t threads)
         const size_t columns = nbl_min(n, nbl_ceil_div(strips, across) * job->nr);
         const size_t lane =
             across > threads ? job->lane_columns * threads / across : job->lane_columns;
-        const size_t work =
-            (rows + ROWS_TO_READ_B + job->setup_rows) * (columns + COLUMNS_TO_PREPARE_A + lane);
+        const size_t work = (rows + ROWS_TO_READ_B + job->setup_rows) * (columns + for_a + lane);
         if (work < best.work)
             best = (grid){down, across, work};
     }
@@ -44,7 +56,7 @@ static grid best_grid(const nbl_job *job, size_t pieces, size_t threads)
  * many threads, since one of them is then likelier to be slow. */
 static grid cut(const nbl_job *job, size_t pieces, size_t threads)
 {
-    const double tolerated = threads < 16 ? 1.02 : 1.08;
+    const double tolerated = threads < 16 ? 1.02 : 1.04;
     const grid coarse = best_grid(job, nbl_min(pieces, threads), threads);
     for (size_t rounds = pieces / threads; rounds > 1; rounds--) {
         const grid fine = best_grid(job, rounds * threads, threads);
@@ -103,9 +115,31 @@ static nbl_rect piece_of(const nbl_job *job, size_t down, size_t across)
 
 enum { CHORE_BYTES = (sizeof(nbl_chore) + NBL_LINE - 1) / NBL_LINE * NBL_LINE };
 
-/* Up to this much is kept on the stack. One thread allocates no more than the next, and nothing at
- * all for a few rows. */
-enum { SMALL_SHARE = 12 << 10, LARGEST_LONE_SHARE = 16 << 20, FEW_ROWS = 16 };
+/* Fresh pages for a large share can take as long as the product, so the last one is kept. */
+typedef struct spare {
+    _Alignas(NBL_LINE) size_t bytes;
+} spare;
+
+static spare *_Atomic kept;
+
+static spare *take_memory(size_t bytes, size_t threads)
+{
+    spare *memory = threads > 1 && bytes > LARGE_SHARE ? atomic_exchange(&kept, NULL) : NULL;
+    if (memory && memory->bytes >= bytes)
+        return memory;
+    nbl_free(memory);
+    memory = nbl_allocate(sizeof *memory + bytes);
+    if (memory)
+        memory->bytes = bytes;
+    return memory;
+}
+
+static void give_back(spare *memory, size_t threads)
+{
+    const bool keep =
+        threads > 1 && memory->bytes > LARGE_SHARE && memory->bytes <= LARGEST_KEPT_SHARE;
+    nbl_free(keep ? atomic_exchange(&kept, memory) : memory);
+}
 
 static bool have_same_a(const nbl_job *x, const nbl_job *y)
 {
@@ -220,11 +254,12 @@ void nbl_run_list(const nbl_job_list *list)
         run_sharing_on_stack(list);
         return;
     }
-    char *const memory = bytes ? nbl_allocate(bytes) : NULL;
+    spare *const memory = bytes ? take_memory(bytes, list->threads) : NULL;
     if (memory)
-        share_a(list, memory);
+        share_a(list, (char *)(memory + 1));
     run_pieces(*list);
-    nbl_free(memory);
+    if (memory)
+        give_back(memory, list->threads);
 }
 
 void nbl_run_jobs(nbl_job *first, size_t stride, size_t count, size_t threads)

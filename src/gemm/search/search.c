@@ -87,7 +87,7 @@ static nbl_status plan(search_problem *p, const void *a, size_t lda, const nbl_w
  * changes hands about ln(n / top) times. */
 static void charge_for_heaps(const nbl_selection *s, nbl_job *job)
 {
-    enum { CHANGES = 6, MOST_COLUMNS = 1 << 30 };
+    enum { CHANGES = 8, MOST_COLUMNS = 1 << 30 };
     const size_t entries = nbl_min(CHANGES * nbl_list_start(s->search, s->m), s->m * s->n);
     const double nanoseconds = NBL_HEAP_NANOSECONDS * (double)entries;
     job->lane_columns =

@@ -8,7 +8,7 @@
 #include "micro/search/search_kernels.h"
 
 /* Roughly what it takes to put an entry in a heap, or to take one out. */
-enum { NBL_HEAP_NANOSECONDS = 20 };
+enum { NBL_HEAP_NANOSECONDS = 35 };
 
 typedef struct nbl_selection {
     /* Checked arguments. */
