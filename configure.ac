@@ -76,8 +76,6 @@ AS_IF([test $have_onednn = yes], [
   AC_OPENMP])
 AM_CONDITIONAL([HAVE_ONEDNN], [test $have_onednn = yes])
 
-NBL_GGML
-
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets])])
 AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 
@@ -92,6 +90,5 @@ AC_MSG_NOTICE([$PACKAGE_STRING
   left out by this compiler:  ${nbl_left_out:- none}
   tests (need cmocka):         $have_cmocka
   data examples (need zlib):   $have_zlib
-  plug-in for llama.cpp:       $nbl_ggml
   oneDNN in the benchmark:     $have_onednn
 ])

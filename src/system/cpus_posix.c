@@ -1,4 +1,5 @@
 /* Which CPUs the calling thread can really use. */
+#include "system/control_groups.h"
 #include "system/thread.h"
 
 #include <sched.h>
@@ -33,28 +34,31 @@ static size_t quota_of_group(const char *folder, bool version_2)
     return quota > 0 && period > 0 ? nbl_ceil_div((size_t)quota, (size_t)period) : SIZE_MAX;
 }
 
-/* A group is also held to its ancestors' quotas. A container may see its own group as the root,
- * which going up reaches too. */
-static size_t quota_with_ancestors(const char *root, const char *group, bool version_2)
+/* A container may see its own group as the root, which going up reaches too. */
+static size_t least_with_ancestors(const char *root, const char *controller, const char *group,
+                                   bool version_2, nbl_group_limit *limit)
 {
     char folder[LONGEST_PATH];
-    const int length =
-        snprintf(folder, sizeof folder, "%s%s%s/", root, version_2 ? "" : "/cpu", group);
-    size_t quota = SIZE_MAX;
+    const int length = snprintf(folder, sizeof folder, "%s%s%s%s/", root, version_2 ? "" : "/",
+                                version_2 ? "" : controller, group);
+    size_t least = SIZE_MAX;
     for (size_t end = nbl_min((size_t)length, sizeof folder - 1); end-- > strlen(root);)
         if (folder[end] == '/') {
             folder[end] = '\0';
-            quota = nbl_min(quota, quota_of_group(folder, version_2));
+            least = nbl_min(least, limit(folder, version_2));
         }
-    return quota;
+    return least;
 }
 
-size_t nbl_cpu_quota(const char *membership, const char *root)
+size_t nbl_least_of_groups(const char *membership, const char *root, const char *controller,
+                           nbl_group_limit *limit)
 {
     FILE *const file = fopen(membership, "re");
     if (!file)
         return SIZE_MAX;
-    size_t quota = SIZE_MAX;
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, ",%s,", controller);
+    size_t least = SIZE_MAX;
     /* Lines are "0::/group" in version 2, and the likes of "4:cpu,cpuacct:/group" in version 1. */
     for (char line[LONGEST_PATH]; fgets(line, sizeof line, file);) {
         line[strcspn(line, "\n")] = '\0';
@@ -64,12 +68,18 @@ size_t nbl_cpu_quota(const char *membership, const char *root)
             continue;
         const bool version_2 = colon == controllers + 1;
         *controllers = *colon = ',';
-        const char *const cpu = strstr(controllers, ",cpu,");
-        if (version_2 || (cpu && cpu < colon))
-            quota = nbl_min(quota, quota_with_ancestors(root, colon + 1, version_2));
+        const char *const listed = strstr(controllers, wanted);
+        if (version_2 || (listed && listed < colon))
+            least =
+                nbl_min(least, least_with_ancestors(root, controller, colon + 1, version_2, limit));
     }
     fclose(file);
-    return quota;
+    return least;
+}
+
+size_t nbl_cpu_quota(const char *membership, const char *root)
+{
+    return nbl_least_of_groups(membership, root, "cpu", quota_of_group);
 }
 
 static size_t online_cpus(void)

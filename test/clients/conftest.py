@@ -14,6 +14,11 @@ def libraries():
     return Path(os.environ["NBL_LIBRARIES"]).resolve()
 
 
+@pytest.fixture(scope="session")
+def plugin(libraries):
+    return libraries / "libggml-narrowblas.so"
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)

@@ -1,148 +1,159 @@
-"""The plug-in under ggml itself, with graphs that a small Llama does not have."""
+"""The plug-in under llama-cpp-python's ggml, with graphs that a small Llama does not have."""
 
-import ctypes
-from ctypes import c_bool, c_char_p, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_int, c_void_p
+from pathlib import Path
 
-import gguf
+import llama_cpp
 import numpy as np
 import pytest
-from gguf_blocks import IMPORTED, ggml, random_blocks
+from ggml_client import QUANTISED, TYPES, Ggml, Graph
 from transformer import errors
 
-F32, I32, N, K = 0, 26, 40, 512
+N, K = 40, 512
 
 
-class InitParams(ctypes.Structure):
-    _fields_ = [("size", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool)]
-
-
-def call(name, *arguments, result=c_void_p):
-    """Calls ggml_NAME. Python's integers are passed as 64 bits, which suits pointers too."""
-    function = getattr(ggml, "ggml_" + name)
-    function.restype = result
-    return function(*(c_int64(x) if isinstance(x, int) else x for x in arguments))
-
-
-class Graph:
-    """Tensors are addresses, and shapes are in NumPy's order."""
-
-    def __init__(self):
-        device = call("backend_dev_by_type", 0)
-        registry = call("backend_dev_backend_reg", device)
-        address = call(
-            "backend_reg_get_proc_address", registry, b"ggml_backend_dev_get_extra_bufts"
-        )
-        self.ours = ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_void_p)(address)(device)[0]
-        assert call("backend_buft_name", self.ours, result=c_char_p) == b"narrowblas"
-        self.backend = call("backend_dev_init", device, None)
-        self.context = call("init", InitParams(1 << 20, None, True))
-
-    def place(self, kind, shape, place, data):
-        tensor = self.op("new_tensor", kind, len(shape), (c_int64 * len(shape))(*shape[::-1]))
-        call("backend_alloc_ctx_tensors_from_buft", self.context, place)
-        self.write(tensor, data)
-        return tensor
-
-    def write(self, tensor, data, offset=0):
-        call("backend_tensor_set", tensor, data.ctypes.data, offset, data.nbytes)
-
-    def read(self, tensor, dtype, shape):
-        data = np.empty(shape, dtype)
-        call("backend_tensor_get", tensor, data.ctypes.data, 0, data.nbytes)
-        return data
-
-    def weights(self, kind, blocks):
-        kind = gguf.GGMLQuantizationType[kind]
-        return self.place(
-            int(kind), gguf.quant_shape_from_byte_shape(blocks.shape, kind), self.ours, blocks
-        )
-
-    def input(self, x):
-        return self.place(
-            F32 if x.dtype == np.float32 else I32, x.shape, call("backend_cpu_buffer_type"), x
-        )
-
-    def op(self, name, *arguments):
-        return call(name, self.context, *arguments)
-
-    def run(self, node):
-        call("backend_alloc_ctx_tensors", self.context, self.backend)
-        graph = self.op("new_graph")
-        call("build_forward_expand", graph, node)
-        return call("backend_graph_compute", self.backend, graph, result=ctypes.c_int)
-
-    def check(self, node, expected):
-        assert self.run(node) == 0
-        assert errors(self.read(node, np.float32, expected.shape), expected).max() < 0.02
+@pytest.fixture(scope="module")
+def ggml(plugin):
+    return Ggml("libggml.so.1", plugin)
 
 
 @pytest.fixture
-def graph(libraries):
-    assert call("backend_load", bytes(libraries / "libggml-narrowblas.so"))
-    return Graph()
+def graph(ggml):
+    graph = Graph(ggml)
+    yield graph
+    graph.close()
 
 
-@pytest.mark.parametrize("kind", IMPORTED)
-def test_weights_read_back_as_they_were(graph, rng, kind):
-    blocks, _ = random_blocks(rng, kind, 3, N, K)
-    read = graph.read(graph.weights(kind, blocks), np.uint8, blocks.shape)
-    np.testing.assert_array_equal(read, blocks)
+def values_of(ggml, kind, blocks):
+    stock = Graph(ggml, stock=True)
+    floats = stock.compute(stock.op("cast", stock.weights(kind, blocks), TYPES["F32"]))
+    stock.close()
+    return floats.reshape(*blocks.shape[:-1], -1)
 
 
-@pytest.mark.parametrize("matrices", [1, 2, 4])
-def test_matrices_are_broadcast_over_permuted_inputs(graph, rng, matrices):
-    blocks, floats = random_blocks(rng, "Q5_0", matrices, N, K)
-    x = rng.standard_normal((7, 4, K), np.float32)
-    w, permuted = graph.weights("Q5_0", blocks), graph.op("permute", graph.input(x), 0, 2, 1, 3)
-    expected = x.swapaxes(0, 1) @ floats.repeat(4 // matrices, 0).mT
-    graph.check(graph.op("mul_mat", w, permuted), expected)
+@pytest.fixture
+def draw(ggml, rng):
+    """Gives the bytes of random weights, and the floats that they stand for."""
+
+    def draw(kind, *shape):
+        blocks = ggml.quantise(kind, rng.standard_normal((*shape, K), np.float32))
+        return blocks, values_of(ggml, kind, blocks)
+
+    return draw
 
 
-def test_views_and_other_operations_are_left_to_ggml(graph, rng):
-    blocks, floats = random_blocks(rng, "Q4_K", N, K)
-    x = rng.standard_normal((5, K), np.float32)
-    w, inputs, stride = graph.weights("Q4_K", blocks), graph.input(x), blocks.shape[1]
-    view = graph.op("view_2d", w, K, 9, stride, 3 * stride)
-    graph.check(graph.op("mul_mat", view, inputs), x @ floats[3:12].T)
-    graph.check(graph.op("cast", w, F32), floats)
-    graph.check(graph.op("mul_mat", w, inputs), x @ floats.T)
+@pytest.fixture
+def x(rng):
+    return rng.standard_normal((5, K), np.float32)
 
 
-def test_weights_can_be_changed_in_part(graph, rng):
-    blocks, floats = random_blocks(rng, "Q8_0", N, K)
-    x = rng.standard_normal((5, K), np.float32)
-    w = graph.weights("Q8_0", blocks)
-    graph.write(w, blocks[0], offset=blocks.shape[1])
+def assert_near(actual, expected):
+    assert errors(actual.reshape(expected.shape), expected).max() < 0.02
+
+
+def test_random_graphs_match_stock(run_client, plugin):
+    library = Path(llama_cpp.__file__).with_name("lib") / "libggml.so.1"
+    found, said = run_client(Path(__file__).with_name("ggml_random.py"), library, plugin, 150)
+    assert "narrowblas: ggml: running" in said
+    for kind, error in found.items():
+        assert 0 < error.max() < 0.04, (kind, error.argmax())
+
+
+@pytest.mark.parametrize("kind", QUANTISED)
+def test_each_type_is_taken_and_reads_back(ggml, graph, draw, kind):
+    blocks, floats = draw(kind, 2, 17)
+    read = graph.read(graph.weights(kind, blocks), np.uint8).reshape(blocks.shape)
+    np.testing.assert_array_equal(values_of(ggml, kind, read), floats)
+
+    asked = graph.op("new_tensor_2d", TYPES[kind], K, N)
+    buffer = ggml("backend_buft_alloc_buffer", ggml.ours, 0)
+    (c_void_p * 2).from_address(asked)[1] = buffer  # as a model's loader does
+    node = graph.op("mul_mat", asked, graph.op("new_tensor_2d", TYPES["F32"], K, 512))
+    assert ggml("backend_dev_supports_op", ggml.device, node, result=c_bool)
+
+
+def test_one_permuted_token(ggml, graph):
+    w = graph.weights("Q8_0", ggml.quantise("Q8_0", np.ones((1, 32), np.float32)))
+    x = graph.input(np.float32([[1] * 32, [2] * 32]))
+    y = graph.compute(graph.op("mul_mat", w, graph.op("permute", x, 0, 2, 1, 3)))
+    np.testing.assert_allclose(y, [32, 64], rtol=1e-3)
+
+
+@pytest.mark.parametrize("way", ["cpu_init", "older backend", "plan", "no backend"])
+def test_other_ways_to_run_a_graph(ggml, graph, draw, x, way):
+    blocks, floats = draw("Q4_0", N)
+    w = graph.weights("Q4_0", blocks)
+    node = graph.op("mul_mat", w, graph.input(x))
+    built = graph.build(node)
+    if way == "plan":
+        plan = ggml("backend_graph_plan_create", graph.backend, built)
+        graph.write(w, blocks)
+        status = ggml("backend_graph_plan_compute", graph.backend, plan, result=c_int)
+    elif way == "no backend":
+        status = ggml("graph_compute_with_ctx", graph.context, built, 2, result=c_int)
+    else:
+        backend = ggml("backend_cpu_init") if way == "cpu_init" else ggml.early_backend
+        status = ggml("backend_graph_compute", backend, built, result=c_int)
+    assert status == 0
+    assert_near(graph.read(node), x @ floats.T)
+
+
+def test_weights_can_be_changed(ggml, graph, draw, x):
+    (first, _), (blocks, floats) = draw("Q8_0", N), draw("Q8_0", N)
+    w, stride = graph.weights("Q8_0", first), blocks.shape[1]
+    node = graph.op("mul_mat", w, graph.input(x))
+    graph.write(w, blocks)
+    assert_near(graph.compute(node), x @ floats.T)
+
+    graph.write(w, blocks[0], offset=stride)
     floats[1] = floats[0]
-    graph.check(graph.op("mul_mat", w, graph.input(x)), x @ floats.T)
+    assert_near(graph.compute(node), x @ floats.T)
+
+    graph.write(w, blocks)
+    ggml("backend_tensor_memset", w, 0, stride, stride)
+    floats[1] = 0
+    assert_near(graph.compute(node), x @ floats.T)
+
+    graph.write(w, blocks)
+    ggml("backend_buffer_clear", graph.buffers[1], 0)
+    assert not graph.compute(node).any()
 
 
-def test_an_infinite_scale_spoils_only_its_own_output(graph, rng):
-    blocks, floats = random_blocks(rng, "Q4_0", N, K)
+def test_a_graph_may_write_to_weights(ggml, graph, draw, x):
+    (blocks, old), (_, new) = draw("Q8_0", N), draw("Q8_0", N)
+    w, inputs = graph.weights("Q8_0", blocks), graph.input(x)
+    copy = graph.op("cpy", graph.input(new), w)
+    before, after = (graph.op("mul_mat", w, inputs) for _ in range(2))
+    assert ggml("backend_supports_op", graph.backend, copy, result=c_bool)
+    assert graph.run(before, copy, after) == 0
+    assert_near(graph.read(before), x @ old.T)
+    assert_near(graph.read(after), x @ new.T)
+
+
+def test_an_infinite_scale_spoils_only_its_own_output(graph, draw, x):
+    blocks, floats = draw("Q4_0", N)
+    w = graph.weights("Q4_0", blocks)
     blocks[0, :2] = np.float16([np.inf]).view(np.uint8)
-    x = rng.standard_normal((5, K), np.float32)
-    node = graph.op("mul_mat", graph.weights("Q4_0", blocks), graph.input(x))
-    assert graph.run(node) == 0
-    y = graph.read(node, np.float32, (5, N))
+    graph.write(w, blocks)
+    y = graph.compute(graph.op("mul_mat", w, graph.input(x))).reshape(-1, N)
     assert not np.isfinite(y[:, 0]).any()
-    assert errors(y[:, 1:], x @ floats[1:].T).max() < 0.02
+    assert_near(y[:, 1:], x @ floats[1:].T)
 
 
 @pytest.mark.parametrize("rows", [1, 3])
-def test_experts_may_repeat_or_be_absent(graph, rng, rows):
-    blocks, floats = random_blocks(rng, "IQ4_NL", 6, N, K)
+def test_experts_may_repeat_or_be_absent(graph, draw, rng, rows):
+    blocks, floats = draw("IQ4_NL", 6, N)
     x, ids = rng.standard_normal((9, rows, K), np.float32), rng.integers(-1, 5, (9, 3), np.int32)
     w, chosen = graph.weights("IQ4_NL", blocks), graph.input(ids)
     node = graph.op("mul_mat_id", w, graph.input(x), chosen)
-    graph.check(node, (floats[ids] @ x[..., None])[..., 0].reshape(-1) * (ids >= 0).repeat(N))
+    expected = (floats[ids] @ x[..., None])[..., 0].reshape(-1) * (ids >= 0).repeat(N)
+    assert_near(graph.compute(node), expected)
 
     graph.write(chosen, np.int32([6]))
     assert graph.run(node) != 0
 
 
-def test_empty_products_and_writes_to_weights(graph, rng):
-    blocks, floats = random_blocks(rng, "Q4_0", N, K)
-    w, x = graph.weights("Q4_0", blocks), graph.input(floats)
-    assert graph.run(graph.op("mul_mat", w, graph.op("view_3d", x, K, 1, 0, 4 * K, 4 * K, 0))) == 0
-    assert call("backend_supports_op", graph.backend, graph.op("mul_mat", w, x), result=c_bool)
-    assert not call("backend_supports_op", graph.backend, graph.op("cpy", x, w), result=c_bool)
+def test_an_empty_product(graph, draw, x):
+    w = graph.weights("Q4_0", draw("Q4_0", N)[0])
+    nothing = graph.op("view_3d", graph.input(x), K, 1, 0, 4 * K, 4 * K, 0)
+    assert graph.run(graph.op("mul_mat", w, nothing)) == 0

@@ -1,97 +1,19 @@
-"""An unmodified llama-cpp-python with the plug-in loaded. As a script, it is that client."""
+"""An unmodified llama-cpp-python with the plug-in loaded."""
 
-import ctypes
-import itertools
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import gguf
+import llama_client
 import llama_cpp
 import numpy as np
 import pytest
-from gguf_blocks import IMPORTED, ggml, random_blocks
-from transformer import attend, errors, rms_norm, softmax
-
-WIDTH, HEADS, CHOSEN = 256, 4, 2
-TOKENS, PROMPT = [*range(3, 283, 12)], 19  # the tokens after the prompt are decoded one by one
-
-
-def save(writer):
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def write_model(path, rng, kinds, layers=2, experts=0, tied=False, words=300):
-    """Writes a small Llama whose matrices take the types in turn. Gives them as floats."""
-    out = gguf.GGUFWriter(path, "llama")
-    out.add_block_count(layers)
-    out.add_context_length(128)
-    out.add_embedding_length(WIDTH)
-    out.add_feed_forward_length(WIDTH)
-    out.add_head_count(HEADS)
-    out.add_layer_norm_rms_eps(1e-5)
-    out.add_tokenizer_model("none")
-    out.add_vocab_size(words)
-    if experts:
-        out.add_expert_count(experts)
-        out.add_expert_used_count(CHOSEN)
-    weights, kinds = {}, itertools.cycle(kinds)
-
-    def add(name, *shape, kind=None):
-        kind = kind or next(kinds)
-        blocks, weights[name] = random_blocks(rng, kind, *shape, WIDTH)
-        out.add_tensor(f"{name}.weight", blocks, raw_dtype=gguf.GGMLQuantizationType[kind])
-
-    for name in ["token_embd"] if tied else ["token_embd", "output"]:
-        add(name, words)
-    out.add_tensor("output_norm.weight", np.ones(WIDTH, np.float32))
-    for i in range(layers):
-        for name in "attn", "ffn":
-            out.add_tensor(f"blk.{i}.{name}_norm.weight", np.ones(WIDTH, np.float32))
-        for name in "q", "k", "v", "output":
-            add(f"blk.{i}.attn_{name}", WIDTH)
-        if experts:
-            add(f"blk.{i}.ffn_gate_inp", experts, kind="F32")
-        for name in "gate", "up", "down":
-            if experts:
-                add(f"blk.{i}.ffn_{name}_exps", experts, WIDTH)
-            else:
-                add(f"blk.{i}.ffn_{name}", WIDTH)
-    save(out)
-    return weights
-
-
-def rotate(x):
-    """RoPE, which turns each pair of neighbours in a head by an angle that grows with position."""
-    pairs = (x[:, ::2] + 1j * x[:, 1::2]).reshape(len(x), HEADS, -1)
-    speeds = 10000.0 ** -np.linspace(0, 1, pairs.shape[-1], endpoint=False)
-    pairs = pairs * np.exp(1j * np.arange(len(x))[:, None, None] * speeds)
-    return np.stack([pairs.real, pairs.imag], -1).reshape(x.shape)
-
-
-def feed_forward(x, gate, up, down):
-    g = x @ gate.mT
-    return (g / (1 + np.exp(-g)) * (x @ up.mT)) @ down.mT
-
-
-def float_logits(weights):
-    x = weights["token_embd"][TOKENS]
-    for i in range(sum(name.endswith("attn_q") for name in weights)):
-        w = {name.removeprefix(f"blk.{i}."): value for name, value in weights.items()}
-        q, k, v = (rms_norm(x) @ w[f"attn_{name}"].T for name in "qkv")
-        x = x + attend(rotate(q), rotate(k), v, HEADS) @ w["attn_output"].T
-        if "ffn_gate_inp" in w:
-            scores = rms_norm(x) @ w["ffn_gate_inp"].T
-            scores[scores < np.sort(scores)[:, [-CHOSEN]]] = -np.inf
-            each = feed_forward(rms_norm(x), *(w[f"ffn_{n}_exps"] for n in ("gate", "up", "down")))
-            x = x + np.einsum("te,etj->tj", softmax(scores), each)
-        else:
-            x = x + feed_forward(rms_norm(x), w["ffn_gate"], w["ffn_up"], w["ffn_down"])
-    return rms_norm(x) @ weights.get("output", weights["token_embd"]).T
+from gguf_blocks import IMPORTED, random_blocks
+from tiny_llama import WIDTH, float_logits, save, write_model
+from transformer import errors
 
 
 @pytest.fixture
@@ -100,16 +22,33 @@ def model(tmp_path):
 
 
 @pytest.fixture
-def run(libraries, run_client, model):
-    def run(threads=2, mmap=True, lora="", **environment):
-        plugin = libraries / "libggml-narrowblas.so"
-        return run_client(__file__, plugin, model, threads, int(mmap), lora, **environment)
+def run(plugin, run_client, model):
+    """By default it loads the plug-in twice, as llama.cpp's programs may."""
+
+    def run(backends=(plugin, plugin), environment=(), **settings):
+        settings["backends"] = list(map(str, backends))
+        return run_client(llama_client.__file__, model, json.dumps(settings), **dict(environment))
 
     return run
 
 
+@pytest.fixture
+def compile_library(tmp_path):
+    def compile_library(name, source, *flags):
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", *flags, "-o", tmp_path / name]
+        subprocess.run(command, input=source, text=True, check=True)
+        return str(tmp_path / name)
+
+    return compile_library
+
+
 def assert_near(results, weights, misses=0):
-    assert (errors(results["logits"], float_logits(weights)) > 0.05).sum() <= misses
+    expected = float_logits(weights, llama_client.TOKENS)
+    assert (errors(results["logits"], expected) > 0.05).sum() <= misses
+
+
+def complaints(said):
+    return re.findall("^narrowblas: (?!ggml: running).*", said, re.MULTILINE)
 
 
 def megabytes_taken(said):
@@ -117,13 +56,14 @@ def megabytes_taken(said):
     return sum(map(float, sizes))
 
 
-@pytest.mark.parametrize(("threads", "mmap"), [(1, True), (3, False)])
-def test_every_type_runs_on_ggmls_threads(run, model, rng, threads, mmap):
+@pytest.mark.parametrize(("threads", "mode"), [(1, "MMAP"), (3, "NONE")])
+def test_every_type_runs_on_ggmls_threads(run, model, rng, threads, mode):
     weights = write_model(model, rng, IMPORTED)
-    results, said = run(threads, mmap)
+    results, said = run(threads=threads, mode=mode)
     assert_near(results, weights)
     assert re.search(f"narrowblas: ggml: running on .*, with {threads} of ggml's threads", said)
     assert megabytes_taken(said) * 2**20 > 0.97 * model.stat().st_size
+    assert not complaints(said)
     assert set(re.findall(r"splits = (\d+)", said)) == {"1"}
 
 
@@ -136,7 +76,7 @@ def test_experts(run, model, rng):
 
 
 def test_other_types_are_left_to_ggml(run, model, rng):
-    weights = write_model(model, rng, ["F16", "Q4_0", "IQ3_S", "BF16"], layers=1)
+    weights = write_model(model, rng, ["F16", "Q4_0", "F32", "BF16"], layers=1)
     results, said = run()
     assert_near(results, weights)
     assert 0 < megabytes_taken(said) * 2**20 < 0.2 * model.stat().st_size
@@ -158,72 +98,137 @@ def test_lora(run, model, rng, tmp_path):
             adapter.add_tensor(f"{name}.weight.lora_{letter}", blocks, raw_dtype=dtype)
         weights[name] = weights[name] + factors["b"][1] @ factors["a"][1]
     save(adapter)
-    results, said = run(lora=tmp_path / "lora.gguf")
+    results, said = run(lora=str(tmp_path / "lora.gguf"))
     assert_near(results, weights)
     assert "narrowblas: ggml: running" in said
 
 
-@pytest.mark.parametrize("mmap", [True, False])
-def test_tied_embeddings_are_in_memory_once(run, model, rng, mmap):
+@pytest.mark.parametrize("mode", ["MMAP", "NONE"])
+def test_tied_embeddings_are_in_memory_once(run, model, rng, mode):
     weights = write_model(model, rng, ["Q8_0"], layers=1, tied=True, words=60_000)
-    results, said = run(mmap=mmap)
+    results, said = run(mode=mode)
     assert_near(results, weights)
     assert 0.97 < megabytes_taken(said) * 2**20 / model.stat().st_size < 1.1
     assert 0.9 < results["growth"] / model.stat().st_size < 1.6
 
 
-@pytest.mark.parametrize("function", ["ggml_version", "ggml_commit"])
-def test_another_ggml_is_refused(run, model, rng, tmp_path, function):
-    other, source = tmp_path / "other.so", f'const char *{function}(void) {{ return "0.0.1"; }}'
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", other], input=source.encode(), check=True
-    )
+def test_preloading_is_enough(run, model, rng, plugin):
     weights = write_model(model, rng, ["Q4_0"], layers=1)
-    results, said = run(LD_PRELOAD=str(other))
-    [line] = set(re.findall("^narrowblas: .*", said, re.MULTILINE))
-    assert re.search(r"built for ggml .*, and this is .*0\.0\.1", line)
+    results, said = run(backends=[], environment={"LD_PRELOAD": str(plugin)})
     assert_near(results, weights)
+    assert "narrowblas: ggml: running" in said
+    assert megabytes_taken(said) * 2**20 > 0.97 * model.stat().st_size
 
 
-def resident_bytes():
-    return 1024 * int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+# Each stands for a ggml that differs from all that we know, and in which llama.cpp still runs.
+STRANGERS = {
+    "tensor": "long ggml_tensor_overhead(void) { return 400; }",
+    "slot": "long ggml_backend_buft_get_alignment(void *type) { return 64; }",
+    "arguments": """
+        void ggml_backend_tensor_memset(void **t, char value, long offset, long size)
+        { ((void (**)())t[1])[3](t[1], t, offset, size, value); }""",
+    "operations": """
+        const char *ggml_op_name(int op) { static const char *names[] = {"NONE", "RESHAPE", "VIEW",
+            "PERMUTE", "TRANSPOSE", "MUL", "MUL_MAT", "MUL_MAT_ID", "GET_ROWS", "FLASH_ATTN_EXT"};
+            return names[op % 10]; }""",
+    "nodes unseen": """
+        int ggml_cpu_extra_work_size(void) { return 0; }
+        int ggml_cpu_extra_compute_forward(void) { return 0; }""",
+}
 
 
-def be_the_client(results, plugin, path, threads, mmap, lora):
-    for _ in range(2):  # as llama.cpp's tools may
-        ggml.ggml_backend_load(plugin.encode())
-    llama_cpp.llama_backend_init()
-    options = llama_cpp.llama_model_default_params()
-    options.load_mode = (
-        llama_cpp.LLAMA_LOAD_MODE_MMAP if int(mmap) else llama_cpp.LLAMA_LOAD_MODE_NONE
+@pytest.mark.parametrize("difference", STRANGERS)
+def test_an_unknown_ggml_is_declined(run, model, rng, compile_library, difference):
+    stranger = {"LD_PRELOAD": compile_library("stranger.so", STRANGERS[difference])}
+    write_model(model, rng, ["Q5_0"], layers=1)
+    results, said = run(environment=stranger)
+    [line] = re.findall("^narrowblas: .*", said, re.MULTILINE)
+    assert "not loading" in line
+    np.testing.assert_array_equal(results["logits"], run(backends=[])[0]["logits"])
+
+
+def test_a_type_that_means_something_else_is_left(run, model, rng, compile_library):
+    source = "void ggml_vec_dot_q5_1_q8_1(int k, float *sum) { *sum = 1; }"
+    write_model(model, rng, ["Q5_1", "Q5_0"], layers=1)
+    _, said = run(environment={"LD_PRELOAD": compile_library("fork.so", source)})
+    [line] = complaints(said)
+    assert "leaving q5_1 weights to ggml" in line
+    assert 0.3 < megabytes_taken(said) * 2**20 / model.stat().st_size < 0.7
+
+
+@pytest.mark.parametrize("flags", [[], ["-DHOST_BUFFERS"]], ids=["like Metal", "like CUDA"])
+def test_a_gpu_keeps_its_work(run, model, rng, plugin, compile_library, flags):
+    tree = Path(sys.prefix, "llama/vendor/llama.cpp/ggml")
+    source = Path(__file__).with_name("mock_gpu.c").read_text()
+    libraries = f"-L{Path(llama_cpp.__file__).with_name('lib')}", "-lggml-base", "-lggml-cpu"
+    gpu = compile_library(
+        "gpu.so", source, f"-I{tree}/include", f"-I{tree}/src", *libraries, *flags
     )
-    before = resident_bytes()
-    model = llama_cpp.llama_model_load_from_file(path.encode(), options)
-    growth = resident_bytes() - before
-
-    settings = llama_cpp.llama_context_default_params()
-    settings.n_ctx = settings.n_batch = settings.n_ubatch = 64
-    settings.n_threads = settings.n_threads_batch = int(threads)
-    context = llama_cpp.llama_init_from_model(model, settings)
-    if lora:
-        adapter = llama_cpp.llama_adapter_lora_init(model, lora.encode())
-        adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
-        assert llama_cpp.llama_set_adapters_lora(context, adapters, 1, (ctypes.c_float * 1)(1)) == 0
-
-    words = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
-    batch, logits = llama_cpp.llama_batch_init(PROMPT, 0, 1), []
-    for first, last in itertools.pairwise([0, *range(PROMPT, len(TOKENS) + 1)]):
-        batch.n_tokens = last - first
-        for i in range(batch.n_tokens):
-            batch.token[i], batch.pos[i], batch.logits[i] = TOKENS[first + i], first + i, True
-            batch.n_seq_id[i], batch.seq_id[i][0] = 1, 0
-        assert llama_cpp.llama_decode(context, batch) == 0
-        rows = llama_cpp.llama_get_logits(context)
-        logits.append(np.ctypeslib.as_array(rows, (batch.n_tokens, words)).copy())
-    llama_cpp.llama_free(context)
-    llama_cpp.llama_model_free(model)
-    np.savez(results, logits=np.concatenate(logits), growth=growth)
+    weights = write_model(model, rng, ["Q8_0"])
+    stock, _ = run(backends=[gpu])
+    results, said = run(backends=[plugin, gpu])
+    assert_near(results, weights)
+    assert results["offloaded"] == stock["offloaded"] >= 14
+    [line] = complaints(said)
+    assert "GPU" in line
 
 
-if __name__ == "__main__":
-    be_the_client(*sys.argv[1:])
+@pytest.mark.parametrize("mode", ["MMAP_MLOCK", "MLOCK"])
+def test_mlock_locks_the_weights_once(run, model, rng, mode):
+    write_model(model, rng, ["Q8_0"], layers=1, words=8000)
+    results, said = run(mode=mode)
+    assert not complaints(said)
+    assert 0.97 < results["locked"] / model.stat().st_size < 1.15
+    assert run()[0]["locked"] == 0
+
+
+# Shows a process the files of an imagined machine, where there is one of the same name.
+IMAGINE = """
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <stdio.h>
+    FILE *fopen(const char *path, const char *mode) {
+        FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+        char other[4096];
+        snprintf(other, sizeof other, ROOT "%s", path);
+        return (*mode == 'r' ? real(other, mode) : NULL) ?: real(path, mode);
+    }"""
+
+
+def machine_with(free, limit):
+    used = 1 << 30
+    return {
+        "machine": {"proc/meminfo": f"MemFree: 4 kB\nMemAvailable: {free // 1024} kB\n"},
+        "cgroup 1": {
+            "proc/self/cgroup": "4:memory:/pod/box\n",
+            "sys/fs/cgroup/memory/pod/memory.limit_in_bytes": f"{used + free}\n",
+            "sys/fs/cgroup/memory/pod/memory.stat": f"total_cache {free}\ntotal_rss {used}\n",
+        },
+        "cgroup 2": {
+            "proc/self/cgroup": "0::/box\n",
+            "sys/fs/cgroup/box/memory.high": "max\n",
+            "sys/fs/cgroup/box/memory.max": f"{used + free}\n",
+            "sys/fs/cgroup/box/memory.stat": f"anon {used}\nfile {free}\n",
+        },
+    }[limit]
+
+
+@pytest.mark.parametrize("limit", ["machine", "cgroup 1", "cgroup 2"])
+def test_a_model_that_only_just_fits_is_left(run, model, rng, tmp_path, compile_library, limit):
+    weights = write_model(model, rng, ["Q8_0"], layers=1)
+    imagine = {"LD_PRELOAD": compile_library("imagine.so", IMAGINE, f'-DROOT="{tmp_path}"')}
+    for share, fits in (1.1, False), (1.4, True):
+        for name, text in machine_with(int(share * model.stat().st_size), limit).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        results, said = run(environment=imagine)
+        assert_near(results, weights)
+        assert ["memory is short" in line for line in complaints(said)] == [True] * (not fits)
+        assert (megabytes_taken(said) > 0) == fits
+
+
+def test_a_limit_on_addresses_is_kept(run, model, rng):
+    weights = write_model(model, rng, ["Q8_0"], layers=1, words=60_000)
+    results, said = run(spare_addresses=2 * model.stat().st_size)
+    assert_near(results, weights)
+    assert "memory is short" in said

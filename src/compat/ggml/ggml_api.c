@@ -1,52 +1,42 @@
 #include "compat/ggml/ggml_api.h"
 
-#include <stdio.h>
-
 nbl_ggml_api nbl_ggml;
 
-static const char *ask(const void *caller, const char *name)
+ggml_device *nbl_ggml_find_device(const void *caller, int type)
 {
-    nbl_any_function *const function = nbl_host_function(caller, name);
-    return function ? ((const char *(*)(void))function)() : NULL;
+#define FIND(name) ((__typeof__(nbl_ggml.name))nbl_host_function(caller, "ggml_" #name))
+    const nbl_ggml_api api = {.backend_dev_count = FIND(backend_dev_count),
+                              .backend_dev_get = FIND(backend_dev_get),
+                              .backend_dev_type = FIND(backend_dev_type)};
+    if (api.backend_dev_count && api.backend_dev_get && api.backend_dev_type)
+        for (size_t i = 0; i < api.backend_dev_count(); i++)
+            if (api.backend_dev_type(api.backend_dev_get(i)) == type)
+                return api.backend_dev_get(i);
+    return NULL;
 }
 
-/* Git shortens a hash to different lengths in different clones. ggml adds "-dirty" if a file was
- * so much as touched, as unpacking an archive does. */
-static bool same_commit(const char *a, const char *b)
+const char *nbl_ggml_connect(const void *caller, nbl_ggml_api *api)
 {
-    const size_t length = nbl_min(strcspn(a, "-"), strcspn(b, "-"));
-    return length && strncmp(a, b, length) == 0;
-}
-
-static bool refuse(const char *reason)
-{
-    nbl_host_print("not loading the ggml plug-in", reason);
-    return false;
-}
-
-/* ggml has changed its structures without changing its version, so the commit must match too. */
-bool nbl_ggml_connect(const void *caller)
-{
-    const char *const version = ask(caller, "ggml_version"), *const commit =
-                                                                 ask(caller, "ggml_commit");
-    if (version && commit &&
-        (strcmp(version, NBL_GGML_VERSION) != 0 || !same_commit(commit, NBL_GGML_COMMIT))) {
-        char reason[256];
-        (void)snprintf(reason, sizeof reason,
-                       "it was built for ggml %s (%s), and this is %s (%s); configure narrowblas "
-                       "again --with-ggml=THIS_TREE",
-                       NBL_GGML_VERSION, NBL_GGML_COMMIT, version, commit);
-        return refuse(reason);
+#define NAME(result, name, ...) "ggml_" #name,
+    static const char *const names[] = {NBL_GGML_FUNCTIONS(NAME)};
+    nbl_any_function *functions[NBL_COUNT(names)];
+    for (size_t i = 0; i < NBL_COUNT(names); i++) {
+        functions[i] = nbl_host_function(caller, names[i]);
+        if (!functions[i])
+            return "this ggml lacks a function that it needs, or is not a shared library";
     }
-#define FIND(name)                                                                                 \
-    (nbl_ggml.name = (__typeof__(nbl_ggml.name))nbl_host_function(caller, "ggml_" #name))
-    const bool found = version && commit && FIND(backend_buffer_init) &&
-                       FIND(backend_dev_by_type) && FIND(custom_4d) && FIND(free) &&
-                       FIND(graph_n_nodes) && FIND(graph_nodes) && FIND(init) &&
-                       FIND(is_contiguous) && FIND(nbytes);
-#undef FIND
-    if (!found)
-        return refuse("this ggml is too old, or was not built as shared libraries");
-    return nbl_ggml.backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) ||
-           refuse("ggml's CPU backend must be loaded first");
+    memcpy(api, functions, sizeof functions); /* its members are in the same order */
+    api->cpu = nbl_ggml_find_device(caller, GGML_CPU_DEVICE);
+    return api->cpu ? NULL : "ggml's CPU backend must be loaded first";
+}
+
+bool nbl_ggml_uses_only(const ggml_tensor *node, size_t sources, unsigned parameters)
+{
+    for (size_t i = sources; i < GGML_SOURCES; i++)
+        if (node->src[i])
+            return false;
+    for (size_t i = 0; i < GGML_PARAMETERS; i++)
+        if (node->op_params[i] && !(parameters >> i & 1))
+            return false;
+    return true;
 }

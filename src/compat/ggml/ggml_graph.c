@@ -1,132 +1,128 @@
 /* While a graph runs, each node that we compute gives its place to a custom operation. So ggml
- * runs the whole graph in one go on its own threads, and nothing is copied.
- *
- * ggml calls a custom operation on all its threads at once. The first thread calls the library,
- * and the others wait to serve as its pool.
- */
+ * runs the whole graph in one go on its own threads, and nothing is copied. */
 #include "compat/ggml/ggml_graph.h"
 
-#include "compat/ggml/ggml_ops.h"
+#include "compat/ggml/ggml_attention.h"
+#include "compat/ggml/ggml_layout.h"
+#include "compat/ggml/ggml_products.h"
+#include "compat/ggml/ggml_system.h"
+#include "compat/ggml/ggml_team.h"
 #include "compat/ggml/ggml_weights.h"
-#include "micro/cpu/cpu.h"
 
-#include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MOST_JOINED = 4, SPINS_BEFORE_YIELDING = 4096 };
+ggml_compute_function *nbl_ggml_stock_compute;
 
-typedef struct team {
-    _Alignas(NBL_LINE) _Atomic size_t unclaimed;
-    nbl_task *task;
-    void *argument;
-    _Atomic size_t steps_done;
-    _Alignas(NBL_LINE) _Atomic size_t unfinished;
+enum { MOST_JOINED = 4 };
+
+typedef struct run {
+    nbl_team team;
+    ggml_tensor **nodes, **end;
     nbl_status status;
-} team;
+    size_t threads;
+} run;
 
+/* Neighbouring nodes that are computed in one call of the library. */
 typedef struct step {
     ggml_tensor stand_in; /* first, because it is what ggml hands back */
+    run *run;
     size_t number, count;
     ggml_tensor *nodes[MOST_JOINED];
     ggml_tensor **places[MOST_JOINED];
 } step;
 
-static void wait_a_moment(size_t *spins)
+/* ---- Nodes that are left to ggml ---- */
+
+/* Whether the node is only a view, or has no elements. */
+static bool does_nothing(const ggml_tensor *node)
 {
-    if (++*spins < SPINS_BEFORE_YIELDING)
-        nbl_pause();
-    else
-        sched_yield();
+    const nbl_ggml_op_numbers *const ops = &nbl_ggml_ops;
+    return node->op == ops->none || node->op == ops->reshape || node->op == ops->view ||
+           node->op == ops->permute || node->op == ops->transpose ||
+           node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] == 0;
 }
 
-/* Runs a task if there is one to claim. */
-static bool help(team *t)
+static void release_result(const ggml_tensor *node)
 {
-    size_t index = t->unclaimed;
-    if (index == 0 || !atomic_compare_exchange_strong(&t->unclaimed, &index, index - 1))
-        return false;
-    t->task(t->argument, index);
-    t->unfinished--;
-    return true;
+    if (nbl_ggml_is_ours(node) && !does_nothing(node))
+        nbl_ggml_restore(node, true);
 }
 
-static void run_on_team(void *context, nbl_task *task, void *argument, size_t count)
+void nbl_ggml_leave_node(const ggml_tensor *node)
 {
-    team *const t = context;
-    t->task = task;
-    t->argument = argument;
-    t->unfinished = count - 1;
-    t->unclaimed = count - 1;
-    task(argument, 0);
-    for (size_t spins = 0; t->unfinished;)
-        if (!help(t))
-            wait_a_moment(&spins);
+    release_result(node);
+    for (size_t i = 0; i < GGML_SOURCES; i++)
+        if (nbl_ggml_is_ours(node->src[i]) && !does_nothing(node))
+            nbl_ggml_restore(node->src[i], false);
 }
 
-static void run_step(ggml_tensor *stand_in, int thread, int threads, void *context)
+/* ---- Steps ---- */
+
+static void compute_step(void *argument, size_t index NBL_UNUSED)
 {
-    const step *const s = (const step *)stand_in;
-    team *const t = context;
-    if (thread > 0) {
-        for (size_t spins = 0; t->steps_done <= s->number;)
-            if (!help(t))
-                wait_a_moment(&spins);
-        return;
-    }
-    const nbl_pool pool = {run_on_team, t};
-    nbl_threads previous = {0};
-    nbl_host_announce("ggml", (size_t)threads, "ggml's");
-    nbl_set_local_threads(&(nbl_threads){(size_t)threads, &pool}, &previous);
-    if (t->status == NBL_OK)
-        t->status = nbl_ggml_compute(s->nodes, s->count);
-    nbl_set_local_threads(&previous, NULL);
-    t->steps_done = s->number + 1;
+    const step *const s = argument;
+    if (s->run->status == NBL_OK)
+        s->run->status = s->nodes[0]->op == nbl_ggml_ops.attention
+                             ? nbl_ggml_attend(s->nodes[0])
+                             : nbl_ggml_multiply(s->nodes, s->count);
 }
 
-static ggml_tensor make_stand_in(team *t)
+static void run_step(ggml_tensor *stand_in, int thread, int threads, void *context NBL_UNUSED)
 {
-    _Alignas(NBL_LINE) char memory[4 * sizeof(ggml_tensor)];
-    struct ggml_context *const context = nbl_ggml.init((struct ggml_init_params){
-        .mem_size = sizeof memory, .mem_buffer = memory, .no_alloc = true});
-    const ggml_tensor stand_in = *nbl_ggml.custom_4d(context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0,
-                                                     run_step, GGML_N_TASKS_MAX, t);
+    step *const s = (step *)stand_in;
+    if (thread == 0)
+        s->run->threads = (size_t)threads;
+    nbl_team_run(&s->run->team, s->number, (size_t)thread, (size_t)threads, compute_step, s);
+}
+
+static ggml_tensor make_stand_in(void)
+{
+    nbl_ggml_scratch scratch;
+    ggml_context *const context = nbl_ggml_context(&scratch);
+    const ggml_tensor stand_in = *nbl_ggml.custom_4d(context, GGML_F32, 1, 1, 1, 1, NULL, 0,
+                                                     run_step, GGML_ALL_THREADS, NULL);
     nbl_ggml.free(context);
     return stand_in;
 }
 
-/* A node that we leave to ggml needs its weights as they were. */
-static bool take_or_decline(const ggml_tensor *node)
+/* Any source but a product's weights is read where it lies, so it must not be one of ours. */
+static bool can_take(const ggml_tensor *node)
 {
-    const bool taken = nbl_ggml_matrices(node->src[0]) && nbl_ggml_can_compute(node);
-    for (size_t i = taken; i < GGML_MAX_SRC; i++)
-        if (nbl_ggml_is_ours(node->src[i]))
-            nbl_ggml_restore(node->src[i]);
-    return taken;
+    const bool product = nbl_ggml_matrices(node->src[0]) && nbl_ggml_is_product(node);
+    bool plain = product || nbl_ggml_is_attention(node);
+    for (size_t i = product; plain && i < GGML_SOURCES; i++)
+        plain = !nbl_ggml_is_ours(node->src[i]);
+    return plain;
+}
+
+/* One of a node's flags says whether it is to be computed at all. */
+static bool can_extend(const step *s, const ggml_tensor *node)
+{
+    const ggml_tensor *const last = s->nodes[s->count - 1];
+    return s->count < MOST_JOINED && node->flags == last->flags &&
+           (nbl_ggml_only_weighs(last, node) || (nbl_ggml_can_join(last, node) && can_take(node)));
 }
 
 /* Returns how many steps it made. */
-static size_t replace_nodes(ggml_tensor **nodes, size_t count, const ggml_tensor *stand_in,
-                            step *steps)
+static size_t replace_nodes(run *r, step *steps, ggml_tensor *nothing)
 {
-    static ggml_tensor nothing = {.op = GGML_OP_NONE, .ne = {1, 1, 1, 1}};
+    const ggml_tensor stand_in = make_stand_in();
     size_t made = 0;
     step *open = NULL; /* the last step, until another node comes between */
-    for (ggml_tensor **place = nodes; place < nodes + count; place++) {
+    for (ggml_tensor **place = r->nodes; place < r->end; place++) {
         ggml_tensor *const node = *place;
-        if (nbl_ggml_does_nothing(node))
+        if (does_nothing(node))
             continue;
-        if (!take_or_decline(node)) {
-            open = NULL;
-            continue;
-        }
-        if (open && open->count < MOST_JOINED && nbl_ggml_can_join(open->nodes[0], node)) {
-            *place = &nothing;
-        } else {
+        if (open && can_extend(open, node)) {
+            *place = nothing;
+        } else if (can_take(node)) {
             open = &steps[made];
-            *open = (step){.stand_in = *stand_in, .number = made++};
+            *open = (step){.stand_in = stand_in, .run = r, .number = made++};
             open->stand_in.flags = node->flags;
             *place = &open->stand_in;
+        } else {
+            open = NULL;
+            continue;
         }
         open->nodes[open->count] = node;
         open->places[open->count++] = place;
@@ -134,29 +130,57 @@ static size_t replace_nodes(ggml_tensor **nodes, size_t count, const ggml_tensor
     return made;
 }
 
-enum ggml_status nbl_ggml_compute_graph(nbl_ggml_graph_function *compute, ggml_backend_t backend,
-                                        struct ggml_cgraph *graph)
+/* ---- The graph ---- */
+
+/* llama.cpp's --mlock passes over our buffers, but shows in the weights that are not ours. */
+static bool has_locked_weights(const run *r)
+{
+    for (ggml_tensor **place = r->nodes; place < r->end; place++) {
+        const ggml_tensor *const w = (*place)->src[1];
+        if (w && w->buffer && nbl_ggml.backend_buffer_is_host(w->buffer) &&
+            nbl_ggml.backend_buffer_get_usage(w->buffer) == GGML_HOLDS_WEIGHTS)
+            return nbl_page_is_locked(w->data);
+    }
+    return false;
+}
+
+/* Readies our tensors for the graph. Returns how many nodes might start a step. */
+static size_t survey(const run *r)
+{
+    size_t most = 0;
+    for (ggml_tensor **place = r->nodes; place < r->end; place++) {
+        const ggml_tensor *const w = (*place)->src[0];
+        release_result(*place);
+        most += (*place)->op == nbl_ggml_ops.attention;
+        if (!nbl_ggml_matrices(w))
+            continue;
+        most++;
+        if (nbl_ggml_is_first_use(w) && has_locked_weights(r))
+            nbl_ggml_lock(w);
+    }
+    return most;
+}
+
+int nbl_ggml_compute_graph(ggml_backend *backend, ggml_graph *graph, size_t *threads)
 {
     ggml_tensor **const nodes = nbl_ggml.graph_nodes(graph);
-    const size_t count = (size_t)nbl_ggml.graph_n_nodes(graph);
-    size_t most = 1;
-    for (size_t i = 0; i < count; i++)
-        most += nbl_ggml_is_ours(nodes[i]->src[0]);
-    step *const steps = malloc(most * sizeof *steps);
+    run r = {.nodes = nodes, .end = nodes + nbl_ggml.graph_n_nodes(graph)};
+    const size_t most = survey(&r);
+    step *const steps = most ? malloc(most * sizeof *steps) : NULL;
     if (!steps)
-        return GGML_STATUS_ALLOC_FAILED;
+        return nbl_ggml_stock_compute(backend, graph);
 
-    team t = {0};
-    const ggml_tensor stand_in = make_stand_in(&t);
-    const size_t made = replace_nodes(nodes, count, &stand_in, steps);
-    const enum ggml_status status = compute(backend, graph);
+    ggml_tensor nothing = {.op = nbl_ggml_ops.none, .ne = {1, 1, 1, 1}};
+    const size_t made = replace_nodes(&r, steps, &nothing);
+    const int status = nbl_ggml_stock_compute(backend, graph);
     for (const step *s = steps; s < steps + made; s++)
         for (size_t i = 0; i < s->count; i++)
             *s->places[i] = s->nodes[i];
     free(steps);
 
-    if (t.status == NBL_OK)
+    *threads = r.threads;
+    if (r.status == NBL_OK)
         return status;
-    nbl_host_print("ggml", nbl_status_message(t.status));
-    return GGML_STATUS_FAILED;
+    nbl_host_print("ggml", nbl_status_message(r.status));
+    return GGML_FAILED;
 }

@@ -1,13 +1,16 @@
-/* Computing a graph that has some of our weights in it. */
+/* Computing a graph on the CPU, with our code in place of some of ggml's. */
 #ifndef NBL_GGML_GRAPH_H
 #define NBL_GGML_GRAPH_H
 
 #include "compat/ggml/ggml_api.h"
 
-typedef enum ggml_status nbl_ggml_graph_function(ggml_backend_t backend, struct ggml_cgraph *graph);
+/* The CPU backend's own function. */
+extern ggml_compute_function *nbl_ggml_stock_compute;
 
-/* Runs `compute`, which is the CPU backend's own, with our products in place of ggml's. */
-enum ggml_status nbl_ggml_compute_graph(nbl_ggml_graph_function *compute, ggml_backend_t backend,
-                                        struct ggml_cgraph *graph);
+/* If it computes any node itself, it sets `threads` to how many ggml lent it. */
+int nbl_ggml_compute_graph(ggml_backend *backend, ggml_graph *graph, size_t *threads);
+
+/* Gives back to ggml whichever of our tensors it needs, to compute this node itself. */
+void nbl_ggml_leave_node(const ggml_tensor *node);
 
 #endif

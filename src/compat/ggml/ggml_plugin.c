@@ -1,124 +1,180 @@
-/* The plug-in's entry point.
- *
- * A device of its own would cut every graph at every product, and each cut costs a copy and a
+/* A device of its own would cut every graph at every product, and each cut costs a copy and a
  * restart of the threads. So the plug-in has no device. It joins ggml's CPU device as an "extra
  * buffer type", as ggml's own repacking does, by wrapping the calls below in the CPU's tables.
  */
+#include "compat/ggml/ggml_plugin.h"
+
 #include "compat/ggml/ggml_graph.h"
-#include "compat/ggml/ggml_ops.h"
+#include "compat/ggml/ggml_layout.h"
+#include "compat/ggml/ggml_placement.h"
+#include "compat/ggml/ggml_proof.h"
+#include "compat/ggml/ggml_system.h"
 #include "compat/ggml/ggml_weights.h"
 
-static struct ggml_backend_device_i cpu_device;
-static struct ggml_backend_reg_i cpu_registry;
-static nbl_ggml_graph_function *_Atomic cpu_compute;
-static ggml_backend_buffer_type_t extra_types[16];
+#include <pthread.h>
 
-/* Embeddings are taken so that an output layer that is tied to them needs no copy. */
-static bool wants_weights(const ggml_tensor *node)
-{
-    const ggml_tensor *const w = node->src[0];
-    return nbl_ggml_is_ours(w) && nbl_ggml_can_reorder(w) && nbl_ggml_can_compute(node) &&
-           (node->op != GGML_OP_GET_ROWS || strcmp(w->name, "token_embd.weight") == 0);
-}
+/* ---- The CPU's calls ---- */
+
+static struct {
+    bool (*supports_op)(ggml_device *, const ggml_tensor *);
+    bool (*supports_type)(ggml_device *, ggml_buffer_type *);
+    ggml_backend *(*init)(ggml_device *, const char *);
+    nbl_any_function *(*find)(ggml_registry *, const char *);
+} stock;
+
+static ggml_buffer_type *extra_types[16];
 
 /* To choose a place for weights, a loader puts them in an empty buffer and asks about a typical
- * node. Once they are placed, a graph can do anything with them but write to them. */
-static bool supports_op(ggml_backend_dev_t device, const ggml_tensor *node)
+ * node. Once they are placed, a graph can do anything with them. */
+static bool supports_op(ggml_device *device, const ggml_tensor *node)
 {
-    for (size_t i = 0; i < GGML_MAX_SRC; i++) {
+    for (size_t i = 0; i < GGML_SOURCES; i++) {
         const ggml_tensor *const x = node->src[i];
-        if (nbl_ggml_is_ours(x) && x->buffer && x->buffer->size == 0 &&
-            x->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
-            return wants_weights(node);
+        if (nbl_ggml_is_ours(x) && x->buffer && nbl_ggml.backend_buffer_get_size(x->buffer) == 0 &&
+            nbl_ggml.backend_buffer_get_usage(x->buffer) != GGML_HOLDS_WEIGHTS)
+            return nbl_ggml_wants_weights(node);
     }
-    return (!nbl_ggml_is_ours(node) || nbl_ggml_does_nothing(node)) &&
-           cpu_device.supports_op(device, node);
+    return stock.supports_op(device, node);
 }
 
-static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t type)
+static bool supports_type(ggml_device *device, ggml_buffer_type *type)
 {
-    return type == &nbl_ggml_buffer_type || cpu_device.supports_buft(device, type);
+    return type == nbl_ggml_buffer_type || stock.supports_type(device, type);
 }
 
-static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph *graph)
+static int compute(ggml_backend *backend, ggml_graph *graph)
 {
-    return nbl_ggml_compute_graph(cpu_compute, backend, graph);
+    size_t threads = 0;
+    const int status = nbl_ggml_compute_graph(backend, graph, &threads);
+    if (threads)
+        nbl_host_announce("ggml", threads, "ggml's");
+    return status;
 }
 
-static ggml_backend_t init_backend(ggml_backend_dev_t device, const char *parameters)
+static ggml_backend *init(ggml_device *device, const char *parameters)
 {
-    ggml_backend_t backend = cpu_device.init_backend(device, parameters);
-    if (backend) {
-        cpu_compute = backend->iface.graph_compute;
-        backend->iface.graph_compute = graph_compute;
-    }
+    ggml_backend *const backend = stock.init(device, parameters);
+    if (backend)
+        NBL_GGML_PUT(backend, NBL_BACKEND_COMPUTE, compute);
     return backend;
 }
 
-static ggml_backend_buffer_type_t *get_extra_types(ggml_backend_dev_t device NBL_UNUSED)
+static ggml_buffer_type **get_extra_types(ggml_device *device NBL_UNUSED)
 {
+    nbl_ggml_begin_placing();
     return extra_types;
 }
 
-static const char extra_types_name[] = "ggml_backend_dev_get_extra_bufts";
-
-static void *cpu_proc_address(ggml_backend_reg_t registry, const char *name)
+static nbl_any_function *find_in_cpu(ggml_registry *registry, const char *name)
 {
-    return strcmp(name, extra_types_name) == 0 ? __extension__(void *) get_extra_types
-                                               : cpu_registry.get_proc_address(registry, name);
+    return strcmp(name, GGML_EXTRA_TYPES) == 0 ? (nbl_any_function *)get_extra_types
+                                               : stock.find(registry, name);
 }
 
-static void join(ggml_backend_dev_t cpu)
+static void wrap(void *object, nbl_ggml_slot slot, nbl_any_function *ours, void *theirs)
 {
-    cpu_device = cpu->iface;
-    cpu_registry = cpu->reg->iface;
-    const ggml_backend_dev_get_extra_bufts_t get_others =
-        __extension__(ggml_backend_dev_get_extra_bufts_t)
-            cpu_registry.get_proc_address(cpu->reg, extra_types_name);
-    const ggml_backend_buffer_type_t *const others = get_others ? get_others(cpu) : NULL;
-    extra_types[0] = &nbl_ggml_buffer_type;
-    for (size_t i = 0; others && others[i] && i + 2 < NBL_COUNT(extra_types); i++)
+    nbl_any_function **const place = nbl_ggml_slot_in(object, slot);
+    memcpy(theirs, place, sizeof *place);
+    atomic_thread_fence(memory_order_release); /* another thread may call it at once */
+    *place = ours;
+}
+
+/* Returns NULL, or why it has left ggml as it was. */
+static const char *join_cpu(void)
+{
+    if (!nbl_ggml_find_layout())
+        return "this ggml's private structures are not of a kind that it knows";
+    ggml_device *const cpu = nbl_ggml.cpu;
+    ggml_registry *const registry = nbl_ggml.backend_dev_backend_reg(cpu);
+    nbl_any_function *const list =
+        nbl_ggml.backend_reg_get_proc_address(registry, GGML_EXTRA_TYPES);
+    ggml_buffer_type *const *const others = list ? ((ggml_extra_types_function *)list)(cpu) : NULL;
+    if (!others || !others[0])
+        return "this ggml was built without GGML_CPU_REPACK";
+    nbl_host_mend_settings();
+    nbl_ggml_define_buffer_type();
+    if (!nbl_ggml_prove_layout(others[0]))
+        return "a trial in this ggml did not give the right result";
+
+    extra_types[0] = nbl_ggml_buffer_type;
+    for (size_t i = 0; others[i] && i + 2 < NBL_COUNT(extra_types); i++)
         extra_types[i + 1] = others[i];
-
-    nbl_ggml_buffer_type.device = cpu;
-    cpu->iface.supports_op = supports_op;
-    cpu->iface.supports_buft = supports_buft;
-    cpu->iface.init_backend = init_backend;
-    cpu->reg->iface.get_proc_address = cpu_proc_address;
+    nbl_ggml_watch_nodes(others[0], nbl_ggml_leave_node);
+    wrap(cpu, NBL_DEVICE_SUPPORTS_OP, (nbl_any_function *)supports_op, &stock.supports_op);
+    wrap(cpu, NBL_DEVICE_SUPPORTS_TYPE, (nbl_any_function *)supports_type, &stock.supports_type);
+    wrap(cpu, NBL_DEVICE_INIT, (nbl_any_function *)init, &stock.init);
+    wrap(registry, NBL_REGISTRY_FIND, (nbl_any_function *)find_in_cpu, &stock.find);
+    return NULL;
 }
 
-static const char *get_name(ggml_backend_reg_t registry NBL_UNUSED) { return "narrowblas"; }
+/* ---- Our own entry in ggml's list of backends ---- */
 
-static size_t count_devices(ggml_backend_reg_t registry NBL_UNUSED) { return 0; }
+static const char *name_of(ggml_registry *registry NBL_UNUSED) { return "narrowblas"; }
 
-/* llama.cpp prints these in its "system_info" line. */
-static struct ggml_backend_feature *get_features(ggml_backend_reg_t registry NBL_UNUSED)
+static size_t count_devices(ggml_registry *registry NBL_UNUSED) { return 0; }
+
+/* llama.cpp prints these names and values in its "system_info" line. */
+static const char **get_features(ggml_registry *registry NBL_UNUSED)
 {
-    static struct ggml_backend_feature features[2];
-    features[0] = (struct ggml_backend_feature){"ISA", nbl_get_isa()};
+    static const char *features[4] = {"ISA"};
+    features[1] = nbl_get_isa();
     return features;
 }
 
-static void *own_proc_address(ggml_backend_reg_t registry NBL_UNUSED, const char *name)
+static nbl_any_function *find_in_ours(ggml_registry *registry NBL_UNUSED, const char *name)
 {
-    return strcmp(name, "ggml_backend_get_features") == 0 ? __extension__(void *) get_features
-                                                          : NULL;
+    return strcmp(name, "ggml_backend_get_features") == 0 ? (nbl_any_function *)get_features : NULL;
 }
 
-NBL_API ggml_backend_reg_t ggml_backend_init(void);
-
-ggml_backend_reg_t ggml_backend_init(void)
+static ggml_registry *make_registry(void)
 {
-    static struct ggml_backend_reg registry = {.api_version = GGML_BACKEND_API_VERSION,
-                                               .iface = {.get_name = get_name,
-                                                         .get_device_count = count_devices,
-                                                         .get_proc_address = own_proc_address}};
-    if (nbl_ggml_buffer_type.device) /* loaded before */
-        return &registry;
-    if (!nbl_ggml_connect(NBL_CALLER))
-        return NULL;
-    nbl_host_mend_settings();
-    nbl_host_has_threads();
-    join(nbl_ggml.backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
-    return &registry;
+    static ggml_object registry;
+    NBL_GGML_PUT(&registry, NBL_REGISTRY_NAME, name_of);
+    NBL_GGML_PUT(&registry, NBL_REGISTRY_DEVICE_COUNT, count_devices);
+    NBL_GGML_PUT(&registry, NBL_REGISTRY_FIND, find_in_ours);
+    return nbl_ggml_make_registry(&registry);
+}
+
+/* ---- Ways in ---- */
+
+/* Joins the ggml that `caller` sees, the first time that it is asked to. */
+static ggml_registry *join(const void *caller)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static ggml_registry *registry;
+    static const char *said;
+
+    nbl_ggml_api api;
+    const char *refusal = nbl_ggml_connect(caller, &api);
+    pthread_mutex_lock(&lock);
+    if (!refusal && !nbl_ggml.cpu) {
+        nbl_ggml = api;
+        refusal = join_cpu();
+        registry = refusal ? NULL : make_registry();
+    } else if (!refusal && api.cpu != nbl_ggml.cpu) {
+        refusal = "it can serve only one ggml in a process";
+    }
+    if (refusal && refusal != said)
+        nbl_host_print("not loading the ggml plug-in", said = refusal);
+    pthread_mutex_unlock(&lock);
+    return refusal ? NULL : registry;
+}
+
+ggml_registry *ggml_backend_init(void) { return join(NBL_CALLER); }
+
+ggml_device *ggml_backend_dev_by_type(int type)
+{
+    /* After a tail call, the caller is some other library's, which may see no ggml. */
+    const void *caller = NBL_CALLER;
+    if (!nbl_host_function(caller, "ggml_backend_dev_get"))
+        caller = nbl_find_library("libggml.");
+    ggml_device *const device = nbl_ggml_find_device(caller, type);
+
+    static ggml_device *_Atomic latest;
+    if (device && type == GGML_CPU_DEVICE && device != latest) {
+        ggml_registry *const registry = join(caller);
+        if (atomic_exchange(&latest, device) != device && registry)
+            nbl_ggml.backend_register(registry);
+    }
+    return device;
 }

@@ -25,12 +25,6 @@ void nbl_host_mend_settings(void)
     }
 }
 
-void nbl_host_has_threads(void)
-{
-    enum { NANOSECONDS_PER_RUNNING_THREAD = 1000 }; /* Zen 5 */
-    nbl_nanoseconds_per_thread = NANOSECONDS_PER_RUNNING_THREAD;
-}
-
 void nbl_host_announce(const char *subject, size_t threads, const char *whose)
 {
     static atomic_bool announced;

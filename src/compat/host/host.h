@@ -19,10 +19,6 @@ void nbl_host_print(const char *subject, const char *message);
  * This reports such a setting, and goes back to the default. */
 void nbl_host_mend_settings(void);
 
-/* A host's threads are busy between products, so far less work repays one than repays waking one of
- * ours. From now on, this copy of the library counts on that. */
-void nbl_host_has_threads(void);
-
 /* With NBL_VERBOSE set, the first call of this prints what runs the host's products. */
 void nbl_host_announce(const char *subject, size_t threads, const char *whose);
 

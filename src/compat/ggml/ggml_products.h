@@ -1,0 +1,21 @@
+/* ggml's MUL_MAT, MUL_MAT_ID and GET_ROWS as calls of the library. */
+#ifndef NBL_GGML_PRODUCTS_H
+#define NBL_GGML_PRODUCTS_H
+
+#include "compat/ggml/ggml_api.h"
+
+/* Whether we could compute this node, if its first source were reordered. */
+bool nbl_ggml_is_product(const ggml_tensor *node);
+
+/* Whether the product `next` can be computed in one batch with `node`, which it directly follows.
+ */
+bool nbl_ggml_can_join(const ggml_tensor *node, const ggml_tensor *next);
+
+/* Whether `next` only multiplies each row of the experts' product `node` by a number, in place. It
+ * can then be done as the product is stored. */
+bool nbl_ggml_only_weighs(const ggml_tensor *node, const ggml_tensor *next);
+
+/* Computes a product and the nodes that follow it in those two ways. */
+nbl_status nbl_ggml_multiply(ggml_tensor *const *nodes, size_t count);
+
+#endif
