@@ -1,7 +1,7 @@
 /* Attention against its formula, evaluated naively in doubles. */
-#include "gemm/threads.h"
 #include "matrix.h"
 #include "micro/attention/attention_kernels.h"
+#include "threads/threads.h"
 
 #include <float.h>
 #include <math.h>

@@ -68,7 +68,8 @@ typedef struct nbl_attention_call {
     uint64_t reserved[8];
 } nbl_attention_call;
 
-/* The bits of the result depend on the shapes and the instruction set, but not on the threads. */
+/* batches x heads x rows is at most NBL_MAX_DIMENSION. The bits of the result depend on the shapes
+ * and the instruction set, but not on the threads. */
 NBL_API nbl_status nbl_attention(const nbl_attention_call *call);
 
 #ifdef __cplusplus

@@ -1,10 +1,8 @@
 /* Plans attention, and cuts it into blocks for threads. */
 #include "gemm/attention/attention_block.h"
 #include "gemm/attention/attention_check.h"
-#include "gemm/threads.h"
-
-#include <stdatomic.h>
-#include <stdlib.h>
+#include "system/memory.h"
+#include "threads/pieces.h"
 
 enum {
     TILE = NBL_TILE_POSITIONS,
@@ -12,7 +10,7 @@ enum {
     FEWEST_ROWS = 48,    /* that repay a thread's copying of K and V */
     WANTED_BLOCKS = 128, /* the depth is cut until there could be this many */
     SHORTEST_SPAN = 256, /* that repays starting and merging a tally */
-    MOST_IN_PLACE = 12,  /* rows; Zen 5 */
+
     STACK_SCRATCH = 32 << 10
 };
 
@@ -21,12 +19,14 @@ typedef struct cut {
     size_t heads, rows; /* in a block */
     size_t across, down, deep,
         blocks; /* how many along the heads, the rows and the depth; in all */
-    _Atomic size_t next;
+
 } cut;
 
+/* On Zen 5, copying K and V pays from 24 rows with AVX-512, and from 16 with AVX2. */
 static bool is_in_place(const nbl_attention_plan *plan, const nbl_tensor *x, size_t width)
 {
-    return plan->rows <= MOST_IN_PLACE && !x->strides.column && width % plan->kernel->lanes == 0;
+    return plan->rows <= plan->kernel->lanes + 4 && !x->strides.column &&
+           width % plan->kernel->lanes == 0;
 }
 
 static void make_plan(nbl_attention_plan *plan)
@@ -103,8 +103,9 @@ NBL_NOINLINE void attend_on_stack(const nbl_attention_plan *plan, const nbl_atte
 }
 
 /* A head's later rows come first, since under a causal mask they take longer. */
-static void run_block(const cut *c, size_t index, char *scratch)
+static void run_block(void *argument, size_t index, nbl_worker *worker)
 {
+    const cut *const c = argument;
     const nbl_attention_plan *const plan = &c->plan;
     nbl_attention_block block = {.row = (c->down - 1 - index % c->down) * c->rows,
                                  .head = index / c->down % c->across * c->heads,
@@ -112,20 +113,12 @@ static void run_block(const cut *c, size_t index, char *scratch)
                                  .batch = index / c->down / c->across / c->deep};
     block.rows = nbl_min(c->rows, plan->rows - block.row);
     block.heads = nbl_min(c->heads, plan->call.kv_heads - block.head);
+    char *const scratch =
+        nbl_worker_memory(worker, c->heads * c->rows * nbl_attention_scratch(plan));
     if (scratch)
         nbl_attend(plan, &block, scratch);
     else
         attend_on_stack(plan, &block);
-}
-
-static void claim_blocks(void *argument, size_t worker NBL_UNUSED)
-{
-    cut *const c = argument;
-    char *const scratch =
-        aligned_alloc(NBL_LINE, c->heads * c->rows * nbl_attention_scratch(&c->plan));
-    for (size_t i = c->next++; i < c->blocks; i = c->next++)
-        run_block(c, i, scratch);
-    free(scratch);
 }
 
 nbl_status nbl_attention(const nbl_attention_call *call)
@@ -143,12 +136,12 @@ nbl_status nbl_attention(const nbl_attention_call *call)
     const size_t rows = call->batches * call->heads * call->rows;
     const size_t parts_size = plan->spans * rows * nbl_tally_size(call->v_width);
     if (threads > 1 && plan->spans > 1)
-        plan->parts = aligned_alloc(NBL_LINE, parts_size);
+        plan->parts = nbl_allocate(parts_size);
     choose_blocks(&c, threads);
-    nbl_parallel(claim_blocks, &c, nbl_min(threads, c.blocks));
+    nbl_run_pieces(run_block, &c, c.blocks, nbl_min(threads, c.blocks));
     if (plan->parts)
         nbl_parallel_ranges(nbl_attention_merge, plan, rows, 1,
                             nbl_threads_for((double)parts_size / 10, threads));
-    free(plan->parts);
+    nbl_free(plan->parts);
     return NBL_OK;
 }

@@ -19,8 +19,9 @@ typedef struct walk {
 
 typedef struct tile {
     nbl_scoring scoring;
-    int32_t indices[2 * TILE]; /* the row of K and V for each position, here and in the next tile */
-    uint64_t present;          /* the positions that have one */
+    int32_t indices[TILE + NBL_SPARE_ROWS]; /* the row of K and V for each position */
+    uint64_t present;                       /* the positions that have one */
+    ptrdiff_t next, next_step; /* the next tile's first row, and a guess at its spacing; or zeros */
 } tile;
 
 /* The query and the head that a row stands for. */
@@ -93,20 +94,25 @@ static size_t at_least_zero(int64_t x) { return x < 0 ? 0 : (size_t)x; }
 static void find_indices(const walk *w, tile *t)
 {
     const nbl_attention_call *const call = &w->plan->call;
-    const size_t top = t->scoring.top;
+    const size_t top = t->scoring.top, left = call->depth - top;
     t->present = UINT64_MAX;
-    if (!call->cache_rows) {
-        for (uint32_t j = 0; j < 2 * TILE; j++)
+    if (call->cache_rows) {
+        const int32_t *const given = call->cache_rows + w->block.batch * call->depth + top;
+        for (size_t j = 0; j < nbl_min(left, TILE); j++) {
+            t->indices[j] = given[j] < 0 ? 0 : given[j];
+            t->present ^= (uint64_t)(given[j] < 0) << j;
+        }
+        const bool goes_on = left > TILE + 1 && given[TILE] >= 0 && given[TILE + 1] >= 0;
+        t->next = goes_on ? given[TILE] : 0;
+        t->next_step = goes_on ? given[TILE + 1] - given[TILE] : 0;
+    } else {
+        for (uint32_t j = 0; j < TILE; j++)
             t->indices[j] = (int32_t)((uint32_t)top + j);
-        return;
+        t->next = left > TILE ? (ptrdiff_t)top + TILE : 0;
+        t->next_step = left > TILE;
     }
-    const int32_t *const given = call->cache_rows + w->block.batch * call->depth + top;
-    for (size_t j = 0; j < 2 * TILE; j++) {
-        const bool absent = top + j >= call->depth || given[j] < 0;
-        t->indices[j] = absent ? 0 : given[j];
-        if (absent && j < TILE)
-            t->present ^= (uint64_t)1 << j;
-    }
+    for (size_t j = 0; j < NBL_SPARE_ROWS; j++)
+        t->indices[nbl_min(left, TILE) + j] = t->indices[0];
 }
 
 static void find_seen(const walk *w, const tile *t)
@@ -129,19 +135,18 @@ static void find_seen(const walk *w, const tile *t)
     }
 }
 
-/* Gives a product its head of K or V. If the next tile is one range of memory, the heads each
- * prefetch a share of that range, which is faster than prefetching their own rows. */
+/* Gives a product its head of K or V, and has it prefetch from the next tile. If that is one range
+ * of memory, the heads each take a share of the range, which is faster than their own rows. */
 static void choose_head(const walk *w, const tile *t, const nbl_tensor *x, size_t width,
                         size_t head, nbl_head_product *product)
 {
     const nbl_attention_block *const b = &w->block;
-    const ptrdiff_t bytes = (ptrdiff_t)nbl_bytes_of(x->type, width), next = t->indices[TILE];
+    const ptrdiff_t bytes = (ptrdiff_t)nbl_bytes_of(x->type, width);
     product->b = head_at(x, (place){b->batch, b->head + head, 0}, width);
-    product->ahead = (uintptr_t)product->b.data;
-    product->ahead_stride = x->strides.row;
-    if (x->strides.head == bytes && x->strides.row == (ptrdiff_t)b->heads * bytes &&
-        t->indices[2 * TILE - 1] == next + TILE - 1) {
-        product->ahead += next * (x->strides.row - bytes) + head * (TILE - 1) * bytes;
+    product->ahead = (uintptr_t)product->b.data + t->next * x->strides.row;
+    product->ahead_stride = t->next_step * x->strides.row;
+    if (x->strides.head == bytes && product->ahead_stride == (ptrdiff_t)b->heads * bytes) {
+        product->ahead += head * (TILE - 1) * bytes;
         product->ahead_stride = bytes;
     }
 }

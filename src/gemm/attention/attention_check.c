@@ -105,6 +105,8 @@ nbl_status nbl_check_attention(nbl_attention_call *call)
         NBL_TRY(check_input(&call->mask, nbl_is_float(call->mask.type) || call->mask.type == NBL_U8,
                             (size_t[]){batches, heads, call->rows, call->depth}));
     NBL_TRY(check_output(call));
+    if (heads * call->rows > NBL_MAX_DIMENSION / nbl_max(batches, 1))
+        return NBL_ERR_TOO_LARGE;
     NBL_TRY(check_cache_rows(call));
     return isfinite(call->scale) && isfinite(call->cap) && are_finite(call->slopes, heads) &&
                    are_finite(call->mask_factors, heads)

@@ -9,6 +9,7 @@ enum {
     NBL_TILE_POSITIONS = 64, /* so that a set of them is one uint64_t */
     NBL_WIDEST_LANES = 16,   /* rows of floats in scratch are padded to a multiple of this */
     NBL_SCORES_STRIDE = NBL_TILE_POSITIONS + NBL_WIDEST_LANES,
+    NBL_SPARE_ROWS = 3,
     NBL_CACHE_BLOCK = 32 /* values in a block of NBL_Q8_0 or NBL_Q4_0, after its f16 scale */
 };
 
@@ -44,15 +45,14 @@ typedef struct nbl_head_product {
     float *c;
     size_t a_stride, c_stride; /* in floats */
     nbl_head b;
-    const int32_t
-        *indices; /* of B's rows in that head, and a tile further on, of those to prefetch */
+    const int32_t *indices; /* of B's rows in that head, and then of NBL_SPARE_ROWS valid ones */
     size_t count;
     /* B is multiplied as it is read, which suits a few rows of A. Its rows must be whole vectors,
      * with no gaps. Otherwise it is first copied as f32, with zeros for rows that are not `seen`.
      */
     bool in_place;
     uint64_t seen;
-    /* Index i is prefetched at ahead + i * ahead_stride. */
+    /* Where to prefetch as many rows as B has, and how far apart they are. */
     uintptr_t ahead;
     ptrdiff_t ahead_stride;
 } nbl_head_product;

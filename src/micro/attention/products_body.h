@@ -22,10 +22,10 @@ typedef struct tile {
     float *c;
     size_t a_stride, c_stride;
     size_t depth;
-    bool adds;                       /* to C */
-    const vf32 *strip;               /* B, if it was copied */
-    const nbl_head_product *product; /* which has B otherwise */
-    size_t column;                   /* of that B */
+    bool adds;         /* to C */
+    const vf32 *strip; /* B, if it was copied */
+    const nbl_head_product *product;
+    size_t column; /* of B in place */
 } tile;
 
 NBL_INLINE void multiply_tile(const tile *t, size_t rows, size_t vectors, nbl_type type,
@@ -43,8 +43,9 @@ NBL_INLINE void multiply_tile(const tile *t, size_t rows, size_t vectors, nbl_ty
             values[v] = in_place ? values_at(row_of(t->product, k), t->column, v, vectors, type)
                                  : t->strip[k * vectors + v];
         if (in_place)
-            fetch_ahead(t->product, k, nbl_bytes_of(type, t->column),
-                        nbl_bytes_of(type, nbl_max(vectors * LANES, BLOCK)));
+            fetch_values(t->product->ahead + nbl_bytes_of(type, t->column) +
+                             k * t->product->ahead_stride,
+                         vectors, type);
         NBL_UNROLL
         for (size_t i = 0; i < rows; i++) {
             const vf32 x = splat_f32(t->a[i * t->a_stride + k]);
@@ -71,37 +72,49 @@ NBL_INLINE size_t next_strip(size_t columns, size_t most)
     return most == 4 && columns > 3 * LANES ? 4 : columns > LANES ? 2 : 1;
 }
 
-NBL_INLINE void multiply_strip_of(tile t, size_t rows, size_t vectors)
+NBL_INLINE void multiply_strip_of(tile t, nbl_rect part, size_t vectors)
 {
-    for (; rows >= MR; rows -= MR, t.a += MR * t.a_stride, t.c += MR * t.c_stride)
-        multiply_tile(&t, MR, vectors, NBL_F32, false);
-    NBL_UNROLL
-    for (size_t rest = 1; rest < MR; rest++)
-        if (rows == rest)
-            multiply_tile(&t, rest, vectors, NBL_F32, false);
+    const nbl_head_product *const p = t.product;
+    const size_t start = nbl_bytes_of(p->b.type, part.column);
+    const size_t end = nbl_bytes_of(p->b.type, nbl_round_up(part.column + part.columns, BLOCK));
+    const size_t share = nbl_ceil_div(part.rows, nbl_ceil_div(p->rows, MR));
+    for (size_t rows = p->rows, j = 0; rows;
+         rows -= MR, t.a += MR * t.a_stride, t.c += MR * t.c_stride) {
+        for (const size_t last = nbl_min(j + share, part.rows); j < last; j++)
+            for (size_t i = start; i < end; i += NBL_LINE)
+                prefetch(p->ahead + (part.row + j) * p->ahead_stride + i);
+        if (rows >= MR) {
+            multiply_tile(&t, MR, vectors, NBL_F32, false);
+            continue;
+        }
+        NBL_UNROLL
+        for (size_t rest = 1; rest < MR; rest++)
+            if (rows == rest)
+                multiply_tile(&t, rest, vectors, NBL_F32, false);
+        return;
+    }
 }
 
-/* All rows of A by a copied strip. */
-NBL_NOINLINE void multiply_strip(const tile *t, size_t rows, size_t vectors)
+/* All rows of A by the copy of part of B. The next product's part is prefetched between tiles. */
+NBL_NOINLINE void multiply_strip(const tile *t, nbl_rect part, size_t vectors)
 {
     if (vectors == STRIP_VECTORS)
-        multiply_strip_of(*t, rows, STRIP_VECTORS);
+        multiply_strip_of(*t, part, STRIP_VECTORS);
     else if (vectors == 2)
-        multiply_strip_of(*t, rows, 2);
+        multiply_strip_of(*t, part, 2);
     else
-        multiply_strip_of(*t, rows, 1);
+        multiply_strip_of(*t, part, 1);
 }
 
 /* ---- C += A B ---- */
 
-NBL_INLINE void add_few(const nbl_head_product *p, size_t row, size_t rows, nbl_type type)
+NBL_INLINE void add_few(const nbl_head_product *p, size_t rows, nbl_type type)
 {
     const size_t most = rows <= 2 ? MOST_VECTORS : STRIP_VECTORS;
-    tile t = {
-        p->a + row * p->a_stride, NULL, p->a_stride, p->c_stride, p->count, true, .product = p};
+    tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, .product = p};
     for (size_t vectors; t.column < p->b.width; t.column += vectors * LANES) {
         vectors = next_strip(p->b.width - t.column, most);
-        t.c = p->c + row * p->c_stride + t.column;
+        t.c = p->c + t.column;
         if (vectors == most)
             multiply_tile(&t, rows, most, type, true);
         else if (vectors == 2 || nbl_is_blocks(type))
@@ -114,13 +127,13 @@ NBL_INLINE void add_few(const nbl_head_product *p, size_t row, size_t rows, nbl_
 NBL_NOINLINE void add_copied(const nbl_head_product *p)
 {
     vf32 strip[TILE * STRIP_VECTORS];
-    tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, .strip = strip};
+    tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, strip, p, 0};
     for (size_t column = 0, vectors; column < p->b.width; column += vectors * LANES) {
         vectors = next_strip(p->b.width - column, STRIP_VECTORS);
-        copy_rows(p, (nbl_rect){0, column, p->count, nbl_min(vectors * LANES, p->b.width - column)},
-                  (float *)strip, vectors * LANES);
+        const nbl_rect part = {0, column, p->count, nbl_min(vectors * LANES, p->b.width - column)};
+        copy_rows(p, part, (float *)strip, vectors * LANES);
         t.c = p->c + column;
-        multiply_strip(&t, p->rows, vectors);
+        multiply_strip(&t, part, vectors);
     }
 }
 
@@ -134,41 +147,66 @@ NBL_INLINE void fold(vf32 *sums, size_t count)
         const size_t left = nbl_ceil_div(count, (size_t)1 << round);
         NBL_UNROLL
         for (size_t i = 0; i < left; i += 2) {
-            const vu32 a = (vu32)sums[i], b = (vu32)sums[nbl_min(i + 1, left - 1)];
-            sums[i / 2] = (vf32)take_even(a, b) + (vf32)take_odd(a, b);
+            const vf32 a = sums[i], b = sums[nbl_min(i + 1, left - 1)];
+            sums[i / 2] = round < 2 ? add_pairs(a, b) : add_fours(a, b);
         }
     }
 }
 
-NBL_INLINE void dot_few(const nbl_head_product *p, size_t row, size_t rows, nbl_type type)
+NBL_INLINE void dot_vectors(const float *const *query, size_t rows, size_t column,
+                            const char *const *key, size_t keys, size_t vectors, nbl_type type,
+                            vf32 *sums)
 {
-    const size_t keys = rows <= 2 ? MOST_VECTORS : STRIP_VECTORS;
-    const size_t vectors = nbl_is_blocks(type) ? BLOCK_VECTORS : 1;
-    const nbl_head_product in = *p;
-    const float *const a = in.a + row * in.a_stride;
-    for (size_t j = 0; j < in.count; j += keys) {
+    NBL_UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        vf32 x[FEW];
+        NBL_UNROLL
+        for (size_t i = 0; i < rows; i++) {
+            x[i] = load_f32(query[i] + column + v * LANES);
+            PIN(x[i]);
+        }
+        NBL_UNROLL
+        for (size_t n = 0; n < keys; n++) {
+            const vf32 values = values_at(key[n], 0, v, vectors, type);
+            NBL_UNROLL
+            for (size_t i = 0; i < rows; i++)
+                sums[i * keys + n] = add_product(sums[i * keys + n], values, x[i]);
+        }
+    }
+}
+
+NBL_INLINE void dot_few(const nbl_head_product *p, size_t rows, nbl_type type)
+{
+    const size_t keys = rows <= 2 ? MOST_VECTORS : STRIP_VECTORS, width = p->b.width;
+    const float *query[FEW];
+    NBL_UNROLL
+    for (size_t i = 0; i < rows; i++)
+        query[i] = p->a + i * p->a_stride;
+    for (size_t j = 0; j < p->count; j += keys) {
         const char *key[MOST_VECTORS];
         vf32 sums[FEW * MOST_VECTORS];
         NBL_UNROLL
-        for (size_t n = 0; n < keys; n++) {
-            key[n] = row_of(&in, nbl_min(j + n, in.count - 1));
-            fetch_ahead(&in, nbl_min(j + n, in.count - 1), 0, nbl_bytes_of(type, in.b.width));
-        }
+        for (size_t n = 0; n < keys; n++)
+            key[n] = row_of(p, j + n);
         NBL_UNROLL
         for (size_t i = 0; i < rows * keys; i++)
             sums[i] = (vf32){0};
-        for (size_t column = 0; column < in.b.width; column += vectors * LANES) {
+        uintptr_t ahead = p->ahead + j * p->ahead_stride;
+        size_t column = 0;
+        for (; column + BLOCK <= width; column += BLOCK, ahead += nbl_bytes_of(type, BLOCK)) {
+            dot_vectors(query, rows, column, key, keys, BLOCK_VECTORS, type, sums);
             NBL_UNROLL
-            for (size_t v = 0; v < vectors; v++) {
-                NBL_UNROLL
-                for (size_t n = 0; n < keys; n++) {
-                    const vf32 values = values_at(key[n], column, v, vectors, type);
-                    NBL_UNROLL
-                    for (size_t i = 0; i < rows; i++)
-                        sums[i * keys + n] =
-                            add_product(sums[i * keys + n], values,
-                                        load_f32(a + i * in.a_stride + column + v * LANES));
-                }
+            for (size_t n = 0; n < keys; n++) {
+                fetch_values(ahead + n * p->ahead_stride, BLOCK_VECTORS, type);
+                key[n] += nbl_bytes_of(type, BLOCK);
+            }
+        }
+        for (; !nbl_is_blocks(type) && column < width; column += LANES) {
+            dot_vectors(query, rows, column, key, keys, 1, type, sums);
+            NBL_UNROLL
+            for (size_t n = 0; n < keys; n++) {
+                prefetch(ahead + n * p->ahead_stride);
+                key[n] += nbl_bytes_of(type, LANES);
             }
         }
         fold(sums, rows * keys);
@@ -178,7 +216,7 @@ NBL_INLINE void dot_few(const nbl_head_product *p, size_t row, size_t rows, nbl_
             store_f32(scores + i, sums[i / LANES]);
         NBL_UNROLL
         for (size_t i = 0; i < rows; i++)
-            memcpy(in.c + (row + i) * in.c_stride + j, scores + i * keys, keys * sizeof(float));
+            memcpy(p->c + i * p->c_stride + j, scores + i * keys, keys * sizeof(float));
     }
 }
 
@@ -209,7 +247,7 @@ NBL_NOINLINE void dot_copied(const nbl_head_product *p)
 {
     vf32 strip[SLICE * STRIP_VECTORS];
     _Alignas(NBL_LINE) float keys[LANES * SLICE];
-    tile t = {.a_stride = p->a_stride, .c_stride = p->c_stride, .strip = strip};
+    tile t = {.a_stride = p->a_stride, .c_stride = p->c_stride, .strip = strip, .product = p};
     for (size_t j = 0, vectors; j < p->count; j += vectors * LANES) {
         vectors = next_strip(p->count - j, STRIP_VECTORS);
         for (size_t column = 0; column < p->b.width; column += SLICE) {
@@ -222,32 +260,60 @@ NBL_NOINLINE void dot_copied(const nbl_head_product *p)
             t.a = p->a + column;
             t.c = p->c + j;
             t.adds = column > 0;
-            multiply_strip(&t, p->rows, vectors);
+            multiply_strip(&t,
+                           (nbl_rect){j, column, nbl_min(vectors * LANES, p->count - j), t.depth},
+                           vectors);
         }
     }
 }
 
 /* ---- Either ---- */
 
-NBL_INLINE void multiply_in_place(const nbl_head_product *p, bool dots, nbl_type type)
+/* Each form is a function of its own: in one large function, gcc allocates registers badly. */
+#define ONE_FORM(function, rows, type)                                                             \
+    static void function##_##rows##_##type(const nbl_head_product *p)                              \
+    {                                                                                              \
+        function(p, rows, NBL_##type);                                                             \
+    }
+#define NAME_OF_FORM(function, rows, type) [NBL_##type][(rows)-1] = function##_##rows##_##type,
+#define FOR_ROWS(X, function, type)                                                                \
+    X(function, 1, type) X(function, 2, type) X(function, 3, type) X(function, 4, type)
+#define FOR_FORMS(X, function)                                                                     \
+    FOR_ROWS(X, function, F32)                                                                     \
+    FOR_ROWS(X, function, F16)                                                                     \
+    FOR_ROWS(X, function, BF16) FOR_ROWS(X, function, Q8_0) FOR_ROWS(X, function, Q4_0)
+
+FOR_FORMS(ONE_FORM, dot_few)
+FOR_FORMS(ONE_FORM, add_few)
+
+typedef void few_rows(const nbl_head_product *p);
+
+/* If what is to be prefetched is one range, each set of rows takes a share of it. */
+static void multiply_in_place(const nbl_head_product *product, few_rows *const forms[FEW])
 {
-    for (size_t row = 0, rows; row < p->rows; row += rows) {
-        rows = nbl_even_piece(p->rows - row, FEW, 1);
-        NBL_UNROLL
-        for (size_t constant = 1; constant <= FEW; constant++)
-            if (rows == constant)
-                dots ? dot_few(p, row, constant, type) : add_few(p, row, constant, type);
+    nbl_head_product p = *product;
+    const bool shares = p.ahead_stride == (ptrdiff_t)nbl_bytes_of(p.b.type, p.b.width);
+    if (shares)
+        p.ahead_stride /= (ptrdiff_t)nbl_ceil_div(p.rows, FEW);
+    for (size_t left = p.rows; left; left -= p.rows) {
+        p.rows = nbl_even_piece(left, FEW, 1);
+        forms[p.rows - 1](&p);
+        p.a += p.rows * p.a_stride;
+        p.c += p.rows * p.c_stride;
+        p.ahead += shares ? p.count * p.ahead_stride : 0;
     }
 }
 
 static void dot_rows(const nbl_head_product *p)
 {
-    p->in_place ? WITH_TYPE(p->b.type, multiply_in_place, p, true) : dot_copied(p);
+    static few_rows *const forms[][FEW] = {FOR_FORMS(NAME_OF_FORM, dot_few)};
+    p->in_place ? multiply_in_place(p, forms[p->b.type]) : dot_copied(p);
 }
 
 static void add_rows(const nbl_head_product *p)
 {
-    p->in_place ? WITH_TYPE(p->b.type, multiply_in_place, p, false) : add_copied(p);
+    static few_rows *const forms[][FEW] = {FOR_FORMS(NAME_OF_FORM, add_few)};
+    p->in_place ? multiply_in_place(p, forms[p->b.type]) : add_copied(p);
 }
 
 #endif

@@ -62,39 +62,35 @@ NBL_INLINE const char *row_of(const nbl_head_product *p, size_t j)
     return p->b.data + p->indices[j] * p->b.row_stride;
 }
 
-/* Into the second level of cache: rows that are a power of two apart would not stay in the first.
- */
-NBL_INLINE void fetch_ahead(const nbl_head_product *p, size_t j, size_t offset, size_t bytes)
+/* For a constant count of vectors. */
+NBL_INLINE void fetch_values(uintptr_t address, size_t vectors, nbl_type type)
 {
-    const uintptr_t address =
-        p->ahead + (uintptr_t)(p->indices[j + TILE] * p->ahead_stride) + offset;
-    for (size_t i = 0; i < bytes; i += NBL_LINE) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        __builtin_prefetch((const void *)(address + i), 0, 2);
+    NBL_UNROLL
+    for (size_t i = 0; i < nbl_bytes_of(type, nbl_max(vectors * LANES, BLOCK)); i += NBL_LINE)
+        prefetch(address + i);
 }
 
-NBL_INLINE void copy_typed_rows(const nbl_head_product *p, nbl_rect part, float *to, size_t stride,
-                                nbl_type type)
+NBL_INLINE void copy_typed_rows(const nbl_head_product *product, nbl_rect part, float *to,
+                                size_t stride, nbl_type type)
 {
-    const nbl_head b = p->b;
-    const size_t vectors = nbl_is_blocks(type) ? BLOCK_VECTORS : 1;
-    const size_t end = part.column + part.columns;
+    const nbl_head_product p = *product;
+    const size_t whole = p.b.column_stride ? 0 : part.columns / LANES * LANES;
     for (size_t j = part.row; j < part.row + part.rows; j++, to += stride) {
-        size_t i = 0;
-        if (!(p->seen >> j & 1)) {
+        if (!(p.seen >> j & 1)) {
             memset(to, 0, nbl_round_up(part.columns, LANES) * sizeof(float));
             continue;
         }
-        const char *const row = row_of(p, j);
-        fetch_ahead(p, j, nbl_bytes_of(type, part.column),
-                    nbl_bytes_of(type, nbl_round_up(part.columns, BLOCK)));
-        for (; !b.column_stride && i + vectors * LANES <= part.columns; i += vectors * LANES) {
+        const char *const row = row_of(&p, j), *from = row + nbl_bytes_of(type, part.column);
+        size_t i = 0;
+        for (; i + BLOCK <= whole; i += BLOCK, from += nbl_bytes_of(type, BLOCK)) {
             NBL_UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                store_f32(to + i + v * LANES, values_at(row, part.column + i, v, vectors, type));
+            for (size_t v = 0; v < BLOCK_VECTORS; v++)
+                store_f32(to + i + v * LANES, values_at(from, 0, v, BLOCK_VECTORS, type));
         }
-        for (size_t column = part.column + i; column < end; column += LANES, i += LANES)
-            store_f32(to + i, nbl_is_blocks(type) ? values_at(row, column, 0, 1, type)
-                                                  : gather_values(&b, row, column));
+        for (; i < whole; i += LANES)
+            store_f32(to + i, values_at(row, part.column + i, 0, 1, type));
+        for (; i < part.columns; i += LANES)
+            store_f32(to + i, gather_values(&product->b, row, part.column + i));
     }
 }
 
@@ -112,9 +108,8 @@ NBL_INLINE void scale_row(float *row, size_t width, float factor)
 
 static void read_row(const nbl_head *head, float factor, float *to)
 {
-    static const int32_t zeros[TILE + 1];
-    const nbl_head_product p = {
-        .b = *head, .indices = zeros, .seen = 1, .ahead = (uintptr_t)head->data};
+
+    const nbl_head_product p = {.b = *head, .indices = &(int32_t){0}, .seen = 1};
     copy_rows(&p, (nbl_rect){.rows = 1, .columns = head->width}, to, 0);
     scale_row(to, head->width, factor);
 }
