@@ -11,8 +11,11 @@ static const struct {
     long value;
 } constants[] = {
     NAMED(S8),
+    NAMED(U8),
     NAMED(S16),
     NAMED(F32),
+    NAMED(F16),
+    NAMED(BF16),
     NAMED(FAMILY_INT8),
     NAMED(FAMILY_XNOR),
     NAMED(FAMILY_LUT),
@@ -56,7 +59,8 @@ PyMODINIT_FUNC PyInit__narrowblas(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_narrowblas", .m_size = -1};
     PyMethodDef *const tables[] = {bits_methods,   layers_methods,   product_methods,
-                                   search_methods, settings_methods, weights_methods};
+                                   search_methods, settings_methods, tensors_methods,
+                                   weights_methods};
     PyObject *const module = PyModule_Create(&definition);
     bool ok = module && add_arrays(module) &&
               PyModule_AddStringConstant(module, "VERSION", nbl_version()) == 0;

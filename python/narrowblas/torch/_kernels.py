@@ -1,0 +1,192 @@
+"""What each operator does with real tensors: it checks them, and calls the library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _narrowblas as _c
+from .._arrays import BF16, F16, F32, Array
+from ._packed import Opened, opened
+
+FLOATS = {torch.float32: _c.F32, torch.float16: _c.F16, torch.bfloat16: _c.BF16}
+_MASKS = FLOATS | {torch.bool: _c.U8}
+_ACTIVATIONS = {
+    None: 0,
+    "relu": _c.OP_RELU,
+    "gelu": _c.OP_GELU_ERF,
+    "gelu_tanh": _c.OP_GELU_TANH,
+    "silu": _c.OP_SILU,
+}
+# Noise of variance v in a language model's logits raises its perplexity by about v / 2.
+_MOST_NOISE = 0.02
+
+_c.set_host(torch._C.__file__, "PyInit__C")
+
+
+def on_torch_threads(function: Callable[..., Any], *arguments: Any) -> Any:
+    previous = _c.set_local_threads(torch.get_num_threads(), True)
+    try:
+        return function(*arguments)
+    finally:
+        _c.set_local_threads(*previous)
+
+
+def as_tensor(array: Array) -> Tensor:
+    if array.dtype == BF16:
+        return torch.from_numpy(array.view("i2")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _type_of(x: Tensor, name: str, shape: Sequence[int] | None, types: Any = FLOATS) -> int:
+    """The binding believes an address, so everything about the tensor is checked here."""
+    kind: int | None = types.get(x.dtype)
+    if kind is None:
+        raise TypeError(f"{name} must be float32, float16 or bfloat16, not {x.dtype}")
+    if not x.is_cpu:
+        raise RuntimeError(f"narrowblas runs on the CPU, but {name} is on {x.device}")
+    if shape is not None and x.shape != shape:
+        raise ValueError(f"{name} must have shape {tuple(shape)}, not {tuple(x.shape)}")
+    return kind
+
+
+def _by_address(x: Tensor, name: str, shape: Sequence[int] | None) -> tuple[Tensor, int, int]:
+    kind, x = _type_of(x, name, shape), x.contiguous()
+    return x, x.data_ptr(), kind
+
+
+def _with_strides(
+    x: Tensor, name: str, shape: Sequence[int] | None, types: Any = FLOATS
+) -> tuple[Any, ...]:
+    kind, strides = _type_of(x, name, shape, types), x.stride()
+    if strides[3] != 1:
+        x = x.contiguous()
+        strides = (*x.stride()[:3], 1)
+    return x, x.data_ptr(), kind, strides
+
+
+def _row(x: Any, index: int, length: int) -> Any:
+    return x and (x[0], x[1] + index * length * x[0].element_size(), x[2])
+
+
+def _with_outliers(x: Tensor, w: Opened) -> list[int]:
+    """The rows whose rounding would add too much noise to logits."""
+    # Each of a block's 32 values is rounded to a step of 1/127 of the largest.
+    peaks = torch.max_pool1d(x.detach().abs().reshape(-1, 1, w.k).float(), 32, ceil_mode=True)
+    squares, gain = peaks.double().square().sum((1, 2)).tolist(), 32 / 12 / 127**2 * w.variance
+    return [i for i, each in enumerate(squares) if each * gain > _MOST_NOISE]
+
+
+def linear(
+    x: Tensor,
+    packed: Tensor,
+    n: int,
+    bias: Tensor | None,
+    logits: bool,
+    activation: str | None,
+    gate: Tensor | None,
+    residual: Tensor | None,
+) -> Tensor:
+    w, (*leading, k) = opened(packed), x.shape or (None,)
+    if k != w.k:
+        raise ValueError(f"x must have shape (..., {w.k}), not {tuple(x.shape)}")
+    if n != w.n:
+        raise ValueError(f"the packed weights have {w.n} outputs, not {n}")
+    source, y = _by_address(x, "x", None), x.new_empty((*leading, n))
+    m = y.numel() // (n or 1)
+    steps = (
+        bias if bias is None else _by_address(bias, "bias", (n,)),
+        _ACTIVATIONS[activation],
+        gate if gate is None else _by_address(gate, "gate", y.shape),
+        residual if residual is None else _by_address(residual, "residual", y.shape),
+    )
+    rough = _with_outliers(x, w) if logits and w.q8 and m and k else ()
+    target = y, y.data_ptr(), source[2]
+    if len(rough) < m:
+        on_torch_threads(_c.tensor_linear, w.handles[0], w.q8, m, source, target, *steps)
+    # Sums of floats are added in another order when there are several rows, so each goes alone.
+    for i in rough:
+        row = (
+            _row(source, i, k),
+            _row(target, i, n),
+            *steps[:2],
+            *(_row(t, i, n) for t in steps[2:]),
+        )
+        on_torch_threads(_c.tensor_linear, w.handles[0], False, 1, *row)
+    return y
+
+
+def experts(
+    x: Tensor, packed: Tensor, count: int, n: int, bias: Tensor | None, choices: Tensor
+) -> Tensor:
+    w, (m, top) = opened(packed), choices.shape
+    if len(w.handles) % count or len(w.handles) // count * w.n != n:
+        raise ValueError(f"the packed weights are not those of {count} experts with {n} outputs")
+    if choices.is_floating_point():
+        raise TypeError(f"experts must be chosen by integers, not {choices.dtype}")
+    is_shared = x.ndim == 2
+    source = _by_address(x, "x", (m, w.k) if is_shared else (m, top, w.k))
+    y = x.new_empty((m, top, n))
+    on_torch_threads(
+        *(_c.tensor_experts, w.handles, count, n, m * top, top if is_shared else 1),
+        *(source, (y, y.data_ptr(), source[2])),
+        bias if bias is None else _by_address(bias, "bias", (count, n)),
+        choices.long().numpy().copy(),  # which no other thread can change
+    )
+    return y
+
+
+def experts_gradient(
+    gradient: Tensor, packed: Tensor, count: int, k: int, choices: Tensor
+) -> Tensor:
+    layers = opened(packed).layers
+    parts, result = len(layers) // count, gradient.new_empty((*choices.shape, k))
+    for expert in choices.unique().tolist():
+        own = layers[expert * parts :][:parts]
+        w = torch.cat([as_tensor(layer.dequantise()) for layer in own]).to(gradient.dtype)
+        result[choices == expert] = gradient[choices == expert] @ w
+    return result
+
+
+def dequantise(packed: Tensor, n: int, k: int, dtype: torch.dtype, rows: Tensor | None) -> Tensor:
+    w = opened(packed)
+    if (n, k) != (len(w.layers) * w.n, w.k):
+        raise ValueError(f"the packed weights are not {n} x {k}")
+    stored = {torch.float16: F16, torch.bfloat16: BF16}.get(dtype, F32)
+    if rows is None:
+        parts = [on_torch_threads(layer.weights.dequantise, None, stored).T for layer in w.layers]
+        whole = as_tensor(parts[0]) if len(parts) == 1 else torch.cat([*map(as_tensor, parts)])
+        return whole.to(dtype)
+    chosen = rows.numpy().reshape(-1)
+    if chosen.size and not 0 <= chosen.min() <= chosen.max() < w.n:
+        raise IndexError(f"a row of the embedding is outside 0 to {w.n - 1}")
+    values = on_torch_threads(w.layers[0].weights.dequantise, chosen, stored).T
+    return as_tensor(values.reshape(*rows.shape, k)).to(dtype)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    causal: bool,
+    cap: float,
+    sinks: Tensor | None,
+) -> Tensor:
+    (batches, heads, rows, k_width), (_, kv_heads, depth, v_width) = q.shape, v.shape
+    out = q.new_empty((batches, rows, heads, v_width))
+    query, scores = _with_strides(q, "q", None), (batches, heads, rows, depth)
+    on_torch_threads(
+        *(_c.tensor_attention, batches, heads, kv_heads, rows, depth, k_width, v_width, query),
+        _with_strides(k, "k", (batches, kv_heads, depth, k_width)),
+        _with_strides(v, "v", (batches, kv_heads, depth, v_width)),
+        (out, out.data_ptr(), query[2]),
+        mask if mask is None else _with_strides(mask.expand(scores), "mask", None, _MASKS),
+        *(scale, causal, cap),
+        sinks if sinks is None else _by_address(sinks.float(), "sinks", (heads,)),
+    )
+    return out

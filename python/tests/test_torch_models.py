@@ -1,0 +1,147 @@
+"""Whole models of Transformers, in memory."""
+
+import copy
+import pickle
+
+import pytest
+from torch_cases import MODELS, error, inputs, logits, seeded_torch, tiny  # noqa: F401
+
+import narrowblas as nb
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_matrix_is_converted_and_gradients_pass(torch, name):
+    def gradient(model):
+        x = model.get_input_embeddings()(given["input_ids"]).detach().requires_grad_()
+        y = model(**given | {"input_ids": None, "inputs_embeds": x}).logits
+        return torch.autograd.grad(y.square().sum(), x)[0]
+
+    model = tiny(
+        name, **{"num_experts_per_tok": 4} if "num_experts_per_tok" in MODELS[name][1] else {}
+    )
+    given = inputs(model)
+    expected, slope = logits(model), gradient(model)
+    nb.torch.quantise(model)
+    for key, x in model.named_parameters():
+        assert x.ndim == 1 or any(
+            s in key for s in ("embed", "wte", "wpe", "shared", "bias", "gate.", "router")
+        )
+    assert 0 < error(logits(model), expected) < 0.03
+    assert error(gradient(model), slope) < 0.1
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert torch.equal(logits(twin), logits(model))
+
+
+@pytest.mark.parametrize("name", ["qwen3-moe", "gpt-oss"])
+@pytest.mark.parametrize(("dtype", "tokens"), [("float32", 1), ("float32", 50), ("bfloat16", 5)])
+def test_experts_match_their_floats(torch, name, dtype, tokens):
+    dtype = getattr(torch, dtype)
+    floats = tiny(name).model.layers[0].mlp.experts.to(dtype)
+    experts = nb.torch.quantise(floats)
+    assert isinstance(experts, nb.torch.Experts) and isinstance(experts, type(floats))
+    assert error(experts.gate_up_proj, floats.gate_up_proj) < 0.01
+    x, (weights, choices) = torch.randn(tokens, 64).to(dtype), torch.rand(tokens, 4).topk(2)
+    arguments = x, choices, weights.to(dtype)
+    assert error(experts(*arguments), floats(*arguments)) < 0.03
+    assert torch.equal(experts(*(t[-1:] for t in arguments)), experts(*arguments)[-1:])
+    for wrong in (choices + 4, choices - 4):
+        with pytest.raises(IndexError, match="but there are 4"):
+            experts(x, wrong, weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("llama", "model.layers.0.mlp.gate_proj"),
+        ("llama", "model.layers.0.mlp.act_fn"),
+        ("bert", "bert.encoder.layer.0.intermediate.dense"),
+        ("bert", "bert.encoder.layer.0.output.dense"),
+    ],
+)
+def test_a_fused_block_gives_way_to_a_hook(torch, name, path):
+    model, seen = nb.torch.quantise(tiny(name)), []
+    assert (
+        type(model.get_submodule(path.rpartition(".")[0])).__bases__[0].__name__.endswith("Block")
+    )
+    fused = logits(model)
+    model.get_submodule(path).register_forward_hook(lambda *_: seen.append(1))
+    assert error(logits(model), fused) < 2e-3 and seen == [1]
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma2", "bert", "t5", "gpt-oss"])
+def test_our_attention_matches_eager(torch, name):
+    import narrowblas.torch  # noqa: F401
+
+    def results(attention):
+        model = tiny(name, attn_implementation=attention, initializer_range=0.2)
+        found = [logits(model), logits(model, rows=1)]
+        model(**inputs(model)).logits.square().mean().backward()
+        found.append(model.get_input_embeddings().weight.grad)
+        for cache in (None, "static") if model.can_generate() else ():
+            ids = inputs(model, rows=1)["input_ids"]
+            out = model.generate(
+                ids,
+                max_new_tokens=3,
+                cache_implementation=cache,
+                decoder_start_token_id=0 if name == "t5" else None,
+                output_logits=True,
+                return_dict_in_generate=True,
+            )
+            found.append(torch.cat(out.logits))
+        return found
+
+    for ours, theirs in zip(results("narrowblas"), results("eager"), strict=True):
+        assert error(ours, theirs) < 1e-4
+
+
+def test_attention_drops_out_while_training(torch):
+    model = nb.torch.quantise(tiny("llama", attention_dropout=0.5)).train()
+    assert model.config._attn_implementation == "narrowblas"
+    assert not torch.equal(logits(model), logits(model))
+
+
+@pytest.mark.parametrize("adapt_first", [True, False])
+def test_adapters_run_and_train_but_do_not_merge(torch, adapt_first):
+    import peft
+
+    def adapted(model):
+        torch.manual_seed(1)
+        targets = ["q_proj", "gate_proj"]
+        return peft.get_peft_model(
+            model, peft.LoraConfig(target_modules=targets, init_lora_weights=False)
+        )
+
+    tuned = logits(adapted(tiny("llama")))
+    assert error(logits(tiny("llama")), tuned) > 0.2
+    if adapt_first:
+        model = nb.torch.quantise(adapted(tiny("llama")))
+    else:
+        model = adapted(nb.torch.quantise(tiny("llama")))
+    assert error(logits(model), tuned) < 0.03
+    model(**inputs(model)).logits.sum().backward()
+    assert [x.grad.any() for x in model.parameters() if x.requires_grad] == [True] * 8
+    for safely in (False, True):
+        with pytest.raises(RuntimeError, match="merge its adapters"):
+            model.merge_and_unload(safe_merge=safely)
+    assert error(logits(model), tuned) < 0.03
+    assert error(logits(model.unload()), logits(tiny("llama"))) < 0.03
+
+
+def test_a_model_of_another_quantiser_is_refused(torch):
+    model = tiny("llama", quantization_config={"quant_method": "compressed-tensors"})
+    with pytest.raises(ValueError, match="by compressed-tensors.*nb.torch.load"):
+        nb.torch.quantise(model)
+    assert type(model.lm_head) is torch.nn.Linear
+
+
+def test_threads_share_a_model(torch):
+    from concurrent.futures import ThreadPoolExecutor
+
+    model = nb.torch.quantise(tiny("qwen3-moe"))
+    expected = [logits(model, length=length) for length in range(3, 19)]
+    model = copy.deepcopy(model)  # whose weights have yet to be opened
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda length: logits(model, length=length), range(3, 19))
+    assert all(map(torch.equal, results, expected))
