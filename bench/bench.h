@@ -21,9 +21,7 @@ typedef struct settings {
     nbl_type output;  /* 0 if not given */
     const char *type; /* of GGUF; NULL if not given */
     const char *data; /* NULL if not given */
-    bool sweep;
-    size_t seed;
-    const char *calls; /* the sweep times those with this in their names; NULL for all */
+    size_t model;     /* cores to model; 0 if not given */
 } settings;
 
 typedef struct trial {
@@ -157,9 +155,6 @@ onednn *onednn_set_up(const trial *t, bool convolution, size_t threads, void *c,
                       size_t *size);
 void onednn_run(const onednn *o, const void *packed);
 
-/* sweep.c */
-void run_sweep(const settings *s);
-
 /* measure.c and report.c */
 typedef struct row {
     const char *impl, *kernel;
@@ -167,7 +162,11 @@ typedef struct row {
     size_t wrong;
     double share; /* of the limit, or 0 */
     const char *limit;
+    size_t threads, regions; /* of a model; otherwise 0 */
 } row;
+
+/* many_cores.c */
+row model_many_cores(const settings *s, const trial *t, const nbl_weights *weights, row one_thread);
 
 /* Returns false if narrowblas gave a wrong result. */
 bool measure(const op *o, const settings *s, shape size);

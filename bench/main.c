@@ -45,10 +45,6 @@ int main(int argc, char **argv)
     /* An empty reorder meets a bad NBL_ISA or NBL_NUM_THREADS before anything is printed. */
     char header[64];
     must(nbl_reorder_s8(NBL_ROW_MAJOR, NBL_NO_TRANS, 0, 0, NULL, 0, header, sizeof header, NULL));
-    if (r.settings.sweep) {
-        run_sweep(&r.settings);
-        return 0;
-    }
     report_start(&r.settings);
 
     bool right = true;

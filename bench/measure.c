@@ -182,7 +182,7 @@ bool measure(const op *o, const settings *s, shape size)
     runner runners[MOST_RUNNERS];
     runners[0] = enter_narrowblas(s, &t, &ref);
     size_t count = 1;
-    const bool right = runners[0].row.wrong == 0;
+    bool right = runners[0].row.wrong == 0;
     if (right && t.a && !s->alone) {
         const copies floats = copy_weights(s, t.b, size.n * size.k * sizeof *t.b);
         for (size_t i = 0; i < BLAS_PEERS; i++)
@@ -209,8 +209,13 @@ bool measure(const op *o, const settings *s, shape size)
         rows[0].share = work / rows[0].seconds / (limit.bytes / limit.seconds);
         rows[0].limit = limit.limit;
     }
-    report_rows(o, s, &t, rows, count);
     note_rows(&t, rows, count);
+    if (right && s->model) {
+        rows[count] = model_many_cores(s, &t, runners[0].own, rows[0]);
+        rows[count].wrong = t.verify ? !t.verify(&t) : count_wrong(&t, &ref);
+        right = rows[count++].wrong == 0;
+    }
+    report_rows(o, s, &t, rows, count);
     release_all();
     return right;
 }

@@ -50,10 +50,7 @@ static const struct flag {
     {"seconds", "S", SECONDS, IN(seconds), "time spent on each row (default 0.3)"},
     {"alone", "", SWITCH, IN(alone), "leave out OpenBLAS and BLIS"},
     {"onednn", "", SWITCH, IN(onednn), "add oneDNN, with its count of wrong outputs"},
-    {"sweep", "", SWITCH, IN(sweep),
-     "time every call on random shapes, and list the slowest first"},
-    {"seed", "N", SIZE, IN(seed), "draws the sweep's shapes (default 1)"},
-    {"calls", "TEXT", TEXT, IN(calls), "sweep only the calls with this in their names"},
+    {"model", "CORES", THREADS, IN(model), "add an upper bound for a machine with that many cores"},
     {"csv", "", SWITCH, IN(csv), "print CSV"},
     {"help", "", HELP, 0, "print this"},
     {"version", "", SHOW_VERSION, 0, "print the version"},
@@ -300,12 +297,9 @@ request parse_arguments(int argc, char **argv)
         must(nbl_set_num_threads(r.settings.threads));
     r.settings.threads = nbl_get_num_threads();
 
-    if (r.settings.sweep && (needs_op || r.run_count || r.settings.cold))
-        fail("--sweep chooses its own calls and shapes; narrow it with --calls");
-    if (!r.settings.sweep && (r.settings.seed || r.settings.calls))
-        fail("--seed and --calls apply only to --sweep");
-    if (!r.settings.seed)
-        r.settings.seed = 1;
+    if (r.settings.model && (r.settings.threads > 1 || r.settings.cold))
+        fail("--model runs on one thread with warm weights, so it takes neither --threads nor "
+             "--cold");
     if (needs_op && !r.run_count)
         add_op(&r, "int8");
     for (size_t i = 0; i < r.run_count; i++)

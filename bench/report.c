@@ -59,7 +59,7 @@ static double per_second(double amount, const row *r)
 static void print_csv(const op *o, const settings *s, const trial *t, const row *r)
 {
     printf("%s,%s,%s,%zu,%zu,%zu,%zu,%.4e,%.2f,%.2f,%s,%zu,%s,", o->name, r->impl, r->kernel,
-           t->shape.m, t->shape.n, t->shape.k, s->threads, r->seconds,
+           t->shape.m, t->shape.n, t->shape.k, r->threads ? r->threads : s->threads, r->seconds,
            per_second(1e-9 * t->operations, r), per_second(1e-9 * r->bytes, r),
            r->wrong ? "no" : "yes", r->wrong, s->cold ? "yes" : "no");
     if (r->limit)
@@ -83,6 +83,9 @@ static void print_line(const char *name, const char *size, const trial *t, const
            per_second(1e-9 * r->bytes, r), per_second(1e-12 * t->operations, r));
     if (r->limit)
         printf("  %.0f%% of %s", 100 * r->share, r->limit);
+    if (r->threads)
+        printf(" on %zu modelled cores, in %zu region%s", r->threads, r->regions,
+               r->regions == 1 ? "" : "s");
     if (r->wrong)
         printf("  WRONG in %zu outputs", r->wrong);
     putchar('\n');

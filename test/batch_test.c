@@ -183,7 +183,7 @@ TEST(a_very_long_batch_runs_in_parts)
     double sums[HEIGHT];
     for (size_t i = 0; i < HEIGHT; i++)
         sums[i] = layer_sum(&l, a, i, 0);
-    for (size_t threads = 1; threads <= 2; threads++) {
+    for (size_t threads = 1; threads <= 16; threads *= 4) {
         size_t refused = 0;
         fill_matrix(c, 77);
         force_shares(threads);

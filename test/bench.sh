@@ -42,13 +42,10 @@ if grep -q 'define HAVE_ONEDNN' config.h; then
     expect 0 'onednn,matmul,.*,yes,0,' bench --shape 5x19x1 --onednn --op u8s8s32
 fi
 
-expect 0 '^mkl packed,one row,1,[0-9]+,[0-9]+,(row|col) [nt][nt],' bench --sweep --calls 'mkl packed'
-sweep_shapes() { bench --sweep --calls 'add vectors' "$@" | cut -d, -f3-5 | sort; }
-[[ $(sweep_shapes --seed 2) == "$(sweep_shapes --seed 2)" ]]
-[[ $(sweep_shapes --seed 2) != "$(sweep_shapes --seed 3)" ]]
+expect 0 '^moe,model,.*,64,.*,yes,0,no,ideal,' bench --op moe --shape 70x200x300 --model 64
+expect 0 'of ideal on 8 modelled cores, in 1 region$' ./narrowblas-bench --shape 99x999x999 --seconds 0 --model 8 --alone
 expect 0 '^With one row it reached [0-9]+% of' ./narrowblas-bench --op xnor --shape 1x64x64 --seconds 0
-expect 2 'no call has' bench --sweep --calls sgemm
-expect 2 'only to --sweep' bench --seed 2
+expect 2 'model runs on one thread' bench --model 8 --threads 2
 
 file=$scratch/shapes.txt
 printf '\xef\xbb\xbf"M","N","K"\r\n\r\n# note\r\n1x2x3\r\n 4, 5, 6 # six\r\n,,\r\n7\t8\t9\r"1";"1";"2"\n3 \xc3\x97 2 \xc3\x97 1' >"$file"

@@ -83,13 +83,14 @@ static void plan_range(void *argument, size_t first, size_t last)
 /* Takes up as many products as there are entries, or fewer. */
 static void plan_part(batch *b, const nbl_product *products, size_t count)
 {
-    enum { FEWEST_SHARED = 64, NANOSECONDS_PER_PLAN = 250 };
+    /* Plans made by other cores must travel back, which only many waiting threads repay. */
+    enum { FEWEST_PLANS = 64, FEWEST_THREADS = 16, NANOSECONDS_PER_PLAN = 250 };
     b->part = products;
     b->count = count = nbl_min(count, b->capacity);
     b->copies_used = 0;
     for (size_t i = 0; b->copies && i < count; i++)
         place_copy(b, &products[i], &b->entries[i]);
-    if (count < FEWEST_SHARED)
+    if (count < FEWEST_PLANS || b->threads < FEWEST_THREADS)
         plan_range(b, 0, count);
     else
         nbl_parallel_ranges(plan_range, b, count, 1,
