@@ -24,10 +24,11 @@ expect 0 'narrowblas,.*,yes' "$(find "$root" -name narrowblas-bench)" --shape 2x
 
 # Each library exports only its own names, and needs little.
 prefixes() { nm -D --defined-only "$1" | awk '{ sub(/_.*/, "", $3); print $3 }' | sort -u | xargs; }
-needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|dl|pthread|ggml.*)|ld-.*)\.so'; }
+needs() { objdump -p "$lib"/*.so "$standin"/lib/*.so | awk '/NEEDED/ { print $2 }' | grep -cvE '^(lib(c|m|dl|pthread)|ld-.*)\.so'; }
 expect 0 '^nbl$' prefixes "$lib/libnarrowblas.so"
 expect 0 '^aocl$' prefixes "$lib/libnarrowblas-aocl.so"
 expect 0 '^cblas dnnl$' prefixes "$lib/libnarrowblas-mkl.so"
+expect 0 '^ggml$' prefixes "$lib/libggml-narrowblas.so"
 expect 0 '^aocl bli$' prefixes "$standin/lib/libblis.so"
 expect 0 'SONAME +libblis.so.5$' objdump -p "$standin/lib/libblis.so"
 expect 1 '^0$' needs

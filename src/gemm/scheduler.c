@@ -272,6 +272,8 @@ void nbl_run_jobs(nbl_job *first, size_t stride, size_t count, size_t threads)
     /* One thread takes a group at a time, so that each uses the same memory. */
     for (size_t i = 0, end; i < count; i = end) {
         end = group_at(&whole, i).end;
+        if (is_empty(job_at(&whole, i)))
+            continue;
         const nbl_job_list part = nbl_cut_jobs(job_at(&whole, i), stride, end - i, 1);
         nbl_run_list(&part);
     }
