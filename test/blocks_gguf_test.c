@@ -1,7 +1,7 @@
 /* GGUF's types, read one weight at a time, and their importer. */
 #include "blocks_test.h"
 
-#include "micro/blocks/blocks_kernels.h"
+#include "micro/decoded/decoded_kernels.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -223,6 +223,6 @@ void run_gguf_tests(void)
         CASE(buffers_are_within_three_percent_of_the_file),
         CASE(bad_blocks_are_named_and_write_nothing),
     };
-    RUN_PER_KERNEL(nbl_blocks_kernels, gguf_values);
+    RUN_PER_KERNEL(nbl_decoded_kernels, gguf_values);
     RUN_ONCE(gguf_importer);
 }

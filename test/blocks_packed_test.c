@@ -1,7 +1,7 @@
 /* GPTQ, AWQ, MatMulNBits and int8 checkpoints, read one bit at a time, and their importer. */
 #include "blocks_test.h"
 
-#include "micro/blocks/blocks_kernels.h"
+#include "micro/decoded/decoded_kernels.h"
 
 #include <math.h>
 
@@ -238,6 +238,6 @@ void run_packed_tests(void)
 {
     const struct CMUnitTest packed_values[] = {CASE(every_packing_keeps_its_weights_bit_for_bit)};
     const struct CMUnitTest packed_importer[] = {CASE(bad_checkpoints_are_named_and_write_nothing)};
-    RUN_PER_KERNEL(nbl_blocks_kernels, packed_values);
+    RUN_PER_KERNEL(nbl_decoded_kernels, packed_values);
     RUN_ONCE(packed_importer);
 }

@@ -1,6 +1,8 @@
 /* Blocks weights from floats, stored buffers, and rows read back. */
 #include "blocks_test.h"
 
+#include "micro/decoded/decoded_kernels.h"
+#include "micro/fit/fit.h"
 #include "reorder/header.h"
 
 #include <math.h>
@@ -157,6 +159,29 @@ TEST(rows_come_back_by_index)
     }
 }
 
+/* Up to 6 rows decode in registers, in slices that need not end with a chunk. */
+TEST(every_format_multiplies_in_f32)
+{
+    for (size_t i = 0; i < (quick ? 1 : 4) * KINDS; i++) {
+        const size_t m = random_in(1, 8), depth = random_in(1, quick ? 300 : 2000);
+        const layer l = layer_of_kind(i % KINDS, depth, random_in(1, quick ? 3 : 35), RANDOM_BYTES);
+        const matrix x = tight_matrix(NBL_F32, m, l.k), y = tight_matrix(NBL_F32, m, l.n);
+        assert_ok(nbl_gemm_codebook(x.order, x.trans, m, l.n, l.k, 1, x.data, x.type, x.ld,
+                                    &l.weights, 0, y.data, y.ld, NULL));
+        for (size_t at = 0; at < m * l.n; at++) {
+            const float *const row = (const float *)x.data + at / l.n * l.k;
+            double sum = 0, size = 0;
+            for (size_t p = 0, first = at % l.n * l.k; p < l.k; p++) {
+                sum += (double)row[p] * l.values[first + p];
+                size += fabs(row[p]) * l.sizes[first + p];
+            }
+            assert_true(fabs(get(y, at / l.n, at % l.n) - sum) <=
+                        (l.k + 8) * 0x1p-24 * size + 0x1p-120);
+        }
+        release_memory();
+    }
+}
+
 TEST(a_buffer_opens_anywhere_and_only_whole)
 {
     for (size_t kind = 0; kind < KINDS; kind += quick ? 5 : 1) {
@@ -177,6 +202,43 @@ TEST(threads_and_old_contents_change_no_byte)
         const layer l = float_layer_of(w, &precision);
         force_shares(3);
         assert_memory_equal(float_layer_of(w, &precision).buffer, l.buffer, l.size);
+    }
+}
+
+/* Weights near 0 have the most ties, and those on a grid take another path. */
+TEST(every_cpu_quantises_to_the_same_bytes)
+{
+    for (size_t i = 0; i < repeats(42); i++) {
+        const nbl_precision precision = random_precision(i % 2 ? 8 : 2 + i % 7);
+        const matrix w = random_weights(random_in(1, 1100), random_in(1, 70));
+        for (size_t at = 0; at < w.rows * w.columns; at++) {
+            const double x = get(w, at / w.columns, at % w.columns);
+            put(w, at / w.columns, at % w.columns, i % 5 ? x * x * x : rint(7 * x) * 0.3);
+        }
+        const layer l = float_layer_of(w, &precision);
+        assert_ok(nbl_set_isa("portable"));
+        const layer portable = float_layer_of(w, &precision);
+        assert_ok(nbl_set_isa(kernel_under_test->name));
+        assert_memory_equal(l.buffer, portable.buffer, l.size);
+        release_memory();
+    }
+}
+
+/* Ternary weights, say, as a checkpoint in bf16 holds them. */
+TEST(few_levels_with_a_bf16_scale_are_kept_exactly)
+{
+    for (size_t i = 0; i < repeats(60); i++) {
+        const nbl_precision precision = {.bits = 4 + i % 5};
+        const double scale = ldexp((double)random_in(128, 255), (int)random_in(0, 40) - 30);
+        const matrix w = tight_matrix(NBL_F32, 19, 96);
+        const size_t peak = random_in(1, 7);
+        for (size_t at = 0; at < w.rows * w.columns; at++)
+            put(w, at / w.columns, at % w.columns,
+                scale * (at % 32 ? (double)random_in(0, 2 * peak) - (double)peak : 1));
+        const layer l = float_layer_of(w, &precision);
+        for (size_t at = 0; at < l.n * l.k; at++)
+            assert_true(l.values[at] == get(w, at / l.k, at % l.k));
+        release_memory();
     }
 }
 
@@ -221,5 +283,11 @@ void run_weights_tests(void)
         CASE(threads_and_old_contents_change_no_byte),
         CASE(a_forged_buffer_is_refused_or_safe),
     };
+    const struct CMUnitTest blocks_quantiser[] = {
+        CASE(every_cpu_quantises_to_the_same_bytes),
+        CASE(few_levels_with_a_bf16_scale_are_kept_exactly)};
+    const struct CMUnitTest blocks_in_f32[] = {CASE(every_format_multiplies_in_f32)};
     RUN_ONCE(blocks_weights);
+    RUN_PER_KERNEL(nbl_decoded_kernels, blocks_in_f32);
+    RUN_PER_KERNEL(nbl_fit_kernels, blocks_quantiser);
 }

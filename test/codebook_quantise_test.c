@@ -1,6 +1,6 @@
 /* The codebook quantiser. */
 #include "codebook_test.h"
-#include "micro/codebook/codebook_fit.h"
+#include "micro/fit/fit.h"
 
 #include <math.h>
 
@@ -138,6 +138,22 @@ TEST(weights_on_any_grid_round_trip)
     }
 }
 
+/* The hardest grids to find: two or three values say little about which of 256 levels they had, and
+ * levels may be so close that rounding takes a weight nearer to another. */
+TEST(few_weights_on_fine_grids_round_trip)
+{
+    for (size_t i = 0; i < repeats(30); i++) {
+        nbl_codebook c = nbl_codebook_uniform(8);
+        float *const levels = guarded(c.count * sizeof *levels);
+        for (size_t at = 0; at < c.count; at++)
+            levels[at] = at % 2 ? nextafterf(levels[at - 1], 2) : random_f32();
+        c.levels = i % 2 ? levels : c.levels;
+        assert_round_trip(weights_on_grids(c, random_in(2, i % 2 ? 20 : 3), 16, NBL_F32, true), c,
+                          true);
+        release_memory();
+    }
+}
+
 /* Checkpoints of quantised models are often saved like this. */
 TEST(a_grid_is_found_after_rounding_to_16_bits)
 {
@@ -216,6 +232,7 @@ void run_quantiser_tests(void)
         CASE(quantising_keeps_constants_and_refuses_non_finite_weights),
         CASE(ternary_and_symmetric_weights_round_trip),
         CASE(weights_on_any_grid_round_trip),
+        CASE(few_weights_on_fine_grids_round_trip),
         CASE(a_grid_is_found_after_rounding_to_16_bits),
         CASE(no_group_is_worse_than_min_max),
     };

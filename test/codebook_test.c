@@ -436,8 +436,8 @@ int main(int argc, char **argv)
     };
     const struct CMUnitTest codebook_overflow[] = {CASE(floats_overflow_only_if_their_sum_does)};
     start_tests(argc, argv);
-    RUN_PER_KERNEL(nbl_codebook_kernels, codebook_products);
-    RUN_PER_KERNEL(nbl_codebook_kernels, codebook_overflow);
+    RUN_PER_KERNEL(nbl_decoded_kernels, codebook_products);
+    RUN_PER_KERNEL(nbl_decoded_kernels, codebook_overflow);
     q8 = true;
     run_per_kernel("codebook_q8_products", nbl_blocks_kernels, codebook_products,
                    NBL_COUNT(codebook_products));

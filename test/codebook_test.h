@@ -3,7 +3,7 @@
 #define TEST_CODEBOOK_H
 
 #include "matrix.h"
-#include "micro/codebook/codebook_kernels.h"
+#include "micro/decoded/decoded_kernels.h"
 
 /* Weights as a caller holds them. */
 typedef struct layer {

@@ -224,6 +224,6 @@ void run_weights_tests(void)
         CASE(a_bad_reorder_is_named_and_writes_nothing),
         CASE(stored_buffers_are_checked),
     };
-    RUN_PER_KERNEL(nbl_codebook_kernels, codebook_decoding);
+    RUN_PER_KERNEL(nbl_decoded_kernels, codebook_decoding);
     RUN_ONCE(codebook_weights);
 }

@@ -2,7 +2,6 @@
 #include "gemm/families.h"
 
 #include "reorder/blocks_layout.h"
-#include "reorder/codebook_layout.h"
 #include "reorder/header.h"
 
 #include <narrowblas.h>
@@ -21,7 +20,7 @@ static nbl_status plan_lut(const nbl_call *c, nbl_any_problem *p)
 }
 static nbl_status plan_decoded(const nbl_call *c, nbl_any_problem *p)
 {
-    return nbl_codebook_plan(c, &p->decoded);
+    return nbl_blocks_f32_plan(c, &p->decoded);
 }
 static nbl_status plan_rounded(const nbl_call *c, nbl_any_problem *p)
 {
@@ -75,11 +74,7 @@ nbl_status nbl_describe(const nbl_weights *weights, nbl_description *description
                          .n = weights->n,
                          .bits = (unsigned)nbl_max(8 * nbl_type_size(weights->type), 1),
                          .group = weights->k};
-    if (weights->family == NBL_FAMILY_CODEBOOK) {
-        const nbl_codebook_layout layout = nbl_codebook_layout_of(weights);
-        d.bits = layout.bits;
-        d.group = nbl_min(layout.group, layout.k);
-    } else if (weights->family == NBL_FAMILY_BLOCKS) {
+    if (weights->family == NBL_FAMILY_CODEBOOK || weights->family == NBL_FAMILY_BLOCKS) {
         const nbl_blocks_format format = nbl_blocks_format_of(weights);
         d.bits = format.bits;
         d.group = nbl_min(format.sub_group ? format.sub_group : format.group, weights->k);
@@ -108,8 +103,8 @@ nbl_status nbl_view_columns(const nbl_weights *weights, size_t first, size_t cou
         if (first && view->k)
             view->data = nbl_element(nbl_int8_plain_matrix(view), 0, first, 1);
     } else {
-        view->first_column = (uint32_t)(nbl_first_column(view) + first);
-        view->detail[1] |= NBL_IS_PART;
+        view->first_column += (uint32_t)first;
+        view->is_part = true;
     }
     return NBL_OK;
 }

@@ -3,7 +3,7 @@
 #define NBL_FAMILIES_H
 
 #include "gemm/blocks/blocks_gemm.h"
-#include "gemm/codebook/codebook_gemm.h"
+#include "gemm/decoded/blocks_f32.h"
 #include "gemm/int8/int8_gemm.h"
 #include "gemm/lut/lut_gemm.h"
 #include "gemm/sparse/sparse_gemm.h"
@@ -14,7 +14,7 @@ typedef union nbl_any_problem {
     nbl_int8_problem int8;
     nbl_xnor_problem xnor;
     nbl_lut_problem lut;
-    nbl_codebook_problem decoded;
+    nbl_blocks_f32_problem decoded;
     nbl_blocks_problem blocks;
     nbl_sparse_job sparse;
 } nbl_any_problem;

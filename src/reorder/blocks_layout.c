@@ -2,9 +2,10 @@
 
 #include "base/finite.h"
 #include "base/shuffle.h"
-#include "reorder/codebook_layout.h"
+#include "reorder/codes.h"
 
 enum { STRIP = NBL_BLOCKS_STRIP, BLOCK = NBL_BLOCKS_BLOCK, CHUNK = NBL_BLOCKS_CHUNK };
+enum { HAS_ZERO_POINTS = 1 << 15 }; /* in a codebook's variant, whose other bits are the width */
 
 nbl_level_table nbl_blocks_levels(const nbl_blocks_format *format)
 {
@@ -31,8 +32,25 @@ static size_t subs_size(const nbl_blocks_format *format)
     return nbl_sub_count(format) * format->sub_bits / 8 * STRIP;
 }
 
+static nbl_strip_map map_codebook(const nbl_blocks_format *format, size_t k)
+{
+    const size_t groups = nbl_ceil_div(k, format->group);
+    nbl_strip_map map = {.k = k,
+                         .group = format->group,
+                         .bits = format->bits,
+                         .strips = nbl_round_up(sizeof(float) << format->bits, NBL_LINE),
+                         .scales = nbl_ceil_div(k, BLOCK) * format->bits * NBL_LINE,
+                         .scale_stride = STRIP * nbl_type_size(format->scale_type),
+                         .offset_stride = STRIP * nbl_offset_size(format)};
+    map.offsets = map.scales + nbl_round_up(groups * map.scale_stride, NBL_LINE);
+    map.stride = map.offsets + groups * map.offset_stride;
+    return map;
+}
+
 nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k)
 {
+    if (format->levels == NBL_LEVELS_STORED)
+        return map_codebook(format, k);
     const size_t offsets = STRIP * nbl_type_size(format->scale_type);
     const size_t subs = offsets + STRIP * nbl_offset_size(format);
     const size_t record = subs + subs_size(format), block = format->bits * NBL_LINE;
@@ -58,14 +76,16 @@ nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k)
 nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, size_t n,
                                    size_t *size)
 {
-    if (format->bits < 1 || format->bits > 8)
+    const bool stored = format->levels == NBL_LEVELS_STORED;
+    if (format->bits < 1 || format->bits > NBL_MAX_CODE_BITS ||
+        (stored && (format->count < 1 || format->count > 1U << format->bits)))
         return NBL_ERR_WIDTH;
     if (k > NBL_MAX_DIMENSION || n > NBL_MAX_DIMENSION)
         return NBL_ERR_TOO_LARGE;
-    if (format->group == 0 || format->group % NBL_BLOCKS_HALF)
+    if (format->group == 0 || format->group % (stored ? NBL_BLOCKS_QUAD : NBL_BLOCKS_HALF))
         return NBL_ERR_GROUP;
     const nbl_strip_map map = nbl_blocks_map(format, k);
-    /* At most 2^27 strips of under 2^36 bytes, so this cannot wrap. */
+    /* At most 2^27 strips of under 2^37 bytes, so this cannot wrap. */
     *size = map.strips + nbl_ceil_div(n, STRIP) * map.stride;
     return *size <= NBL_MAX_BYTES ? NBL_OK : NBL_ERR_TOO_LARGE;
 }
@@ -73,20 +93,32 @@ nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, si
 nbl_weights nbl_blocks_view(const nbl_blocks_format *format, size_t k, size_t n,
                             const void *payload)
 {
-    return (nbl_weights){.family = NBL_FAMILY_BLOCKS,
-                         .type = format->scale_type,
-                         .k = k,
-                         .n = n,
-                         .data = payload,
-                         .detail = {format->group | (uint64_t)format->sub_group << 32 |
-                                    (uint64_t)format->sub_bits << 40},
-                         .variant =
-                             (uint16_t)(format->bits | format->levels << 4 | format->offsets << 8 |
-                                        format->rounding << 10 | (unsigned)format->ordered << 12)};
+    nbl_weights view = {.type = format->scale_type, .k = k, .n = n, .data = payload};
+    if (format->levels == NBL_LEVELS_STORED) {
+        view.family = NBL_FAMILY_CODEBOOK;
+        view.detail[0] = nbl_group_length(format->group, k);
+        view.detail[1] = format->count;
+        view.variant = (uint16_t)(format->bits | (format->offsets ? HAS_ZERO_POINTS : 0));
+    } else {
+        view.family = NBL_FAMILY_BLOCKS;
+        view.detail[0] =
+            format->group | (uint64_t)format->sub_group << 32 | (uint64_t)format->sub_bits << 40;
+        view.variant = (uint16_t)(format->bits | format->levels << 4 | format->offsets << 8 |
+                                  format->rounding << 10 | (unsigned)format->ordered << 12);
+    }
+    return view;
 }
 
 nbl_blocks_format nbl_blocks_format_of(const nbl_weights *weights)
 {
+    if (weights->family == NBL_FAMILY_CODEBOOK)
+        return (nbl_blocks_format){.bits = weights->variant & 15,
+                                   .levels = NBL_LEVELS_STORED,
+                                   .count = weights->detail[1],
+                                   .group = nbl_blocks_group(weights->k, weights->detail[0]),
+                                   .scale_type = weights->type,
+                                   .offsets = weights->variant & HAS_ZERO_POINTS ? NBL_FLOAT_ZEROS
+                                                                                 : NBL_NO_OFFSETS};
     return (nbl_blocks_format){.bits = weights->variant & 15,
                                .levels = (nbl_levels)(weights->variant >> 4 & 15),
                                .group = (uint32_t)weights->detail[0],
@@ -118,7 +150,7 @@ static void pack_codes(const uint8_t *codes, size_t stride, size_t depth, unsign
 {
     const nbl_indices source = {
         .data = codes, .k = depth, .n = STRIP, .width = 8, .stride = stride, .transposed = true};
-    nbl_codebook_pack(&source, bits, 0, STRIP, to, 0);
+    nbl_pack_codes(&source, bits, 0, STRIP, to, 0);
 }
 
 static void pack_chunk(const nbl_blocks_format *format, const nbl_strip_map *map,

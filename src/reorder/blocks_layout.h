@@ -8,8 +8,14 @@
  * A chunk keeps its scales beside its codes, so a strip is read as one stream. If groups do not
  * divide a chunk, the strip has all its records first and then all its codes.
  *
- * Codes are packed as in codebook_layout.h: `bits` lines for each block of 32 rows. Sub-scales, and
- * after them any sub-minima, are packed in the same way, as if each were a row.
+ * Codes are packed as in codes.h. Sub-scales, and after them any sub-minima, are packed in the same
+ * way, as if each were a row.
+ *
+ * A codebook is the format whose levels are stored. Its header names a family of its own, and it
+ * keeps each kind of value together, padded with zeros to whole lines:
+ *
+ *   payload  levels | strip | strip | ...   2^bits f32
+ *   strip    codes | scales | zero points   the last two are groups x 16
  */
 #ifndef NBL_BLOCKS_LAYOUT_H
 #define NBL_BLOCKS_LAYOUT_H
@@ -18,22 +24,26 @@
 
 enum {
     NBL_BLOCKS_STRIP = 16,
-    NBL_BLOCKS_HALF = 16, /* rows in half a block, and in the smallest group */
+    NBL_BLOCKS_QUAD = 4,
+    NBL_BLOCKS_HALF = 16, /* rows in half a block */
     NBL_BLOCKS_BLOCK = 32,
     NBL_BLOCKS_CHUNK = 256,
-    NBL_BLOCKS_HALVES = NBL_BLOCKS_CHUNK / NBL_BLOCKS_HALF
+    NBL_BLOCKS_HALVES = NBL_BLOCKS_CHUNK / NBL_BLOCKS_HALF,
+    NBL_MAX_CODE_BITS = 8,
+    NBL_MAX_LEVELS = 1 << NBL_MAX_CODE_BITS
 };
 
 /* A scale of one byte e, which stands for 2^(e - 128). */
 #define NBL_EXPONENT NBL_U8
 
-/* The integer that a code stands for. */
+/* What a code stands for. */
 typedef enum nbl_levels {
     NBL_LEVELS_UNSIGNED, /* the code itself */
     NBL_LEVELS_SIGNED,   /* the code less 2^(bits-1) */
     NBL_LEVELS_TERNARY,  /* the code less 1 */
     NBL_LEVELS_UNEVEN,   /* these two are tables of 16 */
-    NBL_LEVELS_FP4
+    NBL_LEVELS_FP4,
+    NBL_LEVELS_STORED /* a float from the start of the payload */
 } nbl_levels;
 
 /* A weight is (level - zero) * scale + minimum, and has at most one of those two offsets. */
@@ -50,7 +60,8 @@ typedef enum nbl_rounding { NBL_BY_BLOCK, NBL_BY_CHUNK, NBL_BY_ROW } nbl_roundin
 typedef struct nbl_blocks_format {
     unsigned bits;
     nbl_levels levels;
-    size_t group; /* a multiple of 16 */
+    size_t count; /* of stored levels in use */
+    size_t group; /* a multiple of 16, or with stored levels of 4 */
     nbl_type scale_type;
     nbl_offsets offsets;
     /* If not 0, a group is a chunk, and every `sub_group` rows of it have an integer that
@@ -73,9 +84,10 @@ typedef struct nbl_level_table {
     int zero, highest; /* of the bytes or codes, whose lowest is 0 */
 } nbl_level_table;
 
+/* For any levels but stored ones. */
 nbl_level_table nbl_blocks_levels(const nbl_blocks_format *format);
 
-/* Where things lie, in bytes. This can describe a codebook's strips too. */
+/* Where things lie, in bytes. */
 typedef struct nbl_strip_map {
     size_t k, group, bits;
     size_t strips, stride;              /* from the payload, and between strips */
@@ -86,6 +98,12 @@ typedef struct nbl_strip_map {
 } nbl_strip_map;
 
 nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k);
+
+NBL_INLINE const char *nbl_first_strip(const nbl_weights *weights, const nbl_strip_map *map)
+{
+    return (const char *)weights->data + map->strips +
+           weights->first_column / NBL_BLOCKS_STRIP * map->stride;
+}
 
 /* The parts of one chunk, in bytes from its strip. */
 typedef struct nbl_chunk_map {
@@ -129,7 +147,7 @@ NBL_INLINE size_t nbl_offset_size(const nbl_blocks_format *format)
                                                 : format->offsets == NBL_BYTE_ZEROS;
 }
 
-/* Checks k, n, the width and the group, too. */
+/* Checks k, n, the width, the count of levels and the group, too. */
 nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, size_t n,
                                    size_t *size);
 
@@ -147,6 +165,7 @@ typedef struct nbl_plain_chunk {
     uint8_t codes[NBL_BLOCKS_STRIP][NBL_BLOCKS_CHUNK];
     uint8_t subs[NBL_BLOCKS_STRIP][NBL_BLOCKS_BLOCK];
     char scales[NBL_BLOCKS_HALVES][NBL_LINE], offsets[NBL_BLOCKS_HALVES][NBL_LINE];
+    float carried[2][NBL_BLOCKS_STRIP]; /* the importer's own, for a group that goes on */
 } nbl_plain_chunk;
 
 /* Weights in some other format, already checked. An importer's own structure starts with this. */
@@ -154,11 +173,15 @@ typedef struct nbl_importer {
     nbl_blocks_format format;
     size_t k, n;
     size_t band; /* columns that share cache lines, and so are best read together; may be 0 */
-    /* Fills in the part of `to` that `part` covers. Its rows run along k. */
+    size_t weights_per_ns; /* roughly; 0 if it only moves bits */
+    /* Optional: whether columns `first` up to `end` have only finite values. */
+    bool (*is_finite)(const struct nbl_importer *importer, size_t first, size_t end);
+    /* For nbl_blocks_pack. Fills in the part of `to` that `part` covers. Its rows run along k. */
     void (*read)(const struct nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to);
 } nbl_importer;
 
 /* Writes the strips of columns `first` up to `end`. `strips` is where column 0 goes. */
-void nbl_blocks_pack(const nbl_importer *importer, size_t first, size_t end, char *strips);
+typedef void nbl_packer(const nbl_importer *importer, size_t first, size_t end, char *strips);
+nbl_packer nbl_blocks_pack;
 
 #endif

@@ -222,13 +222,32 @@ static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_ch
         read_as(gguf, *gguf->type, part, to);
 }
 
+static bool is_finite(const nbl_importer *importer, size_t first, size_t end)
+{
+    const nbl_gguf_importer *const gguf = (const nbl_gguf_importer *)importer;
+    const nbl_gguf_type *const type = gguf->type;
+    const size_t per_column = gguf->importer.k / type->format.group;
+    enum { RUN = 128 }; /* blocks, which are still in the cache when their minima are read */
+    for (size_t at = first * per_column; at < end * per_column; at += RUN) {
+        const size_t count = nbl_min(RUN, end * per_column - at);
+        const uint8_t *const scales = gguf->blocks + at * type->size + type->scale_at;
+        if (!nbl_scales_finite(scales, type->format.scale_type, count, type->size) ||
+            (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, type->size)))
+            return false;
+    }
+    return true;
+}
+
 nbl_status nbl_describe_gguf(int type, size_t k, size_t n, nbl_gguf_importer *gguf)
 {
     if ((size_t)type >= NBL_COUNT(types) || !types[type].size)
         return NBL_ERR_FORMAT;
-    *gguf = (nbl_gguf_importer){
-        .importer = {.format = types[type].format, .k = k, .n = n, .read = read_chunk},
-        .type = &types[type]};
+    *gguf = (nbl_gguf_importer){.importer = {.format = types[type].format,
+                                             .k = k,
+                                             .n = n,
+                                             .is_finite = is_finite,
+                                             .read = read_chunk},
+                                .type = &types[type]};
     return k <= NBL_MAX_DIMENSION && k % types[type].format.group ? NBL_ERR_BLOCK : NBL_OK;
 }
 
@@ -244,21 +263,6 @@ nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *g
         return NBL_ERR_SHORT;
     gguf->blocks = blocks;
     return NBL_OK;
-}
-
-bool nbl_gguf_finite(const nbl_gguf_importer *gguf, size_t first, size_t end)
-{
-    const nbl_gguf_type *const type = gguf->type;
-    const size_t per_column = gguf->importer.k / type->format.group;
-    enum { RUN = 128 }; /* blocks, which are still in the cache when their minima are read */
-    for (size_t at = first * per_column; at < end * per_column; at += RUN) {
-        const size_t count = nbl_min(RUN, end * per_column - at);
-        const uint8_t *const scales = gguf->blocks + at * type->size + type->scale_at;
-        if (!nbl_scales_finite(scales, type->format.scale_type, count, type->size) ||
-            (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, type->size)))
-            return false;
-    }
-    return true;
 }
 
 bool nbl_is_gguf(const nbl_weights *weights)

@@ -16,9 +16,6 @@ nbl_status nbl_describe_gguf(int type, size_t k, size_t n, nbl_gguf_importer *gg
 /* Adds the blocks, if there are enough. k and n must be known to be within the limits. */
 nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *gguf);
 
-/* Whether columns `first` up to `end` have only finite scales. */
-bool nbl_gguf_finite(const nbl_gguf_importer *gguf, size_t first, size_t end);
-
 /* Whether some type is stored in the format of these weights, and can hold their k. */
 bool nbl_is_gguf(const nbl_weights *weights);
 

@@ -49,7 +49,7 @@ static void trace_wiring(int type, size_t group, size_t size, wiring *w)
     }
 }
 
-/* Row p of a column, in lines that codebook_layout.h draws. */
+/* Row p of a column, in lines that codes.h draws. */
 static uint8_t stored_code(const uint8_t *column, unsigned bits, size_t p)
 {
     const size_t at = p / 4 * bits;

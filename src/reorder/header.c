@@ -81,7 +81,7 @@ static nbl_status read_whole_header(const void *buffer, size_t size, header *h)
     if (nbl_is_family(h->family) && h->version > format_versions[h->family])
         return NBL_ERR_VERSION;
     if (h->checksum != checksum(h) || h->version == 0 || h->k > NBL_MAX_DIMENSION ||
-        h->n > NBL_MAX_DIMENSION || h->payload > NBL_MAX_BYTES || h->detail[1] & NBL_IS_PART)
+        h->n > NBL_MAX_DIMENSION || h->payload > NBL_MAX_BYTES)
         return NBL_ERR_DAMAGED;
     return NBL_OK;
 }

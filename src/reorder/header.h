@@ -14,29 +14,15 @@
 
 enum { NBL_HEADER_SIZE = 64, NBL_HEADER_N = 24 };
 
-_Static_assert(sizeof(nbl_weights) == 56, "programs built with an earlier release allocate these");
+_Static_assert(sizeof(nbl_weights) == 56, "public structures keep their size");
 
 bool nbl_is_family(nbl_family family);
-
-/* Set in detail[1] of a view of some columns. Without it `first_column` may hold anything: it was
- * padding in release 0.1.0, so a program built then need not copy it with the rest. */
-#define NBL_IS_PART ((uint64_t)1 << 63)
-
-NBL_INLINE uint64_t nbl_detail(const nbl_weights *weights, size_t index)
-{
-    return weights->detail[index] & ~NBL_IS_PART;
-}
-
-NBL_INLINE size_t nbl_first_column(const nbl_weights *weights)
-{
-    return weights->detail[1] & NBL_IS_PART ? weights->first_column : 0;
-}
 
 /* The columns of the buffer behind a view. The view itself has n of them, from its first on. */
 NBL_INLINE size_t nbl_stored_columns(const nbl_weights *weights)
 {
     uint64_t n = weights->n;
-    if (weights->detail[1] & NBL_IS_PART)
+    if (weights->is_part)
         memcpy(&n, (const char *)weights->data - NBL_HEADER_SIZE + NBL_HEADER_N, sizeof n);
     return n;
 }

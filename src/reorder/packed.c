@@ -2,8 +2,7 @@
 #include "reorder/packed.h"
 
 #include "base/shuffle.h"
-
-#include <stdlib.h>
+#include "system/memory.h"
 
 /* GPTQ and AWQ store rows, which are read this many columns at a time. Set on Zen 5. */
 enum { BAND = 1024 };
@@ -322,8 +321,8 @@ nbl_status nbl_sort_packed(nbl_packed_importer *from, char *payload)
 {
     const size_t k = from->importer.k, group = from->importer.format.group;
     const char *const g_idx = from->packed->g_idx.data;
-    const size_t bytes = nbl_round_up(from->groups * sizeof(uint32_t) + 1, NBL_LINE);
-    uint32_t *const counts = aligned_alloc(NBL_LINE, bytes);
+    const size_t bytes = from->groups * sizeof(uint32_t);
+    uint32_t *const counts = nbl_allocate(bytes);
     if (!counts)
         return NBL_ERR_MEMORY;
     memset(counts, 0, bytes);
@@ -341,6 +340,6 @@ nbl_status nbl_sort_packed(nbl_packed_importer *from, char *payload)
         }
         from->order = payload;
     }
-    free(counts);
+    nbl_free(counts);
     return even ? NBL_OK : NBL_ERR_GROUP;
 }

@@ -1,8 +1,6 @@
 #include "gemm/blocks/blocks_operand.h"
 
 #include "base/shuffle.h"
-#include "reorder/codebook_layout.h"
-#include "reorder/header.h"
 
 #include <float.h>
 #include <math.h>
@@ -15,20 +13,10 @@ typedef struct byte_range {
     int bias, highest;
 } byte_range;
 
-static const char *first_strip(const nbl_weights *weights, const nbl_strip_map *map)
+static byte_range copy_levels(nbl_blocks_operand *b)
 {
-    return (const char *)weights->data + map->strips +
-           nbl_first_column(weights) / NBL_BLOCKS_STRIP * map->stride;
-}
-
-static byte_range describe_blocks(const nbl_weights *weights, nbl_blocks_operand *b)
-{
-    b->format = nbl_blocks_format_of(weights);
-    b->map = nbl_blocks_map(&b->format, weights->k);
-    b->strips = first_strip(weights, &b->map);
     b->base = 0;
     b->step = 1;
-    b->lift = 0;
     const nbl_level_table levels = nbl_blocks_levels(&b->format);
     b->entries = levels.bytes ? 16 : 0;
     if (levels.bytes)
@@ -36,18 +24,10 @@ static byte_range describe_blocks(const nbl_weights *weights, nbl_blocks_operand
     return (byte_range){levels.zero, levels.highest};
 }
 
-void nbl_blocks_plain_operand(const nbl_weights *weights, nbl_blocks_operand *b)
-{
-    const byte_range range = describe_blocks(weights, b);
-    b->recipe = (nbl_q8_recipe){.scheme = b->format.sub_group == HALF ? NBL_SUB_SCALED_16
-                                                                      : NBL_SUB_SCALED_32,
-                                .bias = (unsigned)range.bias};
-}
-
 /* A codebook's levels as bytes */
 
 typedef struct level_set {
-    float values[NBL_CODEBOOK_MAX_LEVELS];
+    float values[NBL_MAX_LEVELS];
     size_t count;
     double low, high, peak;
 } level_set;
@@ -121,31 +101,13 @@ static byte_range tabulate(const level_set *levels, nbl_blocks_operand *b)
     return (byte_range){127, 254};
 }
 
-static byte_range describe_codebook(const nbl_weights *weights, nbl_blocks_operand *b)
+static byte_range convert_levels(const void *stored, nbl_blocks_operand *b)
 {
-    const nbl_codebook_layout layout = nbl_codebook_layout_of(weights);
-    const nbl_codebook_offsets at = nbl_codebook_locate(&layout);
-    b->format =
-        (nbl_blocks_format){.bits = layout.bits,
-                            .group = nbl_blocks_group(layout.k, layout.group),
-                            .scale_type = layout.scale_type,
-                            .offsets = layout.zero_points ? NBL_FLOAT_ZEROS : NBL_NO_OFFSETS};
-    b->map = (nbl_strip_map){.k = layout.k,
-                             .group = b->format.group,
-                             .bits = layout.bits,
-                             .strips = at.strips,
-                             .stride = at.stride,
-                             .scales = at.scales,
-                             .offsets = at.zeros,
-                             .scale_stride = NBL_BLOCKS_STRIP * nbl_type_size(layout.scale_type),
-                             .offset_stride = layout.zero_points ? NBL_LINE : 0};
-    b->strips = first_strip(weights, &b->map);
-
     level_set levels;
-    levels.count = layout.count;
-    memcpy(levels.values, weights->data, layout.count * sizeof(float));
+    levels.count = b->format.count;
+    memcpy(levels.values, stored, levels.count * sizeof(float));
     float low = levels.values[0], high = low;
-    for (size_t i = 1; i < layout.count; i++) {
+    for (size_t i = 1; i < levels.count; i++) {
         low = levels.values[i] < low ? levels.values[i] : low;
         high = levels.values[i] > high ? levels.values[i] : high;
     }
@@ -192,8 +154,11 @@ static void choose_pairs(const nbl_blocks_kernel *kernel, size_t m, int highest,
 nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_weights *weights,
                                   size_t m, nbl_blocks_operand *b)
 {
-    byte_range range = weights->family == NBL_FAMILY_CODEBOOK ? describe_codebook(weights, b)
-                                                              : describe_blocks(weights, b);
+    b->format = nbl_blocks_format_of(weights);
+    b->map = nbl_blocks_map(&b->format, weights->k);
+    b->strips = nbl_first_strip(weights, &b->map);
+    byte_range range =
+        b->format.levels == NBL_LEVELS_STORED ? convert_levels(weights->data, b) : copy_levels(b);
     if (b->format.group % HALF)
         return NBL_ERR_GROUP;
 

@@ -16,9 +16,6 @@ NBL_INLINE nbl_status nbl_check_decodable(const nbl_weights *weights, size_t k, 
 nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_weights *weights,
                                   size_t m, nbl_blocks_operand *b);
 
-/* For any kernel's expand(), and the blocks family alone. */
-void nbl_blocks_plain_operand(const nbl_weights *weights, nbl_blocks_operand *b);
-
 /* The stored order of k, as int32 at any address, or NULL. */
 NBL_INLINE const char *nbl_blocks_order(const nbl_weights *weights, const nbl_blocks_operand *b)
 {

@@ -41,11 +41,11 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         return;
     }
     problem->payload = b->data;
-    problem->first_column = nbl_first_column(b);
+    problem->first_column = b->first_column;
     /* With only one strip, each block of k starts where the last ends, so they can count as one. */
     const bool lone = nbl_int8_strip_columns(n, 0) == n;
     problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
-    const size_t group = nbl_detail(b, 1);
+    const size_t group = b->detail[1];
     if (group == problem->quantisation.group && group <= LONGEST_SUMMED_GROUP &&
         !nbl_int8_has_spans(problem))
         problem->layout.group = group;

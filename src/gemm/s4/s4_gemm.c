@@ -23,7 +23,7 @@ static void decode(const void *problem, const nbl_slice *slice, float *panel)
     p->kernel->decode(&b, panel);
 }
 
-static void multiply(const void *problem, const nbl_slice *slice, const nbl_codebook_rows *rows,
+static void multiply(const void *problem, const nbl_slice *slice, const nbl_decoded_rows *rows,
                      float *group_sums NBL_UNUSED)
 {
     const nbl_s4_problem *const p = problem;

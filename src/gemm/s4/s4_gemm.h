@@ -2,7 +2,7 @@
 #ifndef NBL_S4_GEMM_H
 #define NBL_S4_GEMM_H
 
-#include "gemm/codebook/decoded_gemm.h"
+#include "gemm/decoded/decoded_gemm.h"
 #include "micro/s4/s4_kernels.h"
 
 typedef struct nbl_s4_problem {

@@ -16,7 +16,7 @@
 #ifndef NBL_BLOCKS_BODY_H
 #define NBL_BLOCKS_BODY_H
 
-#include "micro/blocks/blocks_expand_body.h"
+#include "micro/blocks/blocks_factors_body.h"
 #include "micro/blocks/blocks_kinds_body.h"
 #include "micro/blocks/blocks_quantise_body.h"
 
@@ -226,6 +226,6 @@ static void multiply(const nbl_blocks_operand *b, const nbl_blocks_pass *pass)
 /* The members of a descriptor that every ISA fills in alike. */
 #define BLOCKS_MEMBERS                                                                             \
     .mr = MR, .nr = NR, .short_runs = SHORT_RUNS, .signs_apart = SIGNS_APART, .pairs = PAIRS,      \
-    .wide_bias = WIDE_BIAS, .quantise = quantise, .multiply = multiply, .expand = expand
+    .wide_bias = WIDE_BIAS, .quantise = quantise, .multiply = multiply
 
 #endif

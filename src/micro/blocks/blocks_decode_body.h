@@ -3,23 +3,12 @@
 #define NBL_BLOCKS_DECODE_BODY_H
 
 #include "micro/blocks/blocks_panel.h"
+#include "micro/blocks/blocks_stored_body.h"
 
 typedef struct stored_chunk {
     const char *strip;
     nbl_chunk_map at;
 } stored_chunk;
-
-/* Vector v of the quad that starts `bit` bits into the columns' streams. */
-NBL_INLINE vu8 read_quad(const char *lines, size_t bit, unsigned bits, size_t v)
-{
-    const char *const line = lines + bit / 8 * NBL_LINE + v * VECTOR_BYTES;
-    const unsigned shift = bit % 8;
-    const vu32 low = load_u32(line) >> shift, mask = splat_u32((0xffU >> (8 - bits)) * 0x01010101);
-    if (shift + bits <= 8)
-        return (vu8)(low & mask);
-    const vu32 fitting = splat_u32((0xffU >> shift) * 0x01010101);
-    return (vu8)((low & fitting) | (load_u32(line + NBL_LINE) << (8 - shift) & (mask & ~fitting)));
-}
 
 /* Whether the lift is added as codes of this width are read. Common formats need it nowhere else.
  */

@@ -3,27 +3,6 @@
 #define NBL_BLOCKS_FACTORS_BODY_H
 
 #include "micro/blocks/blocks_decode_body.h"
-#include "micro/epilogue/convert_body.h"
-
-NBL_INLINE vf32 load_scales(const char *from, nbl_type type, size_t v)
-{
-    if (type == NBL_F16)
-        return widen_f16(from + 2 * LANES * v);
-    if (type ==
-        NBL_EXPONENT) { /* 0 stands for a subnormal, whose one bit lies below the exponent */
-        const vs32 twice = max_s32(widen_u8(from + LANES * v) << 23, (vs32)splat_u32(1 << 22));
-        return (vf32)twice * 0.5F;
-    }
-    return type == NBL_F32 ? load_f32(from + 4 * LANES * v)
-                           : load_floats(from + 2 * LANES * v, NBL_BF16);
-}
-
-NBL_INLINE vf32 load_zeros(const char *from, nbl_offsets offsets, size_t v)
-{
-    return offsets == NBL_BYTE_ZEROS    ? to_f32(widen_u8(from + LANES * v))
-           : offsets == NBL_FLOAT_ZEROS ? load_f32(from + 4 * LANES * v)
-                                        : (vf32){0};
-}
 
 /* Walks the groups of a chunk in steps of 16 rows or more. It never leaves the last one. */
 typedef struct group_walk {

@@ -98,12 +98,6 @@ typedef struct nbl_blocks_kernel {
     void (*quantise)(const char *x, size_t chunks, const nbl_q8_recipe *recipe, float peak,
                      nbl_q8_chunk *to, size_t step);
     void (*multiply)(const nbl_blocks_operand *b, const nbl_blocks_pass *pass);
-
-    /* Writes `depth` rows of a strip, from the start of a block, as 16 floats each. They are padded
-     * to a multiple of four rows, with finite values of no meaning. Given a row of A from `top`,
-     * padded alike with zeros, it adds that row's product with them to 16 floats instead. */
-    void (*expand)(const nbl_blocks_operand *b, size_t top, size_t depth, size_t column,
-                   const float *a, float *to);
 } nbl_blocks_kernel;
 
 extern const nbl_blocks_kernel nbl_blocks_portable, nbl_blocks_avx2, nbl_blocks_avxvnni,

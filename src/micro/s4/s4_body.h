@@ -3,7 +3,7 @@
 #ifndef NBL_S4_BODY_H
 #define NBL_S4_BODY_H
 
-#include "micro/codebook/codebook_slice_body.h"
+#include "micro/decoded/decoded_slice_body.h"
 #include "micro/s4/s4_kernels.h"
 
 /* A group's values for the strip, read without passing the matrix's last column. */
@@ -42,7 +42,7 @@ NBL_INLINE vf32 decode_row(vs32 pairs, size_t r, vu32 zeros, vf32 scales, bool h
 }
 
 /* Multiplies by one row if there is one, and otherwise fills the panel. */
-NBL_INLINE void walk(const nbl_s4_slice *slice, const nbl_codebook_rows *row, float *panel,
+NBL_INLINE void walk(const nbl_s4_slice *slice, const nbl_decoded_rows *row, float *panel,
                      bool fused, bool has_zeros)
 {
     const nbl_s4_slice b = *slice;
@@ -87,7 +87,7 @@ NBL_INLINE void walk(const nbl_s4_slice *slice, const nbl_codebook_rows *row, fl
                       load_f32(row->c + v * VECTOR_BYTES) + (sums[0][v] + sums[1][v]));
 }
 
-static void multiply(const nbl_s4_slice *b, const nbl_codebook_rows *one_row)
+static void multiply(const nbl_s4_slice *b, const nbl_decoded_rows *one_row)
 {
     if (b->zeros)
         walk(b, one_row, NULL, true, true);

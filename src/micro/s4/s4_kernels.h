@@ -3,7 +3,7 @@
 #ifndef NBL_MICRO_S4_H
 #define NBL_MICRO_S4_H
 
-#include "micro/codebook/codebook_kernels.h"
+#include "micro/decoded/decoded_kernels.h"
 #include "reorder/s4_layout.h"
 
 /* Rows of a strip, from an even one. A weight is bf16((int8_t)(nibble - zero) * scale). */
@@ -21,7 +21,7 @@ typedef struct nbl_s4_slice {
 
 typedef struct nbl_s4_kernel {
     nbl_kernel kernel;
-    void (*multiply)(const nbl_s4_slice *b, const nbl_codebook_rows *one_row);
+    void (*multiply)(const nbl_s4_slice *b, const nbl_decoded_rows *one_row);
     void (*decode)(const nbl_s4_slice *b, float *panel);
 } nbl_s4_kernel;
 
