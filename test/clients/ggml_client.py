@@ -90,6 +90,13 @@ class Graph:
         names = {"float32": "F32", "float16": "F16", "int32": "I32"}
         return self.place(kind or names[x.dtype.name], x, self.ggml.plain)
 
+    def overwrite(self, old, new):
+        """Gives two results the same memory, as ggml's allocator does when it can."""
+        self.allocate(self.ggml.plain)
+        data = 248  # its offset in a tensor
+        c_void_p.from_address(new + data).value = self.ggml("get_data", old)
+        assert self.ggml("get_data", new) == self.ggml("get_data", old)
+
     def write(self, tensor, data, offset=0):
         self.ggml("backend_tensor_set", tensor, data.ctypes.data, offset, data.nbytes)
 

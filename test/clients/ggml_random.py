@@ -58,10 +58,20 @@ def experts(g, rng):
     x = scattered(g, rng, 1, tokens, pick(rng, 1, chosen), k)
     ranks = rng.random((tokens, count)).argsort().astype(np.int32)
     ids = g.op("view_2d", g.input(ranks), chosen, tokens, 4 * count, 0)
-    nodes = [g.op("mul_mat_id", weights(g, rng, k, count, 24), x, ids) for _ in range(2)]
-    shape = pick(rng, *[(tokens, chosen, 1)] * 3, (tokens, 1, 1), (1, chosen, 1), (1, 1, 24))
-    factors = g.input(rng.standard_normal(shape, np.float32))
-    return [*nodes, g.op(pick(rng, "mul", "mul_inplace", "mul_inplace"), nodes[1], factors)]
+    nodes = [
+        g.op("mul_mat_id", weights(g, rng, k, count, 24), x, ids) for _ in range(pick(rng, 1, 1, 2))
+    ]
+    for _ in range(rng.integers(5)):
+        if rng.random() < 0.4:
+            biases = g.input(20 * rng.standard_normal((count, 24), np.float32))
+            node = g.op("add_id", nodes[-1], biases, ids)
+        else:
+            shape = pick(rng, *[(tokens, chosen, 1)] * 3, (tokens, 1, 1), (1, 1, 24))
+            node = g.op("mul", nodes[-1], g.input(rng.standard_normal(shape, np.float32)))
+        if rng.random() < 0.8:
+            g.overwrite(nodes[-1], node)
+        nodes.append(node)
+    return nodes
 
 
 def other_uses(g, rng):

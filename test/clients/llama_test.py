@@ -129,8 +129,8 @@ STRANGERS = {
         { ((void (**)())t[1])[3](t[1], t, offset, size, value); }""",
     "operations": """
         const char *ggml_op_name(int op) { static const char *names[] = {"NONE", "RESHAPE", "VIEW",
-            "PERMUTE", "TRANSPOSE", "MUL", "MUL_MAT", "MUL_MAT_ID", "GET_ROWS", "FLASH_ATTN_EXT"};
-            return names[op % 10]; }""",
+            "PERMUTE", "TRANSPOSE", "MUL", "MUL_MAT", "MUL_MAT_ID", "GET_ROWS", "FLASH_ATTN_EXT",
+            "ADD_ID"}; return names[op % 11]; }""",
     "nodes unseen": """
         int ggml_cpu_extra_work_size(void) { return 0; }
         int ggml_cpu_extra_compute_forward(void) { return 0; }""",

@@ -8,12 +8,9 @@
 #include "compat/ggml/ggml_system.h"
 #include "compat/ggml/ggml_team.h"
 #include "compat/ggml/ggml_weights.h"
-
-#include <stdlib.h>
+#include "system/memory.h"
 
 ggml_compute_function *nbl_ggml_stock_compute;
-
-enum { MOST_JOINED = 4 };
 
 typedef struct run {
     nbl_team team;
@@ -27,8 +24,8 @@ typedef struct step {
     ggml_tensor stand_in; /* first, because it is what ggml hands back */
     run *run;
     size_t number, count;
-    ggml_tensor *nodes[MOST_JOINED];
-    ggml_tensor **places[MOST_JOINED];
+    ggml_tensor *nodes[NBL_GGML_MOST_NODES];
+    ggml_tensor **places[NBL_GGML_MOST_NODES];
 } step;
 
 /* ---- Nodes that are left to ggml ---- */
@@ -95,12 +92,15 @@ static bool can_take(const ggml_tensor *node)
     return plain;
 }
 
-/* One of a node's flags says whether it is to be computed at all. */
 static bool can_extend(const step *s, const ggml_tensor *node)
 {
-    const ggml_tensor *const last = s->nodes[s->count - 1];
-    return s->count < MOST_JOINED && node->flags == last->flags &&
-           (nbl_ggml_only_weighs(last, node) || (nbl_ggml_can_join(last, node) && can_take(node)));
+    const ggml_tensor *const first = s->nodes[0], *const last = s->nodes[s->count - 1];
+    /* One of the flags says whether a node is to be computed at all. */
+    if (s->count == NBL_GGML_MOST_NODES || node->flags != first->flags)
+        return false;
+    const bool joined = last != first && last->op == first->op;
+    return (!joined && nbl_ggml_can_finish(first, last, node)) ||
+           (nbl_ggml_can_join(last, node) && can_take(node));
 }
 
 /* Returns how many steps it made. */
@@ -166,7 +166,7 @@ int nbl_ggml_compute_graph(ggml_backend *backend, ggml_graph *graph, size_t *thr
     ggml_tensor **const nodes = nbl_ggml.graph_nodes(graph);
     run r = {.nodes = nodes, .end = nodes + nbl_ggml.graph_n_nodes(graph)};
     const size_t most = survey(&r);
-    step *const steps = most ? malloc(most * sizeof *steps) : NULL;
+    step *const steps = most ? nbl_allocate(most * sizeof *steps) : NULL;
     if (!steps)
         return nbl_ggml_stock_compute(backend, graph);
 
@@ -176,7 +176,7 @@ int nbl_ggml_compute_graph(ggml_backend *backend, ggml_graph *graph, size_t *thr
     for (const step *s = steps; s < steps + made; s++)
         for (size_t i = 0; i < s->count; i++)
             *s->places[i] = s->nodes[i];
-    free(steps);
+    nbl_free(steps);
 
     *threads = r.threads;
     if (r.status == NBL_OK)

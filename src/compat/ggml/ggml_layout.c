@@ -148,8 +148,9 @@ static bool find_ops(ggml_context *context, ggml_tensor *t)
     const int end = nbl_ggml.custom_4d(context, GGML_F32, 1, 1, 1, 1, NULL, 0, NULL, 1, NULL)->op;
     return find_op("NONE", end, &ops->none) && find_op("RESHAPE", end, &ops->reshape) &&
            find_op("VIEW", end, &ops->view) && find_op("PERMUTE", end, &ops->permute) &&
-           find_op("TRANSPOSE", end, &ops->transpose) && find_op("MUL", end, &ops->mul) &&
-           find_op("MUL_MAT", end, &ops->mul_mat) && find_op("MUL_MAT_ID", end, &ops->mul_mat_id) &&
+           find_op("TRANSPOSE", end, &ops->transpose) && find_op("ADD_ID", end, &ops->add_id) &&
+           find_op("MUL", end, &ops->mul) && find_op("MUL_MAT", end, &ops->mul_mat) &&
+           find_op("MUL_MAT_ID", end, &ops->mul_mat_id) &&
            find_op("GET_ROWS", end, &ops->get_rows) &&
            find_op("FLASH_ATTN_EXT", end, &ops->attention) && t->op == ops->none &&
            nbl_ggml.mul_mat(context, t, t)->op == ops->mul_mat;

@@ -6,7 +6,8 @@
 
 /* The numbers of the operations. */
 typedef struct nbl_ggml_op_numbers {
-    int none, reshape, view, permute, transpose, mul, mul_mat, mul_mat_id, get_rows, attention;
+    int none, reshape, view, permute, transpose;
+    int add_id, mul, mul_mat, mul_mat_id, get_rows, attention;
 } nbl_ggml_op_numbers;
 
 extern nbl_ggml_op_numbers nbl_ggml_ops;

@@ -2,10 +2,10 @@
 
 #include "compat/ggml/ggml_layout.h"
 #include "compat/ggml/ggml_weights.h"
+#include "system/memory.h"
 
 #include <narrowblas/batch.h>
 #include <narrowblas/blocks.h>
-#include <stdlib.h>
 
 /* ---- Which nodes ---- */
 
@@ -54,23 +54,33 @@ bool nbl_ggml_can_join(const ggml_tensor *node, const ggml_tensor *next)
            next->op == node->op && next->src[1] == node->src[1];
 }
 
-bool nbl_ggml_only_weighs(const ggml_tensor *node, const ggml_tensor *next)
+bool nbl_ggml_can_finish(const ggml_tensor *product, const ggml_tensor *last,
+                         const ggml_tensor *next)
 {
-    const ggml_tensor *const factors = next->src[1];
-    return node->op == nbl_ggml_ops.mul_mat_id && next->op == nbl_ggml_ops.mul &&
-           nbl_ggml_uses_only(next, 2, 0) && next->src[0] == node && next->data == node->data &&
-           next->type == GGML_F32 && factors->type == GGML_F32 && factors->ne[0] == 1 &&
-           factors->ne[1] == node->ne[1] && factors->ne[2] == node->ne[2] && factors != node &&
-           factors->view_src != node && !nbl_ggml_is_ours(factors) &&
-           nbl_ggml.is_contiguous(factors);
+    const ggml_tensor *const x = next->src[1];
+    if (product->op != nbl_ggml_ops.mul_mat_id || next->src[0] != last ||
+        next->data != product->data || !x || x->type != GGML_F32 || !nbl_ggml.is_contiguous(x) ||
+        x->data == product->data || x->view_src == product || nbl_ggml_is_ours(x))
+        return false;
+    if (next->op == nbl_ggml_ops.add_id)
+        return nbl_ggml_uses_only(next, 3, 0) && next->src[2] == product->src[2] &&
+               x->ne[0] == product->ne[0] && x->ne[1] == product->src[0]->ne[2];
+    return next->op == nbl_ggml_ops.mul && nbl_ggml_uses_only(next, 2, 0) && x->ne[0] == 1 &&
+           x->ne[1] == product->ne[1] && x->ne[2] == product->ne[2];
 }
 
 /* ---- Computing them ---- */
 
-/* Products that are yet to run, and room for the row indices of those that have some. */
+typedef struct epilogue {
+    nbl_epilogue whole;
+    nbl_op ops[NBL_GGML_MOST_NODES - 1];
+} epilogue;
+
+/* Products that are yet to run, and room for the epilogues and row indices of experts' products. */
 typedef struct batch {
     nbl_product *products;
     size_t count;
+    epilogue *epilogues;
     int32_t *indices;
 } batch;
 
@@ -135,9 +145,26 @@ static size_t input_of(const ggml_tensor *node, size_t row, size_t stride)
     return (row / chosen * x->nb[2] + row % chosen % (size_t)x->ne[1] * x->nb[1]) / stride;
 }
 
-/* Sorts the rows by expert, and adds a product for each expert that has some. */
-static nbl_status add_experts(batch *b, const ggml_tensor *node, const nbl_epilogue *epilogue)
+/* What the nodes that finish a product do to the rows of one expert. */
+static const nbl_epilogue *finish(ggml_tensor *const *nodes, size_t count, size_t expert,
+                                  epilogue *e)
 {
+    for (size_t i = 0; i < count; i++) {
+        const ggml_tensor *const x = nodes[i]->src[1];
+        const float *const values = x->data;
+        e->ops[i] = nodes[i]->op == nbl_ggml_ops.mul
+                        ? (nbl_op){.kind = NBL_OP_MUL, .x = nbl_per_row(values, NBL_F32)}
+                        : (nbl_op){.kind = NBL_OP_ADD,
+                                   .x = nbl_per_column(values + expert * x->ne[0], NBL_F32)};
+    }
+    e->whole = (nbl_epilogue){.type = NBL_F32, .ops = e->ops, .count = count};
+    return &e->whole;
+}
+
+/* Sorts the rows of the first node by expert, and adds a product for each expert that has some. */
+static nbl_status add_experts(batch *b, ggml_tensor *const *nodes, size_t finishers)
+{
+    const ggml_tensor *const node = nodes[0];
     const size_t rows = rows_of(node), experts = (size_t)node->src[0]->ne[2];
     const size_t stride = row_stride(node->src[1], 3);
     int32_t *const ends = b->indices, *const inputs = ends + experts + 1,
@@ -156,7 +183,7 @@ static nbl_status add_experts(batch *b, const ggml_tensor *node, const nbl_epilo
     for (size_t e = 0; e < experts; e++) {
         if (ends[e + 1]) {
             nbl_product *const p = add_product(b, node, e, (size_t)ends[e + 1], stride);
-            p->epilogue = epilogue;
+            p->epilogue = finishers ? finish(nodes + 1, finishers, e, b->epilogues++) : NULL;
             p->a_rows = (nbl_rows){inputs + ends[e], input_of(node, rows - 1, stride) + 1};
             p->c_rows = (nbl_rows){outputs + ends[e], rows};
         }
@@ -174,15 +201,13 @@ static nbl_status add_experts(batch *b, const ggml_tensor *node, const nbl_epilo
 
 nbl_status nbl_ggml_multiply(ggml_tensor *const *nodes, size_t count)
 {
-    const ggml_tensor *const first = nodes[0], *const last = nodes[count - 1];
-    const ggml_tensor *const x = first->src[1];
+    const ggml_tensor *const first = nodes[0], *const x = first->src[1];
     if (first->op == nbl_ggml_ops.get_rows)
         return nbl_dequantise_rows((size_t)x->ne[0], x->data, nbl_ggml_matrices(first->src[0]),
                                    first->data, NBL_F32, (size_t)first->ne[0]);
-    const bool routed = first->op == nbl_ggml_ops.mul_mat_id, weighed = last->op != first->op;
-    const nbl_op weigh = {.kind = NBL_OP_MUL, .x = nbl_per_row(last->src[1]->data, NBL_F32)};
-    const nbl_epilogue weighing = {.type = NBL_F32, .ops = &weigh, .count = 1};
-    count -= weighed;
+    const bool routed = first->op == nbl_ggml_ops.mul_mat_id;
+    const size_t finishers = nodes[count - 1]->op == first->op ? 0 : count - 1;
+    count -= finishers;
 
     size_t products = 0, indices = 0;
     for (size_t i = 0; i < count; i++) {
@@ -190,20 +215,22 @@ nbl_status nbl_ggml_multiply(ggml_tensor *const *nodes, size_t count)
         products += routed ? nbl_min(experts, rows) : (size_t)(x->ne[2] * x->ne[3]);
         indices += routed ? experts + 1 + 2 * rows : 0;
     }
-    const size_t bytes = products * sizeof(nbl_product) + indices * sizeof(int32_t);
-    batch b = {.products = malloc(nbl_max(bytes, 1))};
+    const size_t epilogues = finishers ? products : 0;
+    batch b = {.products = nbl_allocate(products * sizeof(nbl_product) +
+                                        epilogues * sizeof(epilogue) + indices * sizeof(int32_t))};
     if (!b.products)
         return NBL_ERR_MEMORY;
-    b.indices = (int32_t *)(b.products + products);
+    b.epilogues = (epilogue *)(b.products + products);
+    b.indices = (int32_t *)(b.epilogues + epilogues);
 
     nbl_status status = NBL_OK;
     for (size_t i = 0; status == NBL_OK && i < count; i++)
         if (routed)
-            status = add_experts(&b, nodes[i], weighed && i == count - 1 ? &weighing : NULL);
+            status = add_experts(&b, nodes + i, finishers);
         else
             add_mul_mat(&b, nodes[i]);
     if (status == NBL_OK)
         status = nbl_gemm_batch(b.products, b.count, NULL);
-    free(b.products);
+    nbl_free(b.products);
     return status;
 }

@@ -11,11 +11,14 @@ bool nbl_ggml_is_product(const ggml_tensor *node);
  */
 bool nbl_ggml_can_join(const ggml_tensor *node, const ggml_tensor *next);
 
-/* Whether `next` only multiplies each row of the experts' product `node` by a number, in place. It
- * can then be done as the product is stored. */
-bool nbl_ggml_only_weighs(const ggml_tensor *node, const ggml_tensor *next);
+/* Whether `next` adds each expert's bias to the rows of an experts' product, or weighs each row,
+ * in place. It can then be done as the product is stored. `last` is the product, or the latest node
+ * that finishes it so. */
+bool nbl_ggml_can_finish(const ggml_tensor *product, const ggml_tensor *last,
+                         const ggml_tensor *next);
 
-/* Computes a product and the nodes that follow it in those two ways. */
+/* Computes a product, and either those that join it or the nodes that finish it. */
+enum { NBL_GGML_MOST_NODES = 4 };
 nbl_status nbl_ggml_multiply(ggml_tensor *const *nodes, size_t count);
 
 #endif
