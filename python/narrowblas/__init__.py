@@ -11,6 +11,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ._attention import attention
 from ._batch import Product, matmul_batch
 from ._bits import Bits, pack_bits
 from ._convolution import Filters, conv2d, max_pool2d
@@ -36,6 +37,7 @@ __all__ = [
     "Linear",
     "Product",
     "Weights",
+    "attention",
     "conv2d",
     "get_isa",
     "get_num_threads",
