@@ -5,13 +5,16 @@
 
 #include "base/base.h"
 
+enum { NBL_LARGEST_TEAM = 512 }; /* further threads only wait */
+
 /* It starts as zeros, and lasts for one graph. */
 typedef struct nbl_team {
-    _Alignas(NBL_LINE) _Atomic size_t unclaimed;
     nbl_task *task;
     void *argument;
-    _Atomic size_t steps_done;
-    _Alignas(NBL_LINE) _Atomic size_t unfinished;
+    _Alignas(NBL_LINE) _Atomic size_t steps_done;
+    struct {
+        _Alignas(NBL_LINE) _Atomic int state;
+    } seats[NBL_LARGEST_TEAM];
 } nbl_team;
 
 /* Every thread calls this, with its own index, for each of a rising series of steps. The first
