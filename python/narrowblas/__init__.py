@@ -71,6 +71,7 @@ for _class in (BinaryIndex, Bits, Chain, Filters, Index, Int8Index, Linear, Prod
 
 if TYPE_CHECKING:
     from . import llama_cpp as llama_cpp
+    from . import onnxruntime as onnxruntime
     from . import torch as torch
 else:
 

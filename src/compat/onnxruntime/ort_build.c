@@ -1,0 +1,184 @@
+/* Builds a layer from a graph's constants. Whatever fails here is left to ONNX Runtime. */
+#include "compat/onnxruntime/ort_layer.h"
+
+#include "system/memory.h"
+
+#include <narrowblas/blocks.h>
+#include <narrowblas/int8.h>
+
+enum { INT8_ACCURACY = 4 }; /* the accuracy_level at which MatMulNBits may round A */
+
+/* Memory that lasts as long as the layer, holding a copy of `from` unless that is NULL. */
+static void *keep(nbl_ort_layer *layer, const void *from, size_t size)
+{
+    void *const memory = layer->memory[layer->allocations++] = nbl_allocate(size);
+    return memory && from ? memcpy(memory, from, size) : memory;
+}
+
+static const char *keep_name(nbl_ort_layer *layer, const OrtValueInfo *value)
+{
+    return keep(layer, nbl_ort_name(value), strlen(nbl_ort_name(value)) + 1);
+}
+
+static nbl_array array_of(nbl_ort_tensor t)
+{
+    return (nbl_array){t.data, t.count * nbl_type_size(t.type)};
+}
+
+static const char *reason(nbl_status status) { return status ? nbl_status_message(status) : NULL; }
+
+typedef struct attributes {
+    int64_t k, n, bits, block_size, accuracy_level;
+} attributes;
+
+/* An attribute that is new to us might change the meaning of B, unless it is 0. */
+static bool read_attributes(const OrtNode *node, attributes *to)
+{
+    static const char *const names[] = {"K", "N", "bits", "block_size", "accuracy_level"};
+    int64_t *const fields[] = {&to->k, &to->n, &to->bits, &to->block_size, &to->accuracy_level};
+    const OrtOpAttr *all[32] = {0};
+    if (!nbl_ort_ok(nbl_ort->Node_GetAttributes(node, all, NBL_COUNT(all) - 1)))
+        return false;
+    for (const OrtOpAttr **each = all; *each; each++) {
+        const char *name;
+        int64_t value;
+        size_t i = 0, size;
+        if (!nbl_ort_ok(nbl_ort->OpAttr_GetName(*each, &name)) ||
+            !nbl_ort_ok(nbl_ort->ReadOpAttr(*each, ORT_OP_ATTR_INT, &value, sizeof value, &size)))
+            return false;
+        while (i < NBL_COUNT(names) && strcmp(name, names[i]) != 0)
+            i++;
+        if (i < NBL_COUNT(names))
+            *fields[i] = value;
+        else if (value)
+            return false;
+    }
+    return true;
+}
+
+/* This and the next clear the inputs that have gone into the weights. */
+static const char *import_nbits(nbl_ort_layer *layer, const OrtNode *node, nbl_ort_tensor *in)
+{
+    attributes a = {.bits = 4};
+    if (layer->names[ORT_B] || layer->names[ORT_B_SCALE] || layer->names[ORT_B_ZERO] ||
+        layer->names[ORT_G_IDX])
+        return "MatMulNBits has weights that are not constant";
+    if (!read_attributes(node, &a) || a.bits > 8 || a.bits < 1 || a.block_size < 1)
+        return "MatMulNBits has an attribute that narrowblas does not know";
+    const nbl_packed packed = {.packing = NBL_PACKING_NBITS,
+                               .bits = (unsigned)a.bits,
+                               .group = (size_t)a.block_size,
+                               .codes = array_of(in[ORT_B]),
+                               .scales = array_of(in[ORT_B_SCALE]),
+                               .zeros = array_of(in[ORT_B_ZERO]),
+                               .scale_type = in[ORT_B_SCALE].type,
+                               .float_zeros = in[ORT_B_ZERO].type == in[ORT_B_SCALE].type,
+                               .g_idx = array_of(in[ORT_G_IDX])};
+    const size_t k = (size_t)a.k, n = (size_t)a.n, groups = nbl_ceil_div(k, packed.group);
+    const size_t zeros = packed.float_zeros ? groups : nbl_ceil_div(groups * packed.bits, 8);
+    if (in[ORT_B].count != n * groups * packed.group * packed.bits / 8 ||
+        in[ORT_B_SCALE].count != n * groups ||
+        (in[ORT_B_ZERO].type && (in[ORT_B_ZERO].count != n * zeros ||
+                                 (!packed.float_zeros && in[ORT_B_ZERO].type != NBL_U8))))
+        return "MatMulNBits has weights, scales or zero points of an unusual size or type";
+    size_t size;
+    nbl_status status = nbl_reorder_size_packed(k, n, &packed, &size);
+    if (status == NBL_OK) {
+        void *const buffer = keep(layer, NULL, size);
+        status = buffer ? nbl_reorder_packed(k, n, &packed, buffer, size, &layer->weights)
+                        : NBL_ERR_MEMORY;
+    }
+    layer->q8 |= a.accuracy_level == INT8_ACCURACY;
+    in[ORT_B] = in[ORT_B_SCALE] = in[ORT_B_ZERO] = in[ORT_G_IDX] = (nbl_ort_tensor){0};
+    return reason(status);
+}
+
+/* Takes 128 from u8 values, which makes them s8. Weights and zero points move together. */
+static void make_signed(void *to, const void *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ((uint8_t *)to)[i] = ((const uint8_t *)from)[i] ^ 0x80;
+}
+
+static nbl_status import_int8(nbl_ort_layer *layer, nbl_ort_tensor *in)
+{
+    const nbl_ort_tensor b = in[ORT_B];
+    const size_t k = (size_t)b.shape[0], n = (size_t)b.shape[1];
+    size_t size;
+    NBL_TRY(nbl_reorder_size_s8(k, n, &size));
+    nbl_ort_tensor zero = in[ORT_B_ZERO];
+    if (!zero.type)
+        zero = (nbl_ort_tensor){.count = 1, .data = ""};
+    void *const buffer = keep(layer, NULL, size);
+    int8_t *const zeros = keep(layer, zero.data, zero.count);
+    int8_t *const moved = nbl_allocate(b.type == NBL_U8 ? b.count : 0);
+    nbl_status status = NBL_ERR_MEMORY;
+    if (buffer && zeros && moved) {
+        if (b.type == NBL_U8) {
+            make_signed(moved, b.data, b.count);
+            make_signed(zeros, zeros, zero.count);
+        }
+        status =
+            nbl_reorder_s8(NBL_ROW_MAJOR, NBL_NO_TRANS, k, n, b.type == NBL_U8 ? moved : b.data, n,
+                           buffer, size, &layer->weights);
+        /* Zero points that are all 0 would only cost time. */
+        for (size_t i = 0; i < zero.count; i++)
+            if (zeros[i])
+                layer->constants[ORT_B_ZERO] =
+                    (nbl_ort_tensor){.type = NBL_S8, .count = zero.count, .data = zeros};
+    }
+    nbl_free(moved);
+    in[ORT_B] = in[ORT_B_ZERO] = (nbl_ort_tensor){0};
+    return status;
+}
+
+static const char *fill(nbl_ort_layer *layer, const nbl_ort_match *match)
+{
+    nbl_ort_tensor in[ORT_ROLES];
+    for (size_t role = 0; role < ORT_ROLES; role++) {
+        in[role] = nbl_ort_constant(match->inputs[role]);
+        if (match->inputs[role] && !in[role].type)
+            layer->names[role] = keep_name(layer, match->inputs[role]);
+    }
+    layer->output_name = keep_name(layer, match->output);
+    layer->output_type = nbl_ort_outline_of(match->output).type;
+
+    const char *refusal = NULL;
+    const bool is_signed = nbl_ort_outline_of(match->inputs[ORT_B]).type == NBL_S8;
+    if (match->nbits)
+        refusal = import_nbits(layer, match->nodes[0], in);
+    else if (in[ORT_B].rank == 2 && (is_signed || !layer->names[ORT_B_ZERO]))
+        refusal = reason(import_int8(layer, in));
+    else if (!is_signed) /* ONNX Runtime's own sums of these are exact */
+        refusal = "B is u8, and is not a constant matrix with constant zero points";
+
+    for (size_t role = 0; role < ORT_ROLES && !refusal; role++)
+        if (in[role].type) {
+            nbl_ort_tensor *const copy = &layer->constants[role];
+            *copy = in[role];
+            copy->data = keep(layer, copy->data, array_of(*copy).size);
+            copy->shape = keep(layer, copy->shape, copy->rank * sizeof *copy->shape);
+        }
+    for (size_t i = 0; i < layer->allocations; i++)
+        if (!layer->memory[i])
+            return reason(NBL_ERR_MEMORY);
+    return refusal;
+}
+
+const char *nbl_ort_build(const nbl_ort_match *match, bool q8, nbl_ort_layer **layer)
+{
+    if (!(*layer = nbl_allocate(sizeof **layer)))
+        return reason(NBL_ERR_MEMORY);
+    **layer = (nbl_ort_layer){.q8 = q8};
+    const char *const refusal = fill(*layer, match);
+    if (refusal)
+        nbl_ort_free(*layer);
+    return refusal;
+}
+
+void nbl_ort_free(nbl_ort_layer *layer)
+{
+    for (size_t i = 0; i < layer->allocations; i++)
+        nbl_free(layer->memory[i]);
+    nbl_free(layer);
+}

@@ -1,0 +1,263 @@
+"""Uses the plug-in as ONNX Runtime's users do."""
+
+import ctypes
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from models import PROVIDER, Graph, NBits, declare, integers, load, options, stock, taken
+
+import narrowblas as nb
+from narrowblas import _plugins
+
+F32 = np.float32
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def layer(rng, m=5, k=64, n=48, **attributes):
+    graph, w, x = Graph(), NBits(rng, k, n), rng.standard_normal((m, k), F32)
+    y = w.node(graph, graph.value(x, constant=False, shaped=False), **attributes)
+    return graph.model({y: F32}), w, x
+
+
+def run(session, x):
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def test_input_is_rounded_only_if_that_is_asked_for(rng):
+    model, w, x = layer(rng)
+    w.check(run(load(model), x), x)
+    rounded = run(load(model, q8=True), x)
+    w.check(rounded, x, rounded=True)
+    with pytest.raises(AssertionError):
+        w.check(rounded, x)
+
+
+def test_unknown_value_of_q8_is_refused(rng):
+    for value in "yes", "2", "":
+        with pytest.raises(Exception, match="q8 must be 0 or 1"):
+            providers = [(nb.onnxruntime.register()[0], {"q8": value})]
+            ort.InferenceSession(
+                layer(rng)[0].SerializeToString(), None, providers, enable_fallback=0
+            )
+
+
+def test_paths_external_data_and_the_ort_format(rng, tmp_path):
+    model, w, x = layer(rng)
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    saving = options()
+    saving.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    saving.optimized_model_filepath = str(tmp_path / "model.ort")
+    ort.InferenceSession(tmp_path / "model.onnx", saving)
+    for path in tmp_path / "model.onnx", str(tmp_path / "model.onnx"), tmp_path / "model.ort":
+        session = nb.onnxruntime.session(path)
+        assert type(session) is ort.InferenceSession and session.get_providers()[0] == PROVIDER
+        np.testing.assert_array_equal(
+            run(session, x), run(load(layer(np.random.default_rng(0))[0]), x)
+        )
+        w.check(run(session, x), x)
+
+
+def test_options_are_left_as_they_were(rng):
+    model, shared = layer(rng)[0].SerializeToString(), options()
+    for _ in range(2):
+        assert taken(nb.onnxruntime.session(model, shared)) == ["MatMulNBits"]
+    assert taken(ort.InferenceSession(model, shared)) == []
+
+
+def test_any_threads_give_the_same_bits(rng):
+    model, _, x = layer(rng, 70, 512, 700, accuracy_level=4)
+    expected, session = run(load(model), x), load(model, threads=4)
+    with ThreadPoolExecutor(4) as callers:
+        for m, y in enumerate(callers.map(lambda m: run(session, x[:m]), range(70))):
+            np.testing.assert_array_equal(y, expected[:m])
+
+
+def unusual_weights(rng, kind):
+    graph, x = Graph(), rng.standard_normal((3, 64), F32)
+    uneven = (np.arange(64) < 5).astype(np.int32)
+    w = NBits(rng, 64, 16, g_idx=uneven if kind == "uneven groups" else None)
+    w.scales[3, 1] *= np.inf if kind == "an infinite scale" else 1
+    inputs = w.constants(graph)
+    if kind == "an input":
+        inputs[0] = graph.value(w.codes, constant=False)
+    if kind == "a default":
+        graph.inputs.append(declare(inputs[1], F32, w.scales.shape))
+        graph.feeds[inputs[1]] = 2 * w.scales
+    return graph, graph.node("MatMulNBits", graph.value(x, False), *inputs, **w.attributes), F32
+
+
+def unusual_integers(rng, kind):
+    graph = Graph()
+    a = graph.value(integers(rng, np.uint8, (3, 8)), constant=False)
+    b = graph.value(integers(rng, np.uint8, (8, 4)), constant=kind != "u8 B that varies")
+    if kind == "u8 B that varies":
+        return graph, graph.node("MatMulInteger", a, b), np.int32
+    scales = graph.value(rng.random((3, 1), F32)), graph.value(rng.random(4, F32))
+    return graph, graph.node("MatMulIntegerToFloat", a, b, *scales), F32
+
+
+@pytest.mark.parametrize(
+    "make, kind",
+    [(unusual_weights, k) for k in ("uneven groups", "an infinite scale", "an input", "a default")]
+    + [(unusual_integers, k) for k in ("u8 B that varies", "a scale for each row")],
+)
+def test_other_nodes_are_left_with_a_warning(rng, capfd, make, kind):
+    graph, y, dtype = make(rng, kind)
+    model = graph.model({y: dtype})
+    session = load(model)
+    assert taken(session) == []
+    assert capfd.readouterr().err.count(f"narrowblas leaves the product that gives '{y}'") == 1
+    np.testing.assert_array_equal(
+        session.run(None, graph.feeds), stock(model).run(None, graph.feeds)
+    )
+
+
+def test_branches_use_the_outer_graphs_weights(rng):
+    outer, x = Graph(), rng.standard_normal((3, 64), F32)
+    a, condition = outer.value(x, constant=False), outer.value(np.array(True), constant=False)
+    weights, branches = {}, {}
+    for case, name in (True, "then_branch"), (False, "else_branch"):
+        w = weights[case] = NBits(rng, 64, 32)
+        inner = Graph("inner")  # so both branches use the same names
+        y = inner.node("MatMulNBits", a, *w.constants(outer if case else inner), **w.attributes)
+        branches[name] = inner.graph({y: F32})
+    session = load(outer.model({outer.node("If", condition, **branches): F32}))
+    assert len(taken(session)) == 2
+    for case, w in weights.items():
+        w.check(session.run(None, {a: x, condition: np.array(case)})[0], x)
+
+
+def test_products_that_share_weights_and_an_add(rng):
+    graph, w, x = Graph(), NBits(rng, 64, 32), rng.standard_normal((2, 64), F32)
+    shared = w.constants(graph)
+    both = [
+        graph.node("MatMulNBits", graph.value(row, False), *shared, **w.attributes) for row in x
+    ]
+    y, codes = graph.node("Add", *both), graph.node("Identity", shared[0])
+    session = load(graph.model({y: F32, codes: np.uint8}))
+    assert taken(session).count("MatMulNBits") == 2
+    y, codes = session.run(None, graph.feeds)
+    np.testing.assert_allclose(y, x.sum(0) @ w.values, atol=1e-4)
+    np.testing.assert_array_equal(codes, w.codes)
+
+
+def test_product_that_nothing_uses(rng):
+    graph, w, x = Graph(), NBits(rng, 64, 32), rng.standard_normal((2, 64), F32)
+    a = graph.value(x, constant=False)
+    NBits(rng, 64, 8).node(graph, a)
+    w.check(run(load(graph.model({w.node(graph, a): F32})), x), x)
+
+
+def test_constant_input_without_constant_folding(rng):
+    graph, w, x = Graph(), NBits(rng, 64, 32), rng.standard_normal((2, 64), F32)
+    model, unfolded = graph.model({w.node(graph, graph.value(x)): F32}), options()
+    unfolded.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = nb.onnxruntime.session(model.SerializeToString(), unfolded)
+    assert taken(session) == ["MatMulNBits"]
+    w.check(session.run(None, {})[0], x)
+
+
+@pytest.mark.parametrize("a_shape, b_shape", [((8,), (8,)), ((2, 3, 8), (8,)), ((8,), (2, 8, 3))])
+def test_vectors_lose_their_axis(rng, a_shape, b_shape):
+    graph, a, b = Graph(), integers(rng, np.uint8, a_shape), integers(rng, np.int8, b_shape)
+    y = graph.node("MatMulInteger", graph.value(a, False), graph.value(b, False))
+    (y,) = load(graph.model({y: np.int32})).run(None, graph.feeds)
+    np.testing.assert_array_equal(y, a.astype(np.int32) @ b, strict=True)
+
+
+@pytest.mark.parametrize(
+    "shapes, message",
+    [
+        ([(3, 7), (8, 4), (), ()], "shapes of A and B"),
+        ([(), (1, 4), (), ()], "shapes of A and B"),
+        ([(2, 3, 8), (3, 8, 4), (), ()], "shapes of A and B"),
+        ([(3, 8), (8, 4), (2,), ()], "each row of A"),
+        ([(3, 8), (8, 4), (), (3,)], "column of B"),
+        ([(3, 8), (8, 4), (), (0,)], "column of B"),
+    ],
+)
+def test_shapes_that_do_not_fit_are_refused(shapes, message):
+    graph = Graph()
+    inputs = [graph.value(np.ones(shape, np.int8), False, shaped=False) for shape in shapes]
+    session = load(graph.model({graph.node("MatMulInteger", *inputs): np.int32}))
+    with pytest.raises(Exception, match=message):
+        session.run(None, graph.feeds)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_dynamic_quantisation_does_not_hide_a_bad_value(rng, value):
+    graph, x = Graph(), rng.standard_normal((3, 70), F32)
+    x[2, 69] = value
+    b = graph.value(integers(rng, np.int8, (70, 4)))
+    y = graph.node("DynamicQuantizeMatMul", graph.value(x, False), b, graph.value(F32(1)))
+    assert not np.isfinite(load(graph.model({y: F32})).run(None, graph.feeds)).any()
+
+
+HELD = """
+import ctypes, sys
+import narrowblas as nb
+
+def resident():
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+
+nb.onnxruntime.session(sys.argv[1])
+before = resident()
+session = nb.onnxruntime.session(sys.argv[1])
+during = resident()
+del session
+print(during - before, resident() - before)
+"""
+
+
+@pytest.mark.parametrize("operator", ["MatMulNBits", "MatMulInteger"])
+@pytest.mark.parametrize("external", [False, True])
+def test_weights_are_held_once_and_then_freed(tmp_path, operator, external):
+    graph, size = Graph(), 4096 * 8192
+    if operator == "MatMulNBits":
+        inputs = (
+            np.ones((1, 4096), F32),
+            np.ones((8192, 16, 256), np.uint8),
+            np.ones((8192, 16), F32),
+        )
+        attributes, dtype = {"K": 4096, "N": 8192, "bits": 8, "block_size": 256}, F32
+    else:
+        inputs = np.ones((1, 4096), np.uint8), np.ones((4096, 8192), np.uint8)
+        attributes, dtype = {}, np.int32
+    y = graph.node(operator, *(graph.value(v, i > 0) for i, v in enumerate(inputs)), **attributes)
+    onnx.save(graph.model({y: dtype}), tmp_path / "model.onnx", save_as_external_data=external)
+    output = subprocess.check_output([sys.executable, "-c", HELD, tmp_path / "model.onnx"])
+    during, after = map(int, output.split())
+    assert 0.9 * size < during < 1.2 * size and after < 0.1 * size
+
+
+def test_python_declines_an_old_release(rng, monkeypatch):
+    model, w, x = layer(rng)
+    monkeypatch.setattr(ort, "__version__", "1.24.2")
+    with pytest.warns(RuntimeWarning, match="needs ONNX Runtime 1.25 or later, and this is 1.24.2"):
+        session = load(model)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    w.check(run(session, x), x)
+
+
+def test_library_declines_an_old_release():
+    """The stand-in for release 1.24 has only GetApi and CreateStatus, which each lead their table."""
+    pointer, messages = ctypes.c_void_p, []
+    create_status = ctypes.CFUNCTYPE(pointer, ctypes.c_int, ctypes.c_char_p)(
+        lambda code, message: messages.append(message) or 1
+    )
+    get_api = ctypes.CFUNCTYPE(pointer, ctypes.c_uint32)(
+        lambda version: ctypes.addressof(create_status) if version <= 24 else None
+    )
+    create = ctypes.CDLL(_plugins.path(_plugins.ONNXRUNTIME)).CreateEpFactories
+    assert create(b"narrowblas", ctypes.byref(get_api), None, None, ctypes.c_size_t(0), None) == 1
+    assert messages == [b"narrowblas needs ONNX Runtime 1.25 or later"]
