@@ -74,9 +74,8 @@ static prepared prepare_a(const nbl_int8_workspace *w, nbl_int8_slice s)
     const nbl_int8_problem *const pr = w->problem;
     const nbl_rect at = w->block->at;
     const char *const shared = w->block->prepared;
-    /* A copy of A that serves only one strip costs up to a quarter of the time. */
     nbl_int8_routine *const in_place =
-        at.columns <= STRIP && s.depth % QUAD == 0 ? nbl_int8_in_place(pr) : NULL;
+        nbl_int8_copies_a(pr, at.columns) ? NULL : nbl_int8_in_place(pr);
     for (size_t i = 0; i < at.rows;) {
         const nbl_int8_rows a = nbl_int8_find_a(pr, at.row + i, at.row + at.rows, s, w->staged);
         if (!in_place && !shared)
@@ -100,47 +99,35 @@ static prepared prepare_a(const nbl_int8_workspace *w, nbl_int8_slice s)
 /* Multiplying */
 
 /* Neighbouring tiles that take the same route go to its kernel together. */
-static void multiply_strip(const nbl_int8_problem *pr, const prepared *a, nbl_int8_strip strip)
+static void multiply_strip(const nbl_int8_problem *pr, const prepared *a, nbl_int8_strip *strip)
 {
-    strip.a = a->rows;
-    strip.a_stride = a->stride;
+    strip->a = a->rows;
+    strip->a_stride = a->stride;
     if (!a->in_runs) {
-        a->multiply(&strip);
+        a->multiply(strip);
         return;
     }
-    for (size_t rows = strip.rows, first = 0, last = 0; first < rows; first = last) {
+    nbl_int8_strip part = *strip;
+    for (size_t rows = strip->rows, first = 0, last = 0; first < rows; first = last) {
         const char in_runs = a->in_runs[first / TILE];
         while (last < rows && a->in_runs[last / TILE] == in_runs)
             last += TILE;
-        strip.rows = nbl_min(last, rows) - first;
-        (in_runs ? pr->runs->multiply : a->multiply)(&strip);
-        if (last < rows) {
-            strip.a += strip.rows * strip.a_stride;
-            strip.c += strip.rows * strip.c_stride;
-        }
+        part.rows = nbl_min(last, rows) - first;
+        part.a = strip->a + first * strip->a_stride;
+        part.c = strip->c + first * strip->c_stride;
+        (in_runs ? pr->runs->multiply : a->multiply)(&part);
     }
 }
 
-/* This slice's part of the sum of each column in its span. False if it has none. */
-static bool sum_columns(const nbl_int8_problem *pr, const nbl_int8_span *span, nbl_int8_slice s,
-                        size_t column, const nbl_int8_strip *strip, uint32_t *sums)
+/* The padding of the last quad is left out, since a stored buffer may hold anything there. */
+static void sum_columns(const nbl_int8_problem *pr, const nbl_int8_strip *strip, size_t depth,
+                        uint32_t *sums)
 {
-    if (pr->layout.group) {
-        if (s.p != span->top)
-            return false;
-        const int8_t *const stored = pr->payload + nbl_int8_sums_offset(&pr->layout, span->group) +
-                                     4 * (pr->first_column + column);
-        for (size_t j = 0; j < strip->width; j += 4)
-            store_16(sums + j, (u8x16)((s32x4)load_16(stored + 4 * j) >> 7));
-        return true;
-    }
-    /* The padding of the last quad is left out, since a stored buffer may hold anything there. */
-    const size_t quads = s.depth / QUAD;
+    const size_t quads = depth / QUAD;
     pr->kernel->tools.sum_columns(strip->b, strip->width, quads, false, sums);
-    for (size_t r = 0; r < s.depth % QUAD; r++)
+    for (size_t r = 0; r < depth % QUAD; r++)
         for (size_t j = 0; j < strip->width; j++)
             sums[j] += (uint32_t)strip->b[(quads * strip->width + j) * QUAD + r];
-    return true;
 }
 
 /* B's column sums serve A's zero points, and undo the 128 by which A may be offset. Returns the
@@ -151,14 +138,20 @@ static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_in
 {
     const nbl_int8_problem *const pr = w->problem;
     const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type);
-    const bool a_zeros = pr->quantisation.a_zero.data;
-    if ((!offset && !a_zeros) || !sum_columns(pr, span, s, w->block->at.column + j, strip, room))
+    uint32_t *const kept = pr->quantisation.a_zero.data ? w->column_sums + j : NULL;
+    const bool first = s.p == span->top, stored = pr->layout.group;
+    if ((!offset && !kept) || (stored && !first))
         return NULL;
-    for (size_t c = 0; c < strip->width; c += 4) {
-        const u32x4 sums = (u32x4)load_16(room + c);
-        uint32_t *const kept = a_zeros ? w->column_sums + j + c : NULL;
+    const void *from = room;
+    if (stored)
+        from = pr->payload + nbl_int8_sums_offset(&pr->layout, span->group) +
+               4 * (pr->first_column + w->block->at.column + j);
+    else
+        sum_columns(pr, strip, s.depth, room);
+    for (size_t c = 0, width = strip->width; c < width; c += 4) {
+        const u32x4 sums = (u32x4)((s32x4)load_16((const char *)from + 4 * c) >> (stored ? 7 : 0));
         if (kept)
-            store_16(kept, (u8x16)(s.p == span->top ? sums : sums + (u32x4)load_16(kept)));
+            store_16(kept + c, (u8x16)(first ? sums : sums + (u32x4)load_16(kept + c)));
         store_16(room + c, (u8x16)(offset == 128 ? -(sums << 7) : sums << 7));
     }
     return offset ? room : NULL;
@@ -188,24 +181,28 @@ static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t lef
         const prepared a = prepare_a(w, s);
         for (nbl_int8_columns c = nbl_int8_columns_at(w, left); c.j < right;
              c = nbl_int8_columns_at(w, c.j + c.count)) {
-            nbl_int8_strip results;
-            nbl_int8_find_strip(w, s, c, &results);
+            nbl_int8_strip strip;
+            nbl_int8_find_strip(w, s, c, &strip);
+            char *const results = strip.c;
+            const size_t results_stride = strip.c_stride;
             uint32_t start[STRIP];
-            nbl_int8_strip sums = results;
-            sums.start = use_column_sums(w, &span, s, c.j, &results, start);
+            strip.start = use_column_sums(w, &span, s, c.j, &strip, start);
             if (pr->bias && s.p == 0)
-                sums.start =
-                    add_bias(pr->bias + 4 * (w->block->at.column + c.j), c.count, &sums, start);
-            sums.accumulate = s.p != (pr->scales ? span.top : 0);
+                strip.start =
+                    add_bias(pr->bias + 4 * (w->block->at.column + c.j), c.count, &strip, start);
+            strip.accumulate = s.p != (pr->scales ? span.top : 0);
             if (nbl_int8_sums_apart(pr)) {
                 /* A span of one slice can reuse one strip's room, which stays in L1. */
-                sums.c = w->group_sums + (whole ? 0 : 4 * (c.j - left) * sums.rows);
-                sums.c_stride = 4 * sums.width;
+                strip.c = w->group_sums + (whole ? 0 : 4 * (c.j - left) * strip.rows);
+                strip.c_stride = 4 * strip.width;
             }
-            multiply_strip(pr, &a, sums);
-            if (pr->elementwise && s.p + s.depth == span.bottom)
-                nbl_int8_finish_span(w, &span, c, (nbl_matrix){sums.c, sums.c_stride, false},
-                                     &results);
+            multiply_strip(pr, &a, &strip);
+            if (!pr->elementwise || s.p + s.depth < span.bottom)
+                continue;
+            const nbl_matrix sums = {strip.c, strip.c_stride, false};
+            strip.c = results;
+            strip.c_stride = results_stride;
+            nbl_int8_finish_span(w, &span, c, sums, &strip);
         }
     }
 }

@@ -53,6 +53,7 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
 
 enum {
     FEW_ROWS = 32,             /* in a block that fits the stack */
+    MOST_ROWS_IN_PLACE = 512,  /* likewise, if neither A nor the sums need room */
     STACK_SUMS = 28 << 10,     /* bytes of the stack for what a block keeps for each result */
     LARGEST_SHARED_A = 8 << 20 /* bytes */
 };
@@ -90,7 +91,7 @@ static nbl_blocking frugal_blocks(const nbl_int8_problem *pr)
 
 static bool reads_a_for_free(const nbl_int8_problem *pr)
 {
-    return nbl_int8_in_place(pr) && (pr->layout.k % QUAD == 0) &&
+    return nbl_int8_in_place(pr) &&
            (pr->a_type == pr->kernel->a_type || nbl_cpu_has(NBL_SPARE_PIPES));
 }
 
@@ -99,6 +100,10 @@ static bool reads_a_for_free(const nbl_int8_problem *pr)
 static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 {
     const size_t m = pr->job.m, n = pr->job.n, k = pr->layout.k, group = pr->quantisation.group;
+    if (!nbl_int8_copies_a(pr, n) && !pr->elementwise && sums_in_c(&pr->job)) {
+        frugal.mc = nbl_round_up(nbl_min(pr->tuned->tall_block, MOST_ROWS_IN_PLACE), pr->job.mr);
+        return frugal;
+    }
     if (m <= pr->tuned->streaming_rows || n <= nbl_min(frugal.nc, pr->tuned->narrow_block) ||
         (m <= frugal.mc && frugal.nc == NBL_INT8_PANEL))
         return frugal;
@@ -132,14 +137,12 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 static nbl_shared_a plan_sharing(const nbl_int8_problem *pr)
 {
     const size_t m = pr->job.m, k = pr->layout.k;
-    const double nanoseconds_per_element = 0.1;
     if (!pr->runs || m <= pr->tuned->streaming_rows || !pr->payload || pr->a.transposed ||
         pr->quantisation.group < k || k > NBL_INT8_SPAN || nbl_int8_has_short_groups(pr) ||
         2 * m * k > LARGEST_SHARED_A)
         return (nbl_shared_a){0};
     return (nbl_shared_a){.size = nbl_int8_shared_size(pr),
                           .step = NBL_INT8_RUNS_MR,
-                          .nanoseconds = nanoseconds_per_element * (double)(m * k),
                           .prepare = nbl_int8_prepare_shared,
                           .source = pr->a,
                           .form = k << 32 | nbl_min(pr->layout.block, k) << 8 | pr->a_type};

@@ -48,9 +48,15 @@ NBL_INLINE bool nbl_int8_has_spans(const nbl_int8_problem *pr)
 /* The routine that multiplies this A where it lies, if there is one. */
 NBL_INLINE nbl_int8_routine *nbl_int8_in_place(const nbl_int8_problem *pr)
 {
-    return pr->a.transposed                   ? NULL
-           : pr->a_type == pr->kernel->a_type ? pr->kernel->in_place
-                                              : pr->kernel->in_place_flipped;
+    return pr->a.transposed || pr->layout.k % NBL_INT8_QUAD ? NULL
+           : pr->a_type == pr->kernel->a_type               ? pr->kernel->in_place
+                                                            : pr->kernel->in_place_flipped;
+}
+
+/* A copy of A that serves only one strip costs up to a quarter of the time. */
+NBL_INLINE bool nbl_int8_copies_a(const nbl_int8_problem *pr, size_t columns)
+{
+    return columns > NBL_INT8_STRIP || !nbl_int8_in_place(pr);
 }
 
 #endif

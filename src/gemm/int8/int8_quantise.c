@@ -1,8 +1,8 @@
 /* The quantisers of the int8 family: their checks, and their threads. */
 #include "base/finite.h"
 #include "gemm/check.h"
-#include "gemm/threads.h"
 #include "micro/int8/int8_kernels.h"
+#include "threads/pieces.h"
 
 #include <narrowblas/int8.h>
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 /* The ways to get a view of int8 weights: reorder, open and wrap. */
 #include "gemm/check.h"
 #include "gemm/int8/int8_gemm.h"
-#include "gemm/threads.h"
 #include "reorder/header.h"
+#include "threads/pieces.h"
 
 static nbl_weights plain_view(size_t k, size_t n, nbl_matrix b)
 {
@@ -17,15 +17,18 @@ static nbl_weights plain_view(size_t k, size_t n, nbl_matrix b)
 
 nbl_weights nbl_int8_view(const nbl_int8_layout *layout, const void *payload, bool clean)
 {
-    nbl_weights view = plain_view(layout->k, layout->n, (nbl_matrix){payload, layout->k, true});
     if (layout->n == 1)
-        return view;
+        return plain_view(layout->k, 1, (nbl_matrix){payload, layout->k, true});
     /* AOCL can leave stray bytes in the padding, and count them in its sums. */
     const bool sums_hold = clean || layout->k % NBL_INT8_QUAD == 0;
-    view.variant = NBL_INT8_PACKED;
-    view.detail[0] = layout->block;
-    view.detail[1] = sums_hold ? nbl_min(layout->group, layout->k) : 0;
-    return view;
+    return (nbl_weights){
+        .family = NBL_FAMILY_INT8,
+        .type = NBL_S8,
+        .k = layout->k,
+        .n = layout->n,
+        .data = payload,
+        .detail = {layout->block, sums_hold ? nbl_min(layout->group, layout->k) : 0},
+        .variant = NBL_INT8_PACKED};
 }
 
 typedef struct reorder_job {

@@ -27,7 +27,9 @@ NBL_INLINE size_t carve(const nbl_int8_problem *pr, size_t rows, size_t columns,
             ? nbl_min(depth / nbl_max(pr->quantisation.group, ORDINARY_GROUP) + 1, MOST_GROUPS)
             : pr->elementwise != NULL;
     w->most_groups = groups;
-    w->prepared = take(&c, nbl_int8_slice_size(pr, rows, depth + (short_groups ? NBL_LINE : 0)));
+    w->prepared = take(&c, short_groups ? nbl_int8_slice_size(pr, rows, depth + NBL_LINE)
+                           : nbl_int8_copies_a(pr, columns) ? nbl_int8_slice_size(pr, rows, depth)
+                                                            : 0);
     w->staged = take(&c, pr->a.transposed ? nbl_min(rows, STAGED_ROWS) * depth : 0);
     w->strip = take(&c, pr->payload ? 0 : STRIP * depth);
     w->edge = take(&c, 4 * COLUMNS * rows);

@@ -112,12 +112,6 @@ void nbl_pretend_cpu(uint32_t number)
     cache_sizes[1] = (size_t)SMALLEST_L2 << number / 4 % 8;
 }
 
-void nbl_set_traits(uint32_t set)
-{
-    present_features();
-    tuning = &nbl_tunings[set & NBL_ONE_STREAM ? NBL_ZEN_5 : set ? NBL_ZEN : NBL_OTHER_CPU];
-}
-
 const void *nbl_pick_kernel(const nbl_kernel *const *table, size_t m)
 {
     const uint32_t features = nbl_cpu_features();

@@ -60,7 +60,6 @@ typedef enum nbl_cpu_kind {
 
 /* So that tests can run every method on one CPU. The number picks a kind and the caches' sizes. */
 void nbl_pretend_cpu(uint32_t number);
-void nbl_set_traits(uint32_t set);
 
 typedef struct nbl_isa {
     const char *name;

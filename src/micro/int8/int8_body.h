@@ -159,30 +159,66 @@ NBL_INLINE void tiles_across(size_t count, size_t rows, const nbl_int8_strip *s,
     p->ahead = t.ahead;
 }
 
+/* A last tile of one or two rows would load B faster than L1 can deliver it, so the last two tiles
+ * share their rows more evenly. */
 NBL_INLINE void tiles_down(const nbl_int8_strip *s, pass p, fetching how,
                            const nbl_int8_terms *terms)
 {
-    if (s->rows >= MR)
-        tiles_across(s->rows / MR, MR, s, &p, how, terms);
-    move_down(s, &p, s->rows - s->rows % MR);
-    NBL_UNROLL
-    for (size_t rows = 1; rows < MR; rows++)
-        if (s->rows % MR == rows)
-            tiles_across(1, rows, s, &p, how, terms);
+    const size_t odd = s->rows % MR;
+    const bool shared = tile_vectors(MR) == WIDEST && s->width == NBL_INT8_STRIP && s->rows > MR &&
+                        odd && 2 * odd < MR;
+    const size_t tall = s->rows / MR - shared;
+    if (tall)
+        tiles_across(tall, MR, s, &p, how, terms);
+    move_down(s, &p, tall * MR);
+    while (MR > 1 && p.row < s->rows) {
+        const size_t left = s->rows - p.row, height = left > MR ? left - (MR / 2 + 1) : left;
+        NBL_UNROLL
+        for (size_t rows = 1; rows < MR; rows++)
+            if (height == rows)
+                tiles_across(1, rows, s, &p, how, terms);
+        move_down(s, &p, height);
+    }
+}
+
+/* How a strip is cut along k. Each slice prefetches the next at an even pace. */
+typedef struct slicing {
+    size_t quads, pace;
+    uintptr_t after; /* what the last slice prefetches */
+} slicing;
+
+/* The loop is in here because even a call for each slice costs a few rows 4%. */
+NBL_INLINE void slices_down(const nbl_int8_strip *s, const slicing *cut, fetching how)
+{
+    const size_t b_stride = QUAD * s->width, array_size = nbl_round_up(QUAD * s->quads, NBL_LINE);
+    for (size_t q = 0, slice = cut->quads; q < s->quads; q += slice) {
+        const bool last = q + slice >= s->quads;
+        const int8_t *const b = s->b + q * b_stride;
+        const pass p = {.a = s->a + QUAD * q,
+                        .row_start = s->a + ARRAYS * array_size,
+                        .b = b,
+                        .c = s->c,
+                        .quads = last ? s->quads - q : slice,
+                        .array_size = array_size,
+                        .first = q == 0,
+                        .ahead = last ? cut->after : (uintptr_t)b + slice * b_stride,
+                        .pace = cut->pace};
+        tiles_down(s, p, how, NULL);
+    }
 }
 
 /* These are separate functions so that the compiler allocates registers for each on its own. */
-NBL_NOINLINE void stream(const nbl_int8_strip *restrict s, const pass *p)
+NBL_NOINLINE void stream(const nbl_int8_strip *restrict s, const slicing *cut)
 {
-    tiles_down(s, *p, STREAMING, NULL);
+    slices_down(s, cut, STREAMING);
 }
-NBL_NOINLINE void few_passes(const nbl_int8_strip *restrict s, const pass *p)
+NBL_NOINLINE void few_passes(const nbl_int8_strip *restrict s, const slicing *cut)
 {
-    tiles_down(s, *p, FEW_PASSES, NULL);
+    slices_down(s, cut, FEW_PASSES);
 }
-NBL_NOINLINE void many_passes(const nbl_int8_strip *restrict s, const pass *p)
+NBL_NOINLINE void many_passes(const nbl_int8_strip *restrict s, const slicing *cut)
 {
-    tiles_down(s, *p, MANY_PASSES, NULL);
+    slices_down(s, cut, MANY_PASSES);
 }
 
 NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
@@ -192,59 +228,22 @@ NBL_INLINE size_t count_passes(const nbl_int8_strip *s)
            (rest ? nbl_ceil_div(vectors, tile_vectors(rest)) : 0);
 }
 
-/* A last tile of one or two rows would load B faster than L1 can deliver it, so the last two tiles
- * share their rows more evenly. */
-NBL_INLINE void pass_down(const nbl_int8_strip *s, pass p, size_t passes)
-{
-    void (*const run)(const nbl_int8_strip *, const pass *) = passes < 4 ? few_passes : many_passes;
-    const size_t rest = s->rows % MR, last = MR / 2 + 1;
-    if (tile_vectors(MR) < WIDEST || s->width < NBL_INT8_STRIP || s->rows < MR || rest == 0 ||
-        2 * rest >= MR) {
-        run(s, &p);
-        return;
-    }
-    nbl_int8_strip part = *s;
-    part.rows = s->rows - last;
-    run(&part, &p);
-    move_down(s, &p, part.rows);
-    p.ahead += (passes - 1) * p.quads * p.pace;
-    part.rows = last;
-    run(&part, &p);
-}
-
-/* The strip goes in slices that stay in L1 while every row passes over them, and that meanwhile
- * prefetch the next slice at an even pace. */
+/* The strip goes in slices that stay in L1 while every row passes over them. */
 static void multiply(const nbl_int8_strip *s)
 {
-    const size_t b_stride = QUAD * s->width, array_size = nbl_round_up(QUAD * s->quads, NBL_LINE);
-    const size_t passes = count_passes(s);
-    pass p = {.a = s->a,
-              .row_start = s->a + ARRAYS * array_size,
-              .b = s->b,
-              .c = s->c,
-              .quads = s->quads,
-              .array_size = array_size,
-              .first = true,
-              .ahead = s->next,
-              .pace = nbl_ceil_div(b_stride, passes)};
+    const size_t b_stride = QUAD * s->width, passes = count_passes(s);
+    slicing cut = {s->quads, nbl_ceil_div(b_stride, passes), s->next};
     if (passes == 1 && s->quads * b_stride >= LONG_STRIP) {
-        p.ahead = (uintptr_t)s->b + nbl_prefetch_distance();
-        (nbl_cpu_has(NBL_ONE_STREAM) ? few_passes : stream)(s, &p);
+        cut.after = (uintptr_t)s->b + nbl_prefetch_distance();
+        (nbl_cpu_has(NBL_ONE_STREAM) ? few_passes : stream)(s, &cut);
         return;
     }
     /* With few passes, the next slice arrives while this one is still in use, and both must fit. */
     enum { FEW = 8 };
     const size_t room = nbl_cache_size(1) * 3 / (passes < FEW ? 8 : 4);
     const size_t slices = nbl_ceil_div(s->quads * b_stride, room);
-    const size_t slice = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
-    for (size_t q = 0; q < s->quads; q += slice) {
-        p.a = s->a + QUAD * q;
-        p.b = s->b + q * b_stride;
-        p.quads = nbl_min(slice, s->quads - q);
-        p.ahead = q + slice < s->quads ? (uintptr_t)p.b + slice * b_stride : s->next;
-        pass_down(s, p, passes);
-        p.first = false;
-    }
+    cut.quads = nbl_round_up(nbl_ceil_div(s->quads, slices), 4);
+    (passes < 4 ? few_passes : many_passes)(s, &cut);
 }
 
 #endif
