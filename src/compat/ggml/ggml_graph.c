@@ -83,7 +83,7 @@ static ggml_tensor make_stand_in(void)
 }
 
 /* Any source but a product's weights is read where it lies, so it must not be one of ours. */
-static bool can_take(const ggml_tensor *node)
+bool nbl_ggml_can_take(const ggml_tensor *node)
 {
     const bool product = nbl_ggml_matrices(node->src[0]) && nbl_ggml_is_product(node);
     bool plain = product || nbl_ggml_is_attention(node);
@@ -100,7 +100,7 @@ static bool can_extend(const step *s, const ggml_tensor *node)
         return false;
     const bool joined = last != first && last->op == first->op;
     return (!joined && nbl_ggml_can_finish(first, last, node)) ||
-           (nbl_ggml_can_join(last, node) && can_take(node));
+           (nbl_ggml_can_join(last, node) && nbl_ggml_can_take(node));
 }
 
 /* Returns how many steps it made. */
@@ -115,7 +115,7 @@ static size_t replace_nodes(run *r, step *steps, ggml_tensor *nothing)
             continue;
         if (open && can_extend(open, node)) {
             *place = nothing;
-        } else if (can_take(node)) {
+        } else if (nbl_ggml_can_take(node)) {
             open = &steps[made];
             *open = (step){.stand_in = stand_in, .run = r, .number = made++};
             open->stand_in.flags = node->flags;

@@ -7,6 +7,9 @@
 /* The CPU backend's own function. */
 extern ggml_compute_function *nbl_ggml_stock_compute;
 
+/* Whether we would compute this node ourselves. */
+bool nbl_ggml_can_take(const ggml_tensor *node);
+
 /* If it computes any node itself, it sets `threads` to how many ggml lent it. */
 int nbl_ggml_compute_graph(ggml_backend *backend, ggml_graph *graph, size_t *threads);
 

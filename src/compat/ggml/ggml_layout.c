@@ -189,33 +189,44 @@ ggml_buffer_type *nbl_ggml_make_buffer_type(ggml_object *object)
 void *nbl_ggml_buffer_context(ggml_buffer *buffer) { return ((void **)buffer)[context_of_buffer]; }
 
 /* After its device, an extra buffer type points to a C++ object, which starts with a pointer to its
- * virtual functions: two destructors, supports_op and get_tensor_traits. The last is shown every
- * node. No public function calls it alone, so only running a graph can confirm this. */
-enum { WORDS_BEFORE_VIRTUALS = 2, GET_TENSOR_TRAITS = 3, MOST_VIRTUALS = 8 };
-typedef void *traits_function(void *object, const ggml_tensor *node);
+ * virtual functions: destructors, supports_op and get_tensor_traits. The last is shown every node.
+ * No public function calls it alone, so only running a graph can confirm which it is. */
+enum { WORDS_BEFORE_VIRTUALS = 2, MOST_VIRTUALS = 8 };
+typedef void *virtual_function(void *object, const void *first, const void *second);
 
-static nbl_any_function **their_virtuals;
+static virtual_function *_Atomic their_traits;
 static nbl_ggml_watcher *_Atomic node_watcher;
 
-static void *get_tensor_traits(void *object, const ggml_tensor *node)
+/* The last argument is passed on in case this stands for the wrong function. */
+static void *get_tensor_traits(void *object, const void *node, const void *other)
 {
     nbl_ggml_watcher *const watcher = node_watcher;
+    virtual_function *const theirs = their_traits;
     watcher(node);
-    return ((traits_function *)their_virtuals[GET_TENSOR_TRAITS])(object, node);
+    return theirs(object, node, other);
 }
 
-void nbl_ggml_watch_nodes(ggml_buffer_type *extra, nbl_ggml_watcher *watcher)
+bool nbl_ggml_start_watching(ggml_buffer_type *extra, nbl_ggml_watcher *watcher,
+                             bool (*works)(void))
 {
-    static nbl_any_function *copy[WORDS_BEFORE_VIRTUALS + MOST_VIRTUALS];
-    nbl_any_function **_Atomic *const virtuals = ((void **)extra)[device_of_type + 1];
+    static virtual_function *copy[WORDS_BEFORE_VIRTUALS + MOST_VIRTUALS];
+    virtual_function **const ours = copy + WORDS_BEFORE_VIRTUALS;
+    virtual_function **_Atomic *const virtuals = ((void **)extra)[device_of_type + 1];
     if (!virtuals)
-        return;
-    if (!their_virtuals) {
-        their_virtuals = *virtuals;
+        return false;
+    virtual_function **const their_virtuals = *virtuals;
+    node_watcher = watcher;
+    /* Microsoft's compiler makes one destructor, and the others make two. */
+    for (size_t traits = 3; traits >= 2; traits--) {
         memcpy(copy, their_virtuals - WORDS_BEFORE_VIRTUALS, sizeof copy);
-        copy[WORDS_BEFORE_VIRTUALS + GET_TENSOR_TRAITS] = (nbl_any_function *)get_tensor_traits;
+        their_traits = ours[traits];
+        ours[traits] = get_tensor_traits;
+        *virtuals = ours;
+        if (works())
+            return true;
+        *virtuals = their_virtuals;
     }
-    if (watcher)
-        node_watcher = watcher;
-    *virtuals = watcher ? copy + WORDS_BEFORE_VIRTUALS : their_virtuals;
+    return false;
 }
+
+void nbl_ggml_change_watcher(nbl_ggml_watcher *watcher) { node_watcher = watcher; }

@@ -49,9 +49,11 @@ ggml_buffer_type *nbl_ggml_make_buffer_type(ggml_object *object);
 void *nbl_ggml_buffer_context(ggml_buffer *buffer);
 
 /* However a graph is run on the CPU, ggml shows each node to `extra`, the first of its extra buffer
- * types, before it computes it. From now on `watcher` sees the node too, on any of ggml's threads.
- * NULL undoes that. */
+ * types, before it computes it. This has a watcher see the node too, on any of ggml's threads. It
+ * tries each way that it knows until one `works`, and otherwise leaves `extra` as it was. */
 typedef void nbl_ggml_watcher(const ggml_tensor *node);
-void nbl_ggml_watch_nodes(ggml_buffer_type *extra, nbl_ggml_watcher *watcher);
+bool nbl_ggml_start_watching(ggml_buffer_type *extra, nbl_ggml_watcher *watcher,
+                             bool (*works)(void));
+void nbl_ggml_change_watcher(nbl_ggml_watcher *watcher);
 
 #endif

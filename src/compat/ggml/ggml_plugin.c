@@ -8,7 +8,6 @@
 #include "compat/ggml/ggml_layout.h"
 #include "compat/ggml/ggml_placement.h"
 #include "compat/ggml/ggml_proof.h"
-#include "compat/ggml/ggml_system.h"
 #include "compat/ggml/ggml_weights.h"
 
 #include <pthread.h>
@@ -99,7 +98,7 @@ static const char *join_cpu(void)
     extra_types[0] = nbl_ggml_buffer_type;
     for (size_t i = 0; others[i] && i + 2 < NBL_COUNT(extra_types); i++)
         extra_types[i + 1] = others[i];
-    nbl_ggml_watch_nodes(others[0], nbl_ggml_leave_node);
+    nbl_ggml_change_watcher(nbl_ggml_leave_node);
     wrap(cpu, NBL_DEVICE_SUPPORTS_OP, (nbl_any_function *)supports_op, &stock.supports_op);
     wrap(cpu, NBL_DEVICE_SUPPORTS_TYPE, (nbl_any_function *)supports_type, &stock.supports_type);
     wrap(cpu, NBL_DEVICE_INIT, (nbl_any_function *)init, &stock.init);
@@ -135,10 +134,9 @@ static ggml_registry *make_registry(void)
     return nbl_ggml_make_registry(&registry);
 }
 
-/* ---- Ways in ---- */
+/* ---- Joining ---- */
 
-/* Joins the ggml that `caller` sees, the first time that it is asked to. */
-static ggml_registry *join(const void *caller)
+ggml_registry *nbl_ggml_join(const void *caller)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static ggml_registry *registry;
@@ -160,21 +158,4 @@ static ggml_registry *join(const void *caller)
     return refusal ? NULL : registry;
 }
 
-ggml_registry *ggml_backend_init(void) { return join(NBL_CALLER); }
-
-ggml_device *ggml_backend_dev_by_type(int type)
-{
-    /* After a tail call, the caller is some other library's, which may see no ggml. */
-    const void *caller = NBL_CALLER;
-    if (!nbl_host_function(caller, "ggml_backend_dev_get"))
-        caller = nbl_find_library("libggml.");
-    ggml_device *const device = nbl_ggml_find_device(caller, type);
-
-    static ggml_device *_Atomic latest;
-    if (device && type == GGML_CPU_DEVICE && device != latest) {
-        ggml_registry *const registry = join(caller);
-        if (atomic_exchange(&latest, device) != device && registry)
-            nbl_ggml.backend_register(registry);
-    }
-    return device;
-}
+ggml_registry *ggml_backend_init(void) { return nbl_ggml_join(NBL_CALLER); }

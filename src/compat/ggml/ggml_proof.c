@@ -52,7 +52,8 @@ static bool compute(ggml_context *context, ggml_tensor *node, bool by_us, float 
         for (size_t i = 0; node->src[i]; i++)
             fill(node->src[i]);
         size_t threads = 0;
-        done = by_us ? nbl_ggml_compute_graph(backend, graph, &threads) == 0 && threads
+        done = by_us ? nbl_ggml_can_take(node) &&
+                           nbl_ggml_compute_graph(backend, graph, &threads) == 0 && threads
                      : nbl_ggml_stock_compute(backend, graph) == 0;
         nbl_ggml.backend_tensor_get(node, result, 0, N * sizeof *result);
     }
@@ -72,7 +73,7 @@ static bool agree(const float *ours, const float *theirs)
     return off < 1e-3 * all;
 }
 
-/* Watching is proved on the first product. Other threads may be running graphs of their own. */
+/* The latest product, until the watcher sees it. Other threads may be running graphs too. */
 static const ggml_tensor *_Atomic awaited;
 
 static void note_node(const ggml_tensor *node)
@@ -124,6 +125,12 @@ static bool attention_agrees(void)
     return attend(true, ours) && attend(false, theirs) && agree(ours, theirs);
 }
 
+static bool watching_works(void)
+{
+    float result[N];
+    return multiply(NBL_GGUF_Q8_0, false, result) && !awaited;
+}
+
 bool nbl_ggml_prove_layout(ggml_buffer_type *extra)
 {
     ggml_backend *const backend = one_thread();
@@ -133,10 +140,8 @@ bool nbl_ggml_prove_layout(ggml_buffer_type *extra)
         (ggml_compute_function *)*nbl_ggml_slot_in(backend, NBL_BACKEND_COMPUTE);
     nbl_ggml.backend_free(backend);
 
-    nbl_ggml_watch_nodes(extra, note_node);
-    const bool proved = products_agree(NBL_GGUF_Q8_0) && !awaited && attention_agrees();
-    nbl_ggml_watch_nodes(extra, NULL);
-    return proved;
+    return products_agree(NBL_GGUF_Q8_0) && attention_agrees() &&
+           nbl_ggml_start_watching(extra, note_node, watching_works);
 }
 
 bool nbl_ggml_prove_type(int type)

@@ -6,12 +6,13 @@
 
 size_t nbl_page_size(void);
 
-/* Pages of zeros, or NULL. They take no memory until they are written. */
-void *nbl_map_pages(size_t size);
-void nbl_unmap_pages(void *pages, size_t size);
+/* Addresses, or NULL. Their pages can be touched only while they are committed. */
+void *nbl_reserve_pages(size_t size);
+void nbl_release_pages(void *pages, size_t size);
 
-/* Puts new pages of zeros in place of the old. If not `accessible`, touching one is a fault. */
-bool nbl_replace_pages(void *pages, size_t size, bool accessible);
+/* Pages hold zeros when they are first committed, and again after they have been discarded. */
+bool nbl_commit_pages(void *pages, size_t size);
+void nbl_discard_pages(void *pages, size_t size);
 
 void nbl_prefer_huge_pages(void *pages, size_t size);
 
@@ -29,10 +30,11 @@ size_t nbl_free_memory(void);
 /* How many more bytes this process may map. */
 size_t nbl_free_addresses(void);
 
-/* The total size of the files that this process has open, and that begin with these four bytes. */
+/* The total size of the files that this process has open, and that begin with these four bytes. 0
+ * if the system cannot list them. */
 size_t nbl_size_of_open_files(const char magic[4]);
 
-/* An address in the loaded library whose file's name starts so, or NULL. */
+/* An address in the loaded library whose file's name starts so, or NULL. Not on Windows. */
 const void *nbl_find_library(const char *start);
 
 #endif

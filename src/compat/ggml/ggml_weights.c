@@ -13,8 +13,9 @@ ggml_buffer_type *nbl_ggml_buffer_type;
 
 /* The start of a tensor's place in the second half. Its matrices' buffers follow. */
 typedef struct record {
-    atomic_bool reordered, plain_is_gone, used;
-    const void *source; /* if that was a mapped file */
+    atomic_bool reordered, used;
+    _Atomic size_t plain_size; /* how much of its place in the first half is there */
+    const void *source;        /* if that was a mapped file */
     nbl_weights matrices[];
 } record;
 
@@ -55,9 +56,9 @@ const nbl_weights *nbl_ggml_matrices(const ggml_tensor *tensor)
     return record_of(tensor)->matrices;
 }
 
-static void replace_pages(void *pages, size_t size, bool accessible)
+static void commit(void *pages, size_t size)
 {
-    if (!nbl_replace_pages(pages, size, accessible)) {
+    if (!nbl_commit_pages(pages, size)) {
         nbl_host_print("ggml", "out of memory"); /* ggml's interface cannot report a failure */
         abort();
     }
@@ -79,15 +80,16 @@ void nbl_ggml_restore(const ggml_tensor *tensor, bool to_write)
     if (!t->data) /* a graph may be planned before it has memory */
         return;
     record *const r = record_of(t);
-    if (r->plain_is_gone) {
+    const size_t size = nbl_ggml.nbytes(t);
+    if (r->plain_size < size) {
         pthread_mutex_lock(&lock);
-        if (r->plain_is_gone) {
+        commit(t->data, size);
+        if (r->reordered && r->plain_size < size) {
             NBL_GGML_SAY_ONCE("some weights are used in a way that only ggml's own code handles, "
                               "so they are in memory twice");
-            replace_pages(t->data, nbl_ggml.nbytes(t), true);
             write_blocks(t, t->data);
-            r->plain_is_gone = false;
         }
+        r->plain_size = size;
         pthread_mutex_unlock(&lock);
     }
     if (to_write && r->reordered)
@@ -139,19 +141,18 @@ static void set_tensor(ggml_buffer *buffer NBL_UNUSED, ggml_tensor *tensor, cons
                        size_t offset, size_t size)
 {
     record *const r = record_of(tensor);
-    if (tensor->view_src || size != nbl_ggml.nbytes(tensor)) {
+    const bool whole = !tensor->view_src && size == nbl_ggml.nbytes(tensor);
+    if (whole)
+        r->reordered = reorder(tensor, data);
+    if (!whole || !r->reordered) {
         nbl_ggml_restore(tensor, true);
-    } else {
-        const bool reordered = reorder(tensor, data);
-        if (reordered != r->plain_is_gone)
-            replace_pages(tensor->data, size, !reordered);
-        r->reordered = r->plain_is_gone = reordered;
-    }
-    if (!r->reordered)
         memcpy((char *)tensor->data + offset, data, size);
+        return;
+    }
+    nbl_discard_pages(tensor->data, size);
+    r->plain_size = 0;
     /* llama.cpp leaves the model's file mapped, so the weights would be in its memory twice. */
-    else if (nbl_drop_file_pages(data, size))
-        r->source = data;
+    r->source = nbl_drop_file_pages(data, size) ? data : NULL;
 }
 
 static void fill_tensor(ggml_buffer *buffer NBL_UNUSED, ggml_tensor *tensor, uint8_t value,
@@ -185,23 +186,28 @@ static void clear(ggml_buffer *buffer, uint8_t value)
 {
     char *const base = nbl_ggml_buffer_context(buffer);
     const size_t size = nbl_ggml.backend_buffer_get_size(buffer), half = half_of(size);
-    replace_pages(base, 2 * half, true);
+    nbl_discard_pages(base, 2 * half);
+    commit(base, 2 * half);
     nbl_prefer_huge_pages(base + half, half);
     memset(base, value, value ? size : 0);
 }
 
 static void free_buffer(ggml_buffer *buffer)
 {
-    nbl_unmap_pages(nbl_ggml_buffer_context(buffer),
-                    2 * half_of(nbl_ggml.backend_buffer_get_size(buffer)));
+    nbl_release_pages(nbl_ggml_buffer_context(buffer),
+                      2 * half_of(nbl_ggml.backend_buffer_get_size(buffer)));
 }
 
 static ggml_buffer *allocate(ggml_buffer_type *type, size_t size)
 {
     const size_t half = half_of(size);
-    char *const base = size < SIZE_MAX / 4 ? nbl_map_pages(2 * half) : NULL;
+    char *const base = size < SIZE_MAX / 4 ? nbl_reserve_pages(2 * half) : NULL;
     if (!base)
         return NULL;
+    if (!nbl_commit_pages(base + half, half)) {
+        nbl_release_pages(base, 2 * half);
+        return NULL;
+    }
     nbl_prefer_huge_pages(base + half, half);
     return nbl_ggml.backend_buffer_init(type, buffer_calls, base, size);
 }

@@ -1,8 +1,8 @@
 /* The buffer type that reorders weights as they are loaded.
  *
  * A buffer has two halves of the same size. Tensors point into the first, as if they were plain.
- * A tensor's reordered form lies at the same offset in the second, and its plain pages are then
- * inaccessible and take no memory. They are filled in again if ggml itself has to read them.
+ * A tensor's reordered form lies at the same offset in the second, and its plain pages exist only
+ * if ggml itself has had to read them.
  */
 #ifndef NBL_GGML_WEIGHTS_H
 #define NBL_GGML_WEIGHTS_H

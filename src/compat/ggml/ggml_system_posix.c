@@ -14,8 +14,6 @@
 
 /* ---- Pages ---- */
 
-enum { READ_WRITE = PROT_READ | PROT_WRITE, ZEROS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
-
 size_t nbl_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
 static void *page_number(size_t number)
@@ -23,18 +21,22 @@ static void *page_number(size_t number)
     return (void *)(number * nbl_page_size()); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void *nbl_map_pages(size_t size)
+void *nbl_reserve_pages(size_t size)
 {
-    void *const pages = mmap(NULL, size, READ_WRITE, ZEROS, -1, 0);
+    void *const pages = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
 }
 
-void nbl_unmap_pages(void *pages, size_t size) { munmap(pages, size); }
+void nbl_release_pages(void *pages, size_t size) { munmap(pages, size); }
 
-bool nbl_replace_pages(void *pages, size_t size, bool accessible)
+bool nbl_commit_pages(void *pages, size_t size)
 {
-    return mmap(pages, size, accessible ? READ_WRITE : PROT_NONE, ZEROS | MAP_FIXED, -1, 0) ==
-           pages;
+    return mprotect(pages, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+void nbl_discard_pages(void *pages, size_t size)
+{
+    (void)mmap(pages, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
 void nbl_prefer_huge_pages(void *pages NBL_UNUSED, size_t size NBL_UNUSED)
