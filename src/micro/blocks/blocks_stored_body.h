@@ -5,16 +5,26 @@
 #include "micro/epilogue/convert_body.h"
 #include "reorder/blocks_layout.h"
 
+/* A vector of codes that several quads share. gcc would load it again for each. */
+NBL_INLINE vu32 load_codes(const char *from)
+{
+    vu32 codes = load_u32(from);
+    PIN(codes);
+    return codes;
+}
+
 /* Vector v of the quad that starts `bit` bits into the columns' streams. */
 NBL_INLINE vu8 read_quad(const char *lines, size_t bit, unsigned bits, size_t v)
 {
     const char *const line = lines + bit / 8 * NBL_LINE + v * VECTOR_BYTES;
     const unsigned shift = bit % 8;
-    const vu32 low = load_u32(line) >> shift, mask = splat_u32((0xffU >> (8 - bits)) * 0x01010101);
+    const vu32 low = (bits < 8 ? load_codes(line) : load_u32(line)) >> shift,
+               mask = splat_u32((0xffU >> (8 - bits)) * 0x01010101);
     if (shift + bits <= 8)
         return (vu8)(low & mask);
     const vu32 fitting = splat_u32((0xffU >> shift) * 0x01010101);
-    return (vu8)((low & fitting) | (load_u32(line + NBL_LINE) << (8 - shift) & (mask & ~fitting)));
+    return (vu8)((low & fitting) |
+                 (load_codes(line + NBL_LINE) << (8 - shift) & (mask & ~fitting)));
 }
 
 NBL_INLINE vf32 load_scales(const char *from, nbl_type type, size_t v)

@@ -269,7 +269,7 @@ NBL_INLINE void sum_nibbles_apart(vu32 *sums, const nbl_q8_chunk *a, const tile_
         vu8 b[VECTORS];
         NBL_UNROLL
         for (size_t v = 0; v < kind.vectors; v++)
-            b[v] = (vu8)(load_u32(codes + q / 4 * NBL_LINE + v * VECTOR_BYTES) >> q / 2 % 2 * 4) &
+            b[v] = (vu8)(load_codes(codes + q / 4 * NBL_LINE + v * VECTOR_BYTES) >> q / 2 % 2 * 4) &
                    (uint8_t)(3 << q % 2 * 2);
         add_quad(&runs[q % 2], kind.rows, kind.vectors,
                  (const char *)a->values + block * BLOCK + QUAD * q, b, UNBIASED, q < 2);
