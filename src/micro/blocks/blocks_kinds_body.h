@@ -46,9 +46,9 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     X(ONE_SPAN, NARROW, 0, 0, true)                                                                \
     X(ONE_SPAN, WIDE, 0, 0, SHORT_RUNS)                                                            \
     X(SUB_SCALED_16, NARROW, 0, 0, true)                                                           \
-    X(SUB_SCALED_16, UNBIASED, 0, 0, SHORT_RUNS)                                                   \
+    X(SUB_SCALED_16, UNBIASED, 0, 0, true)                                                   \
     X(SUB_SCALED_32, UNBIASED, 0, 0, true)                                                         \
-    X(SUB_SCALED_32, WIDE, 0, 0, SHORT_RUNS)                                                       \
+    X(SUB_SCALED_32, WIDE, 0, 0, true)                                                       \
     X(SPANS_OF_16, PAIRED, 0, 0, PAIRS)                                                            \
     X(SPANS_OF_32, PAIRED, 0, 0, PAIRS)                                                            \
     X(ONE_SPAN, PAIRED, 0, 0, PAIRS)                                                               \
@@ -74,10 +74,10 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     X(SUB_SCALED_32, UNBIASED, 5, 0, !SHORT_RUNS)                                                  \
     X(SUB_SCALED_32, WIDE, 4, 1, SHUFFLES)
 
-/* Runs of 32 bits take all levels alike. */
+/* No level is too wide for runs of 32 bits. */
 NBL_INLINE level_kind as_compiled(level_kind levels)
 {
-    return SHORT_RUNS || levels == PAIRED ? levels : NARROW;
+    return levels == WIDE && !SHORT_RUNS ? NARROW : levels;
 }
 
 typedef void tiles_of_kind(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *in);

@@ -17,9 +17,8 @@
 typedef enum level_kind {
     NARROW,
     PAIRED, /* narrow, and summed as blocks_pairs_body.h says */
-    /* These two matter only to 16-bit runs. */
-    UNBIASED, /* narrow, with sub-minima: a run needs no start, which saves an addition */
-    WIDE
+    UNBIASED, /* narrow, with sub-minima: a run needs no start */
+    WIDE /* too large for 16-bit runs */
 } level_kind;
 
 /* Only one member is ever in use. */

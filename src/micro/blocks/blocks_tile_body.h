@@ -362,7 +362,7 @@ NBL_INLINE void tile(vf32 *kept, const nbl_q8_chunk *a, tile_input *in, tile_kin
     }
     if (is_crowded(kind))
         FORGET(totals);
-    if (kind.levels == UNBIASED || (!SHORT_RUNS && sub_scaled && in->summed))
+    if (kind.levels == UNBIASED || (kind.levels == PAIRED && sub_scaled && in->summed))
         add_sub_minima(totals, a, in, kind);
     else if (!sub_scaled && !one_run && in->summed)
         add_minima(totals, a, in, kind);
