@@ -114,6 +114,7 @@ static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass 
     const size_t pace = walk.step / BLOCKS, apart = count * b->map.stride;
     vf32 own[MOST_STREAMS * STRIP_VECTORS];
     vf32 *const totals = streams > 1 ? own : (vf32 *)pass->totals;
+    totals_path path = {0};
     tile_input in = {.key = b->entries ? load_table(b->table) : (vu8){0} + b->lift,
                      .b = factors,
                      .ahead = {.pace = pace, .stride = apart, .streams = streams},
@@ -136,7 +137,8 @@ static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass 
                 in.quads = chunk.strip + chunk.at.codes;
                 if (decodes)
                     decode_factors(b, &chunk, factors, 0);
-                sum(totals + s * STRIP_VECTORS, a, pass->rows, &in);
+                path.kept = totals + s * STRIP_VECTORS;
+                sum(&path, a, pass->rows, &in);
             }
         }
         for (size_t s = 0; s < streams; s++)
@@ -168,6 +170,22 @@ NBL_INLINE const char *quads_of(const nbl_blocks_operand *b, const stored_chunk 
     return (const char *)decoded->quads;
 }
 
+/* For the chunk at row `p` of B. `c` is the panel's part of C, if its tiles may go there. */
+NBL_INLINE totals_path path_at(const nbl_blocks_pass *pass, char *c, size_t p)
+{
+    static const vf32 zeros[VECTORS];
+    totals_path path = keep_in((vf32 *)pass->totals, VECTORS);
+    if (c && p == pass->top) {
+        path.from = p ? c : (const char *)zeros;
+        path.from_stride = p ? pass->c_stride : 0;
+    }
+    if (c && p + CHUNK >= pass->bottom) {
+        path.to = c;
+        path.to_stride = pass->c_stride;
+    }
+    return path;
+}
+
 static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
                             panel *decoded)
 {
@@ -178,12 +196,12 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
     tile_input in = {
         .b = decoded,
         .ahead = {.pace = nbl_ceil_div(walk.step, tiles * BLOCKS), .stride = b->map.stride},
-        .summed = b->recipe.summed,
-        .c_stride = pass->c_stride};
+        .summed = b->recipe.summed};
     for (size_t j = 0; j < pass->columns; j += NR) {
         const nbl_q8_chunk *a = pass->a;
-        const bool whole = j + NR <= pass->columns;
-        if (pass->top || !pass->bottom)
+        /* Tiles go to C themselves, unless they would overhang it or there are none to run. */
+        char *const c = j + NR <= pass->columns && pass->bottom ? pass->c + 4 * j : NULL;
+        if (!c)
             start_totals(pass, j, VECTORS, (vf32 *)pass->totals);
         for (size_t p = pass->top; p < pass->bottom; p += CHUNK, a += pass->a_step) {
             for (size_t s = 0; s < PANEL_STRIPS; s++) { /* past the edge, a strip is repeated */
@@ -203,11 +221,10 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
 #endif
             if (PAIRS && b->recipe.paired)
                 sum_columns(&b->recipe, decoded, in.blocks);
-            in.fresh = p == 0;
-            in.c = whole && p + CHUNK >= pass->bottom ? pass->c + 4 * j : NULL;
-            sum((vf32 *)pass->totals, a, pass->rows, &in);
+            const totals_path path = path_at(pass, c, p);
+            sum(&path, a, pass->rows, &in);
         }
-        if (!whole || !pass->bottom)
+        if (!c)
             store_totals(pass, j, VECTORS, (vf32 *)pass->totals);
     }
 }

@@ -17,23 +17,24 @@ NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, bool tabl
 }
 
 /* Tiles of three heights cover any count of rows. */
-NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *input,
-                      tile_kind kind)
+NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t rows,
+                      const tile_input *input, tile_kind kind)
 {
-    tile_input in = *input; /* a copy of its own stays in registers */
+    /* Copies of their own stay in registers. */
+    tile_input in = *input;
+    totals_path path = kind.bits ? keep_in(totals->kept, STRIP_VECTORS) : *totals;
     const size_t step = row_step(kind.levels);
     kind.vectors = kind.bits ? STRIP_VECTORS : VECTORS;
     kind.rows = kind.bits ? 4 : kind.levels == WIDE ? WIDE_MR : MR;
     const bool tall = kind.bits ? HAS_FOUR_ROWS : kind.rows > 2;
-    for (; tall && rows >= kind.rows;
-         rows -= kind.rows, a += kind.rows * step, totals += kind.rows * kind.vectors)
-        tile(totals, a, &in, kind);
-    const bool pairs = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
-    for (kind.rows = 2; pairs && rows >= 2; rows -= 2, a += 2 * step, totals += 2 * kind.vectors)
-        tile(totals, a, &in, kind);
+    for (; tall && rows >= kind.rows; rows -= kind.rows, a += kind.rows * step)
+        tile(&path, a, &in, kind);
+    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
+    for (kind.rows = 2; twos && rows >= 2; rows -= 2, a += 2 * step)
+        tile(&path, a, &in, kind);
     kind.rows = 1;
     if (rows)
-        tile(totals, a, &in, kind);
+        tile(&path, a, &in, kind);
 }
 
 /* Scheme, levels, bits, table, and the ISAs that want it. Bits of 0 read the panel, and between
@@ -46,9 +47,9 @@ NBL_INLINE void tiles(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const ti
     X(ONE_SPAN, NARROW, 0, 0, true)                                                                \
     X(ONE_SPAN, WIDE, 0, 0, SHORT_RUNS)                                                            \
     X(SUB_SCALED_16, NARROW, 0, 0, true)                                                           \
-    X(SUB_SCALED_16, UNBIASED, 0, 0, true)                                                   \
+    X(SUB_SCALED_16, UNBIASED, 0, 0, true)                                                         \
     X(SUB_SCALED_32, UNBIASED, 0, 0, true)                                                         \
-    X(SUB_SCALED_32, WIDE, 0, 0, true)                                                       \
+    X(SUB_SCALED_32, WIDE, 0, 0, true)                                                             \
     X(SPANS_OF_16, PAIRED, 0, 0, PAIRS)                                                            \
     X(SPANS_OF_32, PAIRED, 0, 0, PAIRS)                                                            \
     X(ONE_SPAN, PAIRED, 0, 0, PAIRS)                                                               \
@@ -80,11 +81,12 @@ NBL_INLINE level_kind as_compiled(level_kind levels)
     return levels == WIDE && !SHORT_RUNS ? NARROW : levels;
 }
 
-typedef void tiles_of_kind(vf32 *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *in);
+typedef void tiles_of_kind(const totals_path *totals, const nbl_q8_chunk *a, size_t rows,
+                           const tile_input *in);
 
 #define DEFINE_TILES(s, l, b, t, wanted)                                                           \
-    NBL_UNUSED static void tiles_##s##_##l##_##b##_##t(vf32 *totals, const nbl_q8_chunk *a,        \
-                                                       size_t rows, const tile_input *in)          \
+    NBL_UNUSED static void tiles_##s##_##l##_##b##_##t(                                            \
+        const totals_path *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *in)       \
     {                                                                                              \
         tiles(                                                                                     \
             totals, a, rows, in,                                                                   \

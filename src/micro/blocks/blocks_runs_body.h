@@ -16,9 +16,9 @@
 
 typedef enum level_kind {
     NARROW,
-    PAIRED, /* narrow, and summed as blocks_pairs_body.h says */
+    PAIRED,   /* narrow, and summed as blocks_pairs_body.h says */
     UNBIASED, /* narrow, with sub-minima: a run needs no start */
-    WIDE /* too large for 16-bit runs */
+    WIDE      /* too large for 16-bit runs */
 } level_kind;
 
 /* Only one member is ever in use. */
