@@ -81,11 +81,12 @@ static void quantise_copy(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *
     for (size_t i = 0; part.columns < padded && i < part.rows; i++)
         memset(staged + i * padded + part.columns, 0, (padded - part.columns) * sizeof(float));
     if (recipe->rounding != NBL_BY_ROW)
-        kernel->quantise((const char *)staged, part.rows * padded / CHUNK, recipe, 0, to, step);
+        kernel->quantise((const char *)staged, part.rows * padded / CHUNK, (const char *)staged,
+                         recipe, 0, to, step);
     else
         for (size_t i = 0; i < part.rows; i++)
-            kernel->quantise((const char *)(staged + i * padded), padded / CHUNK, recipe, peaks[i],
-                             to + i * step, step);
+            kernel->quantise((const char *)(staged + i * padded), padded / CHUNK,
+                             (const char *)staged, recipe, peaks[i], to + i * step, step);
 }
 
 void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *recipe,
@@ -95,13 +96,19 @@ void nbl_quantise_chunks(const nbl_blocks_kernel *kernel, const nbl_q8_recipe *r
     const bool in_place = a->type == NBL_F32 && !a->matrix.transposed && !a->order;
     const size_t planes = nbl_q8_planes(recipe);
     const size_t whole = in_place ? part.columns / CHUNK : 0;
+    const size_t lead = nbl_ceil_div(STAGED_CHUNKS, nbl_max(whole, 1)); /* rows asked for ahead */
     /* A is read in the order of its storage, so a transposed one is a single band of rows. */
     const size_t band = a->matrix.transposed ? part.rows : STAGED_CHUNKS;
     for (size_t top = 0; top < part.rows; top += band) {
         const size_t bottom = nbl_min(top + band, part.rows);
-        for (size_t i = top; whole && i < bottom; i++)
-            kernel->quantise(element(a, part.row + i, part.column), whole, recipe,
+        for (size_t i = top; whole && i < bottom; i++) {
+            const char *const next =
+                element(a, part.row + nbl_min(i + lead, part.rows - 1), part.column);
+            for (size_t p = whole * CHUNK; p < part.columns; p += NBL_LINE / sizeof(float))
+                __builtin_prefetch(next + p * sizeof(float));
+            kernel->quantise(element(a, part.row + i, part.column), whole, next, recipe,
                              recipe->rounding == NBL_BY_ROW ? peaks[i] : 0, to + i * planes, step);
+        }
         const bool one_row = bottom - top == 1;
         const size_t width = one_row ? STAGED_CHUNKS * CHUNK : CHUNK;
         for (size_t p = whole * CHUNK; p < part.columns; p += width)

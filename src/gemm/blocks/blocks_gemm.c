@@ -16,7 +16,8 @@ enum {
     FEW_ROWS_BYTES = 40 << 10, /* of their quantised A */
     /* Set on Zen 5. Decoding B costs about as much as this many rows, so a block is worth making
      * tall even at the price of more passes. */
-    DECODING_ROWS = 2
+    DECODING_ROWS = 2,
+    SHALLOW_PASS = 6 /* chunks; in fewer, reading and writing C would cost more than decoding */
 };
 
 /* In nbl_q8_chunks. */
@@ -119,7 +120,8 @@ static void plan_blocks(nbl_blocks_problem *problem)
 
     const nbl_blocks_tuning *const tuned = nbl_tuned()->blocks;
     const size_t bytes = nbl_cache_size(2) / 2,
-                 row_size = size_of_rows(problem, chunks) * sizeof(nbl_q8_chunk);
+                 row_size =
+                     size_of_rows(problem, nbl_min(chunks, SHALLOW_PASS)) * sizeof(nbl_q8_chunk);
     const size_t tall =
         nbl_min(nbl_max(bytes / nbl_max(row_size, 1), tuned->shortest_block), tuned->tallest_block);
     const size_t mc = tall - tall % job->mr;

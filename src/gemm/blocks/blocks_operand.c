@@ -142,7 +142,7 @@ static nbl_scheme choose_scheme(const nbl_blocks_kernel *kernel, const nbl_block
 static void choose_pairs(const nbl_blocks_kernel *kernel, size_t m, int highest,
                          nbl_blocks_operand *b)
 {
-    enum { FEWEST_ROWS = 8 }; /* that repay summing the columns' terms, on Zen 5 */
+    enum { FEWEST_ROWS = 10 }; /* that repay summing the columns' terms, on Zen 5 */
     const bool small = b->format.bits <= 4 && !b->entries && highest < 1 << b->format.bits;
     /* A paired run of 16 is multiplied by its sub-scale in 16 bits. */
     const bool fits = b->recipe.scheme != NBL_SUB_SCALED_16 || b->format.bits <= 3;

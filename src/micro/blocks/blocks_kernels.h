@@ -94,9 +94,10 @@ typedef struct nbl_blocks_kernel {
     bool pairs;             /* it has tiles for paired recipes */
     uint8_t wide_bias;      /* what it wants added to a wide level */
 
-    /* Quantises whole chunks of f32. `peak` is the row's largest magnitude, for NBL_BY_ROW. */
-    void (*quantise)(const char *x, size_t chunks, const nbl_q8_recipe *recipe, float peak,
-                     nbl_q8_chunk *to, size_t step);
+    /* Quantises whole chunks of f32. `peak` is the row's largest magnitude, for NBL_BY_ROW. The
+     * last few chunks ask for as many at `next`. */
+    void (*quantise)(const char *x, size_t chunks, const char *next, const nbl_q8_recipe *recipe,
+                     float peak, nbl_q8_chunk *to, size_t step);
     void (*multiply)(const nbl_blocks_operand *b, const nbl_blocks_pass *pass);
 } nbl_blocks_kernel;
 

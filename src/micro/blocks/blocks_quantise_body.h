@@ -186,10 +186,11 @@ NBL_INLINE void round_values(const char *x, const float *inverses, uintptr_t ahe
 }
 
 /* Each step waits long for the one before, so each is taken for several chunks in turn. */
-static void quantise(const char *x, size_t chunks, const nbl_q8_recipe *recipe, float peak,
-                     nbl_q8_chunk *to, size_t step)
+static void quantise(const char *x, size_t chunks, const char *next, const nbl_q8_recipe *recipe,
+                     float peak, nbl_q8_chunk *to, size_t step)
 {
     enum { TOGETHER = 8, BYTES = CHUNK * sizeof(float) };
+    const size_t lead = nbl_min(chunks, TOGETHER);
     const nbl_q8_recipe own = *recipe;
     const bool apart = SIGNS_APART && own.signs_apart;
     for (size_t count; chunks; chunks -= count, x += count * BYTES, to += count * step) {
@@ -197,9 +198,12 @@ static void quantise(const char *x, size_t chunks, const nbl_q8_recipe *recipe, 
         count = nbl_min(chunks, TOGETHER);
         for (size_t c = 0; c < count; c++)
             find_scales(x + c * BYTES, &own, peak, to + c * step, inverses[c]);
-        for (size_t c = 0; c < count; c++)
-            round_values(x + c * BYTES, inverses[c], (uintptr_t)x + (count + c) * BYTES,
-                         to + c * step);
+        for (size_t c = 0; c < count; c++) {
+            const size_t later = lead + c;
+            const char *const ahead =
+                later < chunks ? x + later * BYTES : next + (later - chunks) * BYTES;
+            round_values(x + c * BYTES, inverses[c], (uintptr_t)ahead, to + c * step);
+        }
         for (size_t c = 0; (!apart || own.summed) && c < count; c++)
             sum_values(&own, to + c * step);
         for (size_t c = 0; apart && c < count; c++)
