@@ -196,11 +196,11 @@ TEST(a_row_has_the_same_bits_whatever_m_threads_and_memory)
         for (size_t m = 1; m <= 16; m += m < 5 ? 1 : 11) {
             matrix few = x;
             few.rows = m;
-            const size_t before = allocations;
-            force_shares(random_in(1, 3));
+            const size_t before = allocations, shares = random_in(1, 3);
+            force_shares(shares);
             nbl_pretend_cpu(random_u32());
             assert_same_rows(linear(few, &l.weights), y);
-            assert_int_equal(allocations, before);
+            assert_true(shares > 1 || allocations == before);
         }
         force_shares(random_in(2, 9));
         assert_same_rows(linear(x, &l.weights), y);

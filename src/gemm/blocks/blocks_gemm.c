@@ -16,7 +16,7 @@ enum {
     FEW_ROWS_BYTES = 40 << 10, /* of their quantised A */
     /* Set on Zen 5. Decoding B costs about as much as this many rows, so a block is worth making
      * tall even at the price of more passes. */
-    DECODING_ROWS = 2,
+    DECODING_ROWS = 4,
     SHALLOW_PASS = 6 /* chunks; in fewer, reading and writing C would cost more than decoding */
 };
 

@@ -36,8 +36,6 @@ NBL_INLINE void next_turn(look_ahead *ahead)
 /* A tile that reads the panel asks for its share with each block. */
 NBL_INLINE void ask_with_block(look_ahead *ahead)
 {
-    if (__builtin_expect(ahead->at >= ahead->end, true))
-        return;
     for (const uintptr_t end = nbl_min(ahead->at + ahead->pace, ahead->end); ahead->at < end;
          ahead->at += NBL_LINE) {
         NBL_UNROLL

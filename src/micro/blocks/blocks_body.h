@@ -103,9 +103,9 @@ NBL_INLINE void store_totals(const nbl_blocks_pass *pass, size_t j, size_t vecto
 enum { MOST_STREAMS = 4 };
 
 /* Sums `streams` ranges of `count` strips each, from strip `first`. */
-static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
-                             tiles_of_kind *sum, panel *factors, size_t first, size_t count,
-                             size_t streams)
+NBL_INLINE void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
+                                 const tiling *cut, panel *factors, size_t first, size_t count,
+                                 size_t streams)
 {
     factor_decoder *const decode_factors = choose_factors(b);
     strip_walk walk = start_walk(b, pass, 1);
@@ -138,7 +138,7 @@ static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass 
                 if (decodes)
                     decode_factors(b, &chunk, factors, 0);
                 path.kept = totals + s * STRIP_VECTORS;
-                sum(&path, a, pass->rows, &in);
+                sum_bands(cut, &path, a, &in);
             }
         }
         for (size_t s = 0; s < streams; s++)
@@ -148,16 +148,18 @@ static void multiply_streams(const nbl_blocks_operand *b, const nbl_blocks_pass 
 }
 
 static void multiply_codes(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
-                           tiles_of_kind *sum, panel *factors)
+                           const tiling *cut, panel *factors)
 {
     const size_t strips = nbl_ceil_div(pass->columns, STRIP);
-    size_t streams = pass->rows > 1 || nbl_cpu_has(NBL_ONE_STREAM) ? 1 : MOST_STREAMS;
-    for (size_t first = 0; first < strips; streams /= 2) {
+    size_t streams = pass->rows > 1 || nbl_cpu_has(NBL_ONE_STREAM) ? 1 : MOST_STREAMS, first = 0;
+    for (; streams > 1; streams /= 2) {
         const size_t count = (strips - first) / streams;
         if (count)
-            multiply_streams(b, pass, sum, factors, first, count, streams);
+            multiply_streams(b, pass, cut, factors, first, count, streams);
         first += count * streams;
     }
+    /* A copy for one stream does less for each chunk, which is worth a tenth with B in cache. */
+    multiply_streams(b, pass, cut, factors, first, strips - first, 1);
 }
 
 /* 8-bit codes that need no change are a panel's quads already, if that is one strip wide. */
@@ -187,10 +189,9 @@ NBL_INLINE totals_path path_at(const nbl_blocks_pass *pass, char *c, size_t p)
 }
 
 static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *pass,
-                            panel *decoded)
+                            const tiling *cut, panel *decoded)
 {
     factor_decoder *const decode_factors = choose_factors(b);
-    tiles_of_kind *const sum = choose_tiles(b, false);
     const strip_walk walk = start_walk(b, pass, PANEL_STRIPS);
     const size_t tiles = pass->rows < MR ? (pass->rows + 1) / 2 : pass->rows / MR;
     tile_input in = {
@@ -222,7 +223,7 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
             if (PAIRS && b->recipe.paired)
                 sum_columns(&b->recipe, decoded, in.blocks);
             const totals_path path = path_at(pass, c, p);
-            sum(&path, a, pass->rows, &in);
+            sum_bands(cut, &path, a, &in);
         }
         if (!c)
             store_totals(pass, j, VECTORS, (vf32 *)pass->totals);
@@ -233,11 +234,15 @@ static void multiply(const nbl_blocks_operand *b, const nbl_blocks_pass *pass)
 {
     panel decoded;
     const bool few = pass->rows <= rows_without_panel(b->recipe.scheme, b->format.bits, b->entries);
-    tiles_of_kind *const sum = few ? choose_tiles(b, true) : NULL;
-    if (sum)
-        multiply_codes(b, pass, sum, &decoded);
-    else
-        multiply_panels(b, pass, &decoded);
+    tiling cut;
+    if (few)
+        cut_into_bands(b, pass->rows, true, &cut);
+    if (few && cut.bands) {
+        multiply_codes(b, pass, &cut, &decoded);
+    } else {
+        cut_into_bands(b, pass->rows, false, &cut);
+        multiply_panels(b, pass, &cut, &decoded);
+    }
 }
 
 /* The members of a descriptor that every ISA fills in alike. */

@@ -4,7 +4,7 @@
 
 #include "micro/blocks/blocks_tile_body.h"
 
-/* Whether there is a tile of four rows that reads the codes. */
+/* Whether there are tiles of four rows, which may also read the codes. */
 enum { HAS_FOUR_ROWS = STRIP_VECTORS == 1 && !SHORT_RUNS };
 
 /* The most rows that read the codes themselves. Two at a time, that pays only for the codes that
@@ -12,29 +12,48 @@ enum { HAS_FOUR_ROWS = STRIP_VECTORS == 1 && !SHORT_RUNS };
 NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, bool table)
 {
     const bool cheap = (bits == 4 && !table) || (bits == 2 && scheme == NBL_ONE_SPAN);
-    const size_t by_twos = !cheap ? 1 : SHORT_RUNS ? 5 : 3;
+    const size_t by_twos = cheap && SHORT_RUNS ? 5 : cheap || (bits == 8 && !table) ? 3 : 1;
     return nbl_max(by_twos, HAS_FOUR_ROWS ? 5 : 0);
 }
 
-/* Tiles of three heights cover any count of rows. */
-NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t rows,
-                      const tile_input *input, tile_kind kind)
+/* A kind has tiles of up to four heights, tallest first. This is 0 for one that it lacks. */
+enum { HEIGHTS = 4 };
+
+NBL_INLINE size_t height_of(tile_kind kind, size_t rank)
 {
+    kind.rows = kind.levels == WIDE ? WIDE_MR : MR;
+    /* Spans of 16 end too often for totals that are not in registers. */
+    const bool tall =
+        !kind.bits && kind.rows > 2 && !(kind.scheme == NBL_SPANS_OF_16 && is_crowded(kind));
+    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
+    const size_t heights[HEIGHTS] = {tall ? kind.rows : 0, HAS_FOUR_ROWS ? 4 : 0, twos ? 2 : 0, 1};
+    return heights[rank];
+}
+
+/* Sums rows `first` up to `end`, which make whole tiles. */
+typedef void tiles_of_kind(const totals_path *totals, const nbl_q8_chunk *a, size_t first,
+                           size_t end, tile_input *in);
+
+NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t first, size_t end,
+                      tile_input *input, tile_kind kind, size_t rank)
+{
+    kind.rows = height_of(kind, rank);
+    if (!kind.rows)
+        return;
     /* Copies of their own stay in registers. */
     tile_input in = *input;
     totals_path path = kind.bits ? keep_in(totals->kept, STRIP_VECTORS) : *totals;
     const size_t step = row_step(kind.levels);
-    kind.vectors = kind.bits ? STRIP_VECTORS : VECTORS;
-    kind.rows = kind.bits ? 4 : kind.levels == WIDE ? WIDE_MR : MR;
-    const bool tall = kind.bits ? HAS_FOUR_ROWS : kind.rows > 2;
-    for (; tall && rows >= kind.rows; rows -= kind.rows, a += kind.rows * step)
+    pass_rows(&path, first, kind);
+    a += first * step;
+    do {
         tile(&path, a, &in, kind);
-    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
-    for (kind.rows = 2; twos && rows >= 2; rows -= 2, a += 2 * step)
-        tile(&path, a, &in, kind);
-    kind.rows = 1;
-    if (rows)
-        tile(&path, a, &in, kind);
+        pass_rows(&path, kind.rows, kind);
+        a += kind.rows * step;
+        first += kind.rows;
+    } while (kind.rows > 1 && first < end);
+    if (!kind.bits)
+        input->ahead.at = in.ahead.at;
 }
 
 /* Scheme, levels, bits, table, and the ISAs that want it. Bits of 0 read the panel, and between
@@ -55,6 +74,7 @@ NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t r
     X(ONE_SPAN, PAIRED, 0, 0, PAIRS)                                                               \
     X(SUB_SCALED_16, PAIRED, 0, 0, PAIRS)                                                          \
     X(SUB_SCALED_32, PAIRED, 0, 0, PAIRS)                                                          \
+    X(SPANS_OF_16, NARROW, 4, 0, SHUFFLES)                                                         \
     X(SPANS_OF_32, NARROW, 1, 0, SHUFFLES)                                                         \
     X(SPANS_OF_32, NARROW, 2, 0, SHUFFLES)                                                         \
     X(SPANS_OF_32, NARROW, 3, 0, SHUFFLES)                                                         \
@@ -81,17 +101,26 @@ NBL_INLINE level_kind as_compiled(level_kind levels)
     return levels == WIDE && !SHORT_RUNS ? NARROW : levels;
 }
 
-typedef void tiles_of_kind(const totals_path *totals, const nbl_q8_chunk *a, size_t rows,
-                           const tile_input *in);
+#define KIND(s, l, b, t)                                                                           \
+    (tile_kind)                                                                                    \
+    {                                                                                              \
+        .scheme = NBL_##s, .levels = as_compiled(l), .vectors = (b) ? STRIP_VECTORS : VECTORS,     \
+        .bits = (b), .table = (t)                                                                  \
+    }
+
+/* Each height is a function of its own, so that a short tile does not set up a tall one's
+ * registers. */
+#define DEFINE_HEIGHT(s, l, b, t, rank)                                                            \
+    NBL_UNUSED static void tiles_##s##_##l##_##b##_##t##_##rank(                                   \
+        const totals_path *totals, const nbl_q8_chunk *a, size_t first, size_t end,                \
+        tile_input *in)                                                                            \
+    {                                                                                              \
+        tiles(totals, a, first, end, in, KIND(s, l, b, t), rank);                                  \
+    }
 
 #define DEFINE_TILES(s, l, b, t, wanted)                                                           \
-    NBL_UNUSED static void tiles_##s##_##l##_##b##_##t(                                            \
-        const totals_path *totals, const nbl_q8_chunk *a, size_t rows, const tile_input *in)       \
-    {                                                                                              \
-        tiles(                                                                                     \
-            totals, a, rows, in,                                                                   \
-            (tile_kind){.scheme = NBL_##s, .levels = as_compiled(l), .bits = (b), .table = (t)});  \
-    }
+    DEFINE_HEIGHT(s, l, b, t, 0)                                                                   \
+    DEFINE_HEIGHT(s, l, b, t, 1) DEFINE_HEIGHT(s, l, b, t, 2) DEFINE_HEIGHT(s, l, b, t, 3)
 
 TILE_KINDS(DEFINE_TILES)
 
@@ -103,19 +132,58 @@ NBL_INLINE level_kind levels_of(const nbl_blocks_operand *x)
                                                                      : NARROW;
 }
 
+/* A kind's tiles by rank, or NULL. */
+typedef struct tile_set {
+    tiles_of_kind *sum[HEIGHTS];
+    size_t tallest;
+} tile_set;
+
 /* The tiles that read the panel, or else those that read the codes. There may be none of those. */
-static tiles_of_kind *choose_tiles(const nbl_blocks_operand *x, bool read_codes)
+NBL_INLINE tile_set choose_tiles(const nbl_blocks_operand *x, bool read_codes)
 {
     const unsigned bits = read_codes ? x->format.bits : 0;
     const bool table = read_codes && x->entries;
     if (read_codes && x->lift && !lifts_codes(bits))
-        return NULL;
+        return (tile_set){0};
+#define HEIGHT(s, l, b, t, rank)                                                                   \
+    (height_of(KIND(s, l, b, t), rank) ? tiles_##s##_##l##_##b##_##t##_##rank : NULL)
 #define MATCH_TILES(s, l, b, t, wanted)                                                            \
     if ((wanted) && x->recipe.scheme == NBL_##s && as_compiled(levels_of(x)) == as_compiled(l) &&  \
         bits == (b) && table == (t))                                                               \
-        return tiles_##s##_##l##_##b##_##t;
+        return (tile_set){{HEIGHT(s, l, b, t, 0), HEIGHT(s, l, b, t, 1), HEIGHT(s, l, b, t, 2),    \
+                           HEIGHT(s, l, b, t, 3)},                                                 \
+                          height_of(KIND(s, l, b, t), 0)};
     TILE_KINDS(MATCH_TILES)
-    return NULL;
+    return (tile_set){0};
+}
+
+/* A pass's rows, cut into bands that each have tiles of one height. */
+typedef struct tiling {
+    tiles_of_kind *sum[HEIGHTS];
+    size_t edges[HEIGHTS + 1], bands;
+} tiling;
+
+/* It has no bands if there are no such tiles. */
+static void cut_into_bands(const nbl_blocks_operand *x, size_t rows, bool read_codes, tiling *to)
+{
+    const tile_set set = choose_tiles(x, read_codes);
+    const size_t heights[HEIGHTS] = {set.tallest, 4, 2, 1};
+    to->bands = to->edges[0] = 0;
+    NBL_UNROLL
+    for (size_t rank = 0, left = rows; rank < HEIGHTS; rank++)
+        if (set.sum[rank] && left >= heights[rank]) {
+            left %= heights[rank];
+            to->sum[to->bands++] = set.sum[rank];
+            to->edges[to->bands] = rows - left;
+        }
+}
+
+NBL_INLINE void sum_bands(const tiling *cut, const totals_path *totals, const nbl_q8_chunk *a,
+                          tile_input *in)
+{
+    cut->sum[0](totals, a, 0, cut->edges[1], in);
+    for (size_t band = 1; band < cut->bands; band++)
+        cut->sum[band](totals, a, cut->edges[band], cut->edges[band + 1], in);
 }
 
 #endif

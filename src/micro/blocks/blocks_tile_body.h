@@ -31,8 +31,15 @@ NBL_INLINE void put_total(const totals_path *path, size_t at, vf32 total, tile_k
               total);
 }
 
-/* If the tile wrote to C, this also asks for the lines that the next panel will need. */
-NBL_INLINE void pass_rows(totals_path *path, tile_kind kind)
+NBL_INLINE void pass_rows(totals_path *path, size_t rows, tile_kind kind)
+{
+    path->kept += rows * kind.vectors;
+    path->from += rows * path->from_stride;
+    path->to += rows * path->to_stride;
+}
+
+/* A tile that wrote to C asks for the lines that the next panel will need. */
+NBL_INLINE void ask_for_c(const totals_path *path, tile_kind kind)
 {
     enum { WIDTH = NR * sizeof(float) };
     if (!kind.bits && path->to != (char *)path->kept) {
@@ -43,15 +50,13 @@ NBL_INLINE void pass_rows(totals_path *path, tile_kind kind)
                 prefetch((uintptr_t)path->to + i * path->to_stride + end - 1);
         }
     }
-    path->kept += kind.rows * kind.vectors;
-    path->from += kind.rows * path->from_stride;
-    path->to += kind.rows * path->to_stride;
 }
 
 NBL_INLINE vf32 add_scaled(vf32 total, vf32 sum, float a_scale, vf32 b_scale, tile_kind kind)
 {
     const vf32 scale = splat_f32(a_scale) * b_scale;
-    return is_crowded(kind) ? fma_f32(sum, scale, total) : add_product(total, sum, scale);
+    return is_crowded(kind) || kind.rows <= 2 ? fma_f32(sum, scale, total)
+                                              : add_product(total, sum, scale);
 }
 
 NBL_INLINE vf32 span_at(const tile_runs *runs, size_t at, const panel *b, size_t span,
@@ -208,10 +213,11 @@ NBL_INLINE void sub_scaled_tile(const totals_path *path, const nbl_q8_chunk *a, 
     }
 }
 
-/* Leaves `path` at the next tile's rows. */
 NBL_INLINE void tile(totals_path *path, const nbl_q8_chunk *a, tile_input *in, tile_kind kind)
 {
-    if (!kind.bits) /* or gcc keeps every multiple of the strides, and spills the loops' counters */
+    if (!kind.bits &&
+        kind.rows >
+            2) /* or gcc keeps every multiple of the strides, and spills the loops' counters */
         __asm__ volatile("" : "+r"(path->from_stride), "+r"(path->to_stride));
     if (nbl_is_sub_scaled(kind.scheme))
         sub_scaled_tile(path, a, in, kind);
@@ -219,7 +225,7 @@ NBL_INLINE void tile(totals_path *path, const nbl_q8_chunk *a, tile_input *in, t
         tile_of_one_span(path, a, in, kind);
     else
         tile_of_spans(path, a, in, kind);
-    pass_rows(path, kind);
+    ask_for_c(path, kind);
 }
 
 #endif
