@@ -6,9 +6,11 @@
  */
 #include "compat/onnxruntime/ort_layer.h"
 
-#include "compat/host/host.h"
-
 #include <stdatomic.h>
+
+/* In nanoseconds. Its threads spin, but the nodes around a small product leave their data in one
+ * core's cache. Set on Zen 5, with MiniLM's short queries. */
+enum { WAKE_TIME = 4000 };
 
 typedef struct loan {
     nbl_ort_pool *pool;
@@ -56,7 +58,7 @@ OrtStatus *nbl_ort_run_in_pool(const nbl_ort_layer *layer, OrtKernelContext *con
     nbl_ort_pool *const pool = layer->pool;
     const size_t size = pool->size, count = pool->products++ < pool->next_trial ? size : 2 * size;
     nbl_timed_pool timed = {.pool = {parallel_for, &(loan){pool, context}},
-                            .wake_nanoseconds = NBL_HOST_WAKE_TIME};
+                            .wake_nanoseconds = WAKE_TIME};
     const nbl_pool lent = nbl_pool_of(&timed);
     nbl_threads previous;
     nbl_set_local_threads(&(nbl_threads){nbl_min(count, NBL_MAX_THREADS), &lent}, &previous);
