@@ -73,6 +73,46 @@ def test_options_are_left_as_they_were(rng):
     assert taken(ort.InferenceSession(model, shared)) == []
 
 
+def test_nodes_of_an_earlier_provider_stay_its_own(rng):
+    model, w, x = layer(rng)
+    providers = nb.onnxruntime.register()
+    session = ort.InferenceSession(model.SerializeToString(), options(), providers[::-1])
+    assert taken(session) == []
+    session.set_providers(providers)
+    assert taken(session) == ["MatMulNBits"]
+    w.check(run(session, x), x)
+
+
+def test_local_functions_and_bound_outputs(rng):
+    model, w, x = layer(rng)
+    node = model.graph.node[0]
+    names = list(node.input), list(node.output)
+    model.functions.append(
+        onnx.helper.make_function("own", "Layer", *names, [node], model.opset_import)
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("own", 1))
+    node.CopyFrom(onnx.helper.make_node("Layer", *names, domain="own"))
+    session, y = load(model), np.zeros((5, 48), F32)
+    assert taken(session) == ["MatMulNBits"]
+    binding = session.io_binding()
+    binding.bind_cpu_input(node.input[0], x)
+    binding.bind_output(node.output[0], "cpu", 0, F32, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    w.check(y, x)
+
+
+def test_optimised_model_is_saved_without_the_plug_in(rng, tmp_path):
+    (model, w, x), saving = layer(rng), options()
+    saving.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    saving.optimized_model_filepath = str(tmp_path / "model.onnx")
+    with pytest.raises(Exception, match="contains compiled nodes"):
+        nb.onnxruntime.session(model.SerializeToString(), saving)
+    ort.InferenceSession(model.SerializeToString(), saving)
+    session = nb.onnxruntime.session(tmp_path / "model.onnx", options())
+    assert taken(session) == ["MatMulNBits"]
+    w.check(run(session, x), x)
+
+
 def test_any_threads_give_the_same_bits(rng):
     model, _, x = layer(rng, 70, 512, 700, accuracy_level=4)
     expected, session = run(load(model), x), load(model, threads=4)
