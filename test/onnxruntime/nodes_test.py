@@ -62,14 +62,13 @@ def test_matmul_nbits(rng):
     x = rng.standard_normal((*rows(rng), k)).astype(dtype)
     bias, where = rng.standard_normal(n).astype(dtype), pick(rng, None, "input", "Add")
 
-    graph, shaped = Graph(), either(rng)
-    a = graph.value(x, constant=False, shaped=shaped)
+    graph = Graph()
+    a = graph.value(x, constant=False, shaped=x.ndim > 1 and either(rng))
     row = graph.value(bias if where else None, constant=either(rng))
     y = w.node(graph, a, row if where == "input" else "", accuracy_level=level)
     if where == "Add":
         y = graph.node("Add", *pick(rng, (y, row), (row, y)))
-    absorbed = where == "Add" and not (x.ndim == 1 and shaped)
-    y = run(rng, graph, y, dtype, ["MatMulNBits"] + absorbed * ["Add"])
+    y = run(rng, graph, y, dtype, ["MatMulNBits"] + (where == "Add") * ["Add"])
     w.check(y, x, bias if where else 0, rounded=level == 4)
 
 

@@ -1,8 +1,10 @@
 """Uses the plug-in as ONNX Runtime's users do."""
 
 import ctypes
+import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -121,6 +123,20 @@ def test_any_threads_give_the_same_bits(rng):
             np.testing.assert_array_equal(y, expected[:m])
 
 
+def test_work_goes_to_onnx_runtimes_threads(rng):
+    """Those do not spin here, so any time that they use is work. A busy machine needs more tries."""
+    model, _, x = layer(rng, 256, 1024, 1024)
+    session = load(model, threads=2)
+    threads, shared = set(os.listdir("/proc/self/task")), 0
+    for _ in range(2000):
+        everyone, caller = time.process_time(), time.thread_time()
+        run(session, x)
+        shared += time.thread_time() - caller < 0.8 * (time.process_time() - everyone)
+        if shared == 10:
+            break
+    assert shared == 10 and set(os.listdir("/proc/self/task")) <= threads
+
+
 def unusual_weights(rng, kind):
     graph, x = Graph(), rng.standard_normal((3, 64), F32)
     uneven = (np.arange(64) < 5).astype(np.int32)
@@ -155,7 +171,7 @@ def test_other_nodes_are_left_with_a_warning(rng, capfd, make, kind):
     model = graph.model({y: dtype})
     session = load(model)
     assert taken(session) == []
-    assert capfd.readouterr().err.count(f"narrowblas leaves the product that gives '{y}'") == 1
+    assert capfd.readouterr().err.count(f"narrowblas leaves the product '{y}'") == 1
     np.testing.assert_array_equal(
         session.run(None, graph.feeds), stock(model).run(None, graph.feeds)
     )
@@ -174,6 +190,20 @@ def test_branches_use_the_outer_graphs_weights(rng):
     assert len(taken(session)) == 2
     for case, w in weights.items():
         w.check(session.run(None, {a: x, condition: np.array(case)})[0], x)
+
+
+def test_value_that_a_branch_reads_is_still_made(rng):
+    outer, w, x = Graph(), NBits(rng, 64, 32), rng.standard_normal((3, 64), F32)
+    product = w.node(outer, outer.value(x, constant=False))
+    y, inner = outer.node("Add", product, outer.value(np.ones(32, F32))), Graph("inner")
+    branch = inner.graph({inner.node("Neg", product): F32})
+    condition = outer.value(np.array(True), constant=False)
+    negated = outer.node("If", condition, then_branch=branch, else_branch=branch)
+    session = load(outer.model({y: F32, negated: F32}))
+    assert taken(session) == ["MatMulNBits"]
+    y, negated = session.run(None, outer.feeds)
+    w.check(y, x, bias=1)
+    w.check(-negated, x)
 
 
 def test_products_that_share_weights_and_an_add(rng):

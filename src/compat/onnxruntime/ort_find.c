@@ -7,29 +7,21 @@
  */
 #include "compat/onnxruntime/ort_layer.h"
 
+#define MS "com.microsoft"
+
 static const struct product {
     const char *domain, *type;
     int version;
     size_t count;
     nbl_ort_role roles[NBL_ORT_MOST_INPUTS];
 } products[] = {
-    {"com.microsoft",
-     "MatMulNBits",
-     1,
-     6,
-     {ORT_A, ORT_B, ORT_B_SCALE, ORT_B_ZERO, ORT_G_IDX, ORT_BIAS}},
+    /* clang-format off */
+    {MS, "MatMulNBits", 1, 6, {ORT_A, ORT_B, ORT_B_SCALE, ORT_B_ZERO, ORT_G_IDX, ORT_BIAS}},
     {"", "MatMulInteger", 10, 4, {ORT_A, ORT_B, ORT_A_ZERO, ORT_B_ZERO}},
-    {"com.microsoft",
-     "MatMulIntegerToFloat",
-     1,
-     7,
+    {MS, "MatMulIntegerToFloat", 1, 7,
      {ORT_A, ORT_B, ORT_A_SCALE, ORT_B_SCALE, ORT_A_ZERO, ORT_B_ZERO, ORT_BIAS}},
-    {"com.microsoft",
-     "DynamicQuantizeMatMul",
-     1,
-     5,
-     {ORT_A, ORT_B, ORT_B_SCALE, ORT_B_ZERO, ORT_BIAS}},
-};
+    {MS, "DynamicQuantizeMatMul", 1, 5, {ORT_A, ORT_B, ORT_B_SCALE, ORT_B_ZERO, ORT_BIAS}}};
+/* clang-format on */
 
 /* Whether a value is certain to be one number, or a row of n. */
 static bool is_row(const OrtValueInfo *value, size_t n)
@@ -38,8 +30,7 @@ static bool is_row(const OrtValueInfo *value, size_t n)
     return o.rank <= 1 && (o.columns == 1 || (o.columns == n && n != SIZE_MAX));
 }
 
-/* Takes in the node that follows, if it is a `type` whose other input is a row. Returns that row.
- */
+/* Takes in the next node, if it is a `type` whose other input is a row. Returns that row. */
 static const OrtValueInfo *absorb_row(nbl_ort_match *m, const char *type, size_t n)
 {
     const OrtNode *const next = nbl_ort_only_reader(m->output);

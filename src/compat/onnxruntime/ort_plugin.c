@@ -10,7 +10,7 @@
 #define NAME "NarrowblasExecutionProvider"
 #define Q8_OPTION "ep.narrowblasexecutionprovider.q8"
 
-/* Release 1.24 has all the functions, but fails to load a model with layers in two subgraphs. */
+/* Release 1.24 has all the functions, but cannot load a model with layers in two subgraphs. */
 enum { OLDEST_RELEASE = 25 };
 
 /* One for each session. */
@@ -40,15 +40,14 @@ static void drop_offers(provider *p)
 
 static void warn_once(provider *p, const nbl_ort_match *match)
 {
-    char line[512];
-    snprintf(
-        line, sizeof line,
-        "narrowblas leaves the product that gives '%.200s', and any like it, to ONNX Runtime: %s",
-        nbl_ort_name(nbl_ort_output(match->nodes[0], 0)), match->refusal);
-    if (!p->warned)
-        nbl_ort_ok(nbl_ort->Logger_LogMessage(p->logger, ORT_LOGGING_LEVEL_WARNING, line, __FILE__,
-                                              __LINE__, __func__));
+    if (p->warned)
+        return;
     p->warned = true;
+    char line[512];
+    snprintf(line, sizeof line, "narrowblas leaves the product '%.200s' to ONNX Runtime: %s",
+             nbl_ort_name(nbl_ort_output(match->nodes[0], 0)), match->refusal);
+    nbl_ort_ok(nbl_ort->Logger_LogMessage(p->logger, ORT_LOGGING_LEVEL_WARNING, line, __FILE__,
+                                          __LINE__, __func__));
 }
 
 /* A node cannot be given back once it is offered, so its layer is built first. */
@@ -168,10 +167,10 @@ static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
 {
     int given;
     char q8[] = "0";
+    size_t size = sizeof q8;
     if (nbl_ort_ok(nbl_ort->HasSessionConfigEntry(options, Q8_OPTION, &given)) && given &&
-        !(nbl_ort_ok(
-              nbl_ort->GetSessionConfigEntry(options, Q8_OPTION, q8, &(size_t){sizeof q8})) &&
-          (*q8 == '0' || *q8 == '1')))
+        (!nbl_ort_ok(nbl_ort->GetSessionConfigEntry(options, Q8_OPTION, q8, &size)) ||
+         (*q8 != '0' && *q8 != '1')))
         return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "narrowblas: q8 must be 0 or 1");
     provider *const p = nbl_allocate(sizeof *p);
     if (!p)
@@ -208,9 +207,11 @@ OrtStatus *CreateEpFactories(const char *registered_name NBL_UNUSED, const OrtAp
                                    .GetVersion = version,
                                    .CreateDataTransfer = no_transfer,
                                    .IsStreamAware = is_stream_aware};
-    if (!(nbl_ort = base->GetApi(OLDEST_RELEASE)))
+    const OrtApi *const api = base->GetApi(OLDEST_RELEASE);
+    if (!api)
         return base->GetApi(1)->CreateStatus(ORT_FAIL,
                                              "narrowblas needs ONNX Runtime 1.25 or later");
+    nbl_ort = api;
     nbl_host_mend_settings();
     if ((*count = nbl_min(room, 1)))
         *factories = &factory;
