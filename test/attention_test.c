@@ -1,4 +1,5 @@
 /* Attention against its formula, evaluated naively in doubles. */
+#include "gemm/attention/float_batch.h"
 #include "matrix.h"
 #include "micro/attention/attention_kernels.h"
 #include "threads/threads.h"
@@ -439,6 +440,36 @@ TEST(strides_past_4_gib)
     assert_float_equal(out[0], 3, 1e-6);
 }
 
+/* The products of a batch lie one below the other. */
+TEST(batches_of_float_products)
+{
+    for (size_t round = 0; round < repeats(60); round++) {
+        const size_t count = random_in(1, 3), m = random_in(1, round % 10 == 1 ? 300 : 24);
+        const size_t length = round % 4 ? random_in(1, 140) : 64 * random_in(1, 2),
+                     width = random_width();
+        const bool transposed = random_bool();
+        const size_t n = transposed ? length : width, k = transposed ? width : length;
+        const matrix a = random_matrix(NBL_F32, count * m, k, NBL_ROW_MAJOR, NBL_NO_TRANS),
+                     b = random_matrix(NBL_F32, count * length, width, NBL_ROW_MAJOR, NBL_NO_TRANS),
+                     c = random_matrix(NBL_F32, count * m, n, NBL_ROW_MAJOR, NBL_NO_TRANS),
+                     expected = copy_matrix(c);
+        const float alpha = random_bool() ? 1 : 0.3F;
+        for (size_t i = 0; i < count * m; i++)
+            for (size_t j = 0, top = i / m * length; j < n; j++) {
+                double sum = 0;
+                for (size_t l = 0; l < k; l++)
+                    sum += get(a, i, l) * (transposed ? get(b, top + j, l) : get(b, top + l, j));
+                put(expected, i, j, alpha * sum);
+            }
+        force_shares(random_in(1, 5));
+        assert_true(nbl_multiply_float_batch(
+            &(nbl_float_batch){count, m, n, k, alpha, a.data, b.data, c.data, a.ld, b.ld, c.ld,
+                               m * a.ld, length * b.ld, m * c.ld, transposed}));
+        assert_matrix(c, expected, 1e-5);
+        release_memory();
+    }
+}
+
 static void count_tasks(void *most, nbl_task *task, void *argument, size_t count)
 {
     *(size_t *)most = nbl_max(*(size_t *)most, count);
@@ -527,6 +558,7 @@ int main(int argc, char **argv)
         CASE(extreme_scores_and_masks),
         CASE(empty_shapes),
         CASE(strides_past_4_gib),
+        CASE(batches_of_float_products),
     };
     const struct CMUnitTest attention_calls[] = {
         CASE(one_token_fills_64_threads),

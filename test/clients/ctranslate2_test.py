@@ -1,5 +1,6 @@
 """An unmodified CTranslate2 with libnarrowblas-mkl preloaded. As a script, it is that client."""
 
+import ctypes
 import os
 import sys
 
@@ -72,6 +73,26 @@ def test_logits_on_the_clients_threads(libraries, run_client, model, threads, pa
     assert errors(ours["decoded"], expected[-1]) < 0.04
     stock, _ = run_client(__file__, folder, threads, CT2_USE_MKL="1", CT2_PACKED_GEMM="0")
     assert ours["threads"] == stock["threads"]
+
+
+def test_attention_leaves_mkl_but_no_other_blas_is_taken(libraries, run_client, model, tmp_path):
+    def mkl_calls(name, **settings):
+        log = tmp_path / name
+        log.touch()
+        settings.update(CT2_USE_MKL="1", MKL_VERBOSE="1", MKL_VERBOSE_OUTPUT_FILE=str(log))
+        run_client(__file__, model[0], 2, **settings)
+        return log.read_text()
+
+    preload = str(libraries / "libnarrowblas-mkl.so")
+    assert "SGEMM_BATCH_STRIDED" in mkl_calls("stock")
+    assert "SGEMM_BATCH_STRIDED" not in mkl_calls("ours", LD_PRELOAD=preload)
+    assert not hasattr(ctypes.CDLL(preload), "cblas_sgemm_batch_strided")
+
+
+def test_mkl_num_threads_limits_the_team(libraries, run_client, model):
+    preload = str(libraries / "libnarrowblas-mkl.so")
+    settings = {"CT2_USE_MKL": "1", "MKL_NUM_THREADS": "2", "LD_PRELOAD": preload}
+    assert "with 2 of the host's OpenMP" in run_client(__file__, model[0], 3, **settings)[1]
 
 
 def be_the_client(results, folder, threads):

@@ -6,6 +6,7 @@
  * The names without _64 also serve callers whose MKL_INT has 64 bits, because each argument has a
  * register or an 8-byte slot of its own.
  */
+#include "compat/mkl/mkl_ctranslate2.h"
 #include "compat/mkl/mkl_packed.h"
 #include "compat/mkl/mkl_threads.h"
 
@@ -143,7 +144,10 @@ static void gemm(const char *function, const void *caller, bool may_be_packed, c
                                                : nbl_strided(g->co, NBL_S32, per_j, per_i)};
     if (!take_operand(function, 9, &a, &product) || !take_operand(function, 12, &b, &product))
         return;
-    const nbl_threads previous = nbl_mkl_enter(function, caller);
+    nbl_serve_ctranslate2(caller);
+    if (by_rows && g->ldc == g->n)
+        nbl_ask_for_huge_pages(g->c, (size_t)(g->m * g->n) * sizeof(int32_t));
+    const nbl_threads previous = nbl_mkl_enter(function, caller, nbl_mkl_num_threads());
     report(function, nbl_mkl_multiply(&product));
     nbl_mkl_leave(previous);
 }

@@ -56,7 +56,7 @@ static int gemm(const char *function, const void *caller, nbl_type a_type, const
     if (!call->co || nbl_wrap_s8(NBL_ROW_MAJOR, trans_of(call->transb), (size_t)call->k,
                                  (size_t)call->n, call->b, (size_t)call->ldb, &product.b) != NBL_OK)
         return NBL_DNNL_INVALID_ARGUMENTS;
-    const nbl_threads previous = nbl_mkl_enter(function, caller);
+    const nbl_threads previous = nbl_mkl_enter(function, caller, 0);
     const nbl_status status = nbl_mkl_multiply(&product);
     nbl_mkl_leave(previous);
     return status == NBL_OK ? NBL_DNNL_SUCCESS : NBL_DNNL_INVALID_ARGUMENTS;

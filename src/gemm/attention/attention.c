@@ -22,11 +22,9 @@ typedef struct cut {
 
 } cut;
 
-/* On Zen 5, copying K and V pays from 24 rows with AVX-512, and from 16 with AVX2. */
 static bool is_in_place(const nbl_attention_plan *plan, const nbl_tensor *x, size_t width)
 {
-    return plan->rows <= plan->kernel->lanes + 4 && !x->strides.column &&
-           width % plan->kernel->lanes == 0;
+    return !x->strides.column && nbl_suits_in_place(plan->kernel, plan->rows, width);
 }
 
 static void make_plan(nbl_attention_plan *plan)
@@ -37,7 +35,7 @@ static void make_plan(nbl_attention_plan *plan)
     plan->kernel = nbl_pick_kernel(nbl_attention_kernels, 0);
     plan->group = call->heads / call->kv_heads;
     plan->rows = call->rows * plan->group;
-    plan->k_in_place = call->k_width && is_in_place(plan, &call->k, call->k_width);
+    plan->k_in_place = is_in_place(plan, &call->k, call->k_width);
     plan->v_in_place = is_in_place(plan, &call->v, call->v_width);
 
     const size_t reach = call->window ? call->window + call->rows - 1 : call->depth;
@@ -49,15 +47,12 @@ static void make_plan(nbl_attention_plan *plan)
     plan->spans = nbl_ceil_div(depth, plan->span);
 }
 
-/* Roughly, from the products, and from the bytes at 20 GB/s. */
 static double nanoseconds_of(const nbl_attention_plan *plan)
 {
     const nbl_attention_call *const call = &plan->call;
-    const size_t products = plan->rows * (call->k_width + call->v_width);
-    const size_t bytes =
-        nbl_bytes_of(call->k.type, call->k_width) + nbl_bytes_of(call->v.type, call->v_width);
     return (double)(call->batches * call->kv_heads) * (double)(call->depth - plan->top) *
-           ((double)products / (double)(6 * plan->kernel->lanes) + (double)bytes / 20);
+           (double)(call->k_width + call->v_width) *
+           nbl_nanoseconds_per_value(plan->kernel, plan->rows, call->k.type);
 }
 
 /* Cuts the depth first, then the heads, and last the rows, since each block of those reads all of K

@@ -55,6 +55,7 @@ typedef struct nbl_head_product {
     /* Where to prefetch as many rows as B has, and how far apart they are. */
     uintptr_t ahead;
     ptrdiff_t ahead_stride;
+    bool a_goes_on; /* the next product continues along A's rows, which are not in cache */
 } nbl_head_product;
 
 /* One row of Q in one head. */
@@ -117,6 +118,20 @@ typedef struct nbl_attention_kernel {
     /* Turns the sums into the result. A sink of minus infinity is none. */
     void (*finish)(nbl_tally *tally, float sink, size_t width);
 } nbl_attention_kernel;
+
+/* On Zen 5, copying B pays from 24 rows of A with AVX-512, and from 16 with AVX2. */
+NBL_INLINE bool nbl_suits_in_place(const nbl_attention_kernel *kernel, size_t rows, size_t width)
+{
+    return rows <= kernel->lanes + 4 && width && width % kernel->lanes == 0;
+}
+
+/* Roughly what one value of B costs, with memory read at 20 GB/s. */
+NBL_INLINE double nbl_nanoseconds_per_value(const nbl_attention_kernel *kernel, size_t rows,
+                                            nbl_type type)
+{
+    return (double)rows / (double)(6 * kernel->lanes) +
+           (double)nbl_bytes_of(type, NBL_CACHE_BLOCK) / (20 * NBL_CACHE_BLOCK);
+}
 
 extern const nbl_attention_kernel nbl_attention_portable, nbl_attention_avx2, nbl_attention_avx512,
     nbl_attention_neon;

@@ -77,12 +77,16 @@ NBL_INLINE void multiply_strip_of(tile t, nbl_rect part, size_t vectors)
     const nbl_head_product *const p = t.product;
     const size_t start = nbl_bytes_of(p->b.type, part.column);
     const size_t end = nbl_bytes_of(p->b.type, nbl_round_up(part.column + part.columns, BLOCK));
+    const bool fetches_a = p->a_goes_on && part.column == 0;
     const size_t share = nbl_ceil_div(part.rows, nbl_ceil_div(p->rows, MR));
     for (size_t rows = p->rows, j = 0; rows;
          rows -= MR, t.a += MR * t.a_stride, t.c += MR * t.c_stride) {
         for (const size_t last = nbl_min(j + share, part.rows); j < last; j++)
             for (size_t i = start; i < end; i += NBL_LINE)
                 prefetch(p->ahead + (part.row + j) * p->ahead_stride + i);
+        for (size_t i = 0; fetches_a && i < MR; i++)
+            for (size_t k = TILE; k < 2 * TILE; k += NBL_LINE / sizeof(float))
+                prefetch((uintptr_t)t.a + (i * t.a_stride + k) * sizeof(float));
         if (rows >= MR) {
             multiply_tile(&t, MR, vectors, NBL_F32, false);
             continue;

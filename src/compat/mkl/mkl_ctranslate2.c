@@ -1,0 +1,66 @@
+#include "compat/mkl/mkl_ctranslate2.h"
+
+#include "compat/mkl/mkl_link.h"
+#include "compat/mkl/mkl_threads.h"
+#include "gemm/attention/float_batch.h"
+
+#include <stdatomic.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+static const char name[] = "cblas_sgemm_batch_strided";
+
+/* CTranslate2 always uses the MKL whose integers have 64 bits. */
+typedef void batch_strided(int layout, int transa, int transb, int64_t m, int64_t n, int64_t k,
+                           float alpha, const float *a, int64_t lda, int64_t a_step, const float *b,
+                           int64_t ldb, int64_t b_step, float beta, float *c, int64_t ldc,
+                           int64_t c_step, int64_t count);
+
+static batch_strided *_Atomic original;
+
+void nbl_ask_for_huge_pages(void *memory NBL_UNUSED, size_t size NBL_UNUSED)
+{
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20, ALWAYS_FRESH = 32 << 20 };
+    const size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (original && size >= ALWAYS_FRESH)
+        madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
+
+/* Any form that attention does not use, and any mistake, is left to MKL. */
+static void serve(int layout, int transa, int transb, int64_t m, int64_t n, int64_t k, float alpha,
+                  const float *a, int64_t lda, int64_t a_step, const float *b, int64_t ldb,
+                  int64_t b_step, float beta, float *c, int64_t ldc, int64_t c_step, int64_t count)
+{
+    const bool transposed = transb == NBL_TRANS;
+    bool done = false;
+    if (layout == NBL_ROW_MAJOR && transa == NBL_NO_TRANS &&
+        (transposed || transb == NBL_NO_TRANS) && alpha != 0 && beta == 0 && m > 0 && n > 0 &&
+        k > 0 && count > 0 && count <= INT32_MAX / m && lda >= k && ldb >= (transposed ? k : n) &&
+        ldc >= n && a_step >= 0 && b_step >= 0 && c_step / m >= ldc) {
+        if (c_step == m * n)
+            nbl_ask_for_huge_pages(c, count * c_step * sizeof(float));
+        const nbl_threads previous = nbl_mkl_enter(name, NBL_CALLER, nbl_mkl_num_threads());
+        done = nbl_multiply_float_batch(&(nbl_float_batch){
+            count, m, n, k, alpha, a, b, c, lda, ldb, ldc, a_step, b_step, c_step, transposed});
+        nbl_mkl_leave(previous);
+    }
+    if (!done)
+        original(layout, transa, transb, m, n, k, alpha, a, lda, a_step, b, ldb, b_step, beta, c,
+                 ldc, c_step, count);
+}
+
+void nbl_serve_ctranslate2(const void *caller)
+{
+    static atomic_bool tried;
+    if (tried || atomic_exchange(&tried, true))
+        return;
+    nbl_any_function *_Atomic *const link = nbl_find_link(caller, "libctranslate2", name);
+    if (!link)
+        return;
+    original = (batch_strided *)nbl_host_function(caller, name);
+    if (original)
+        *link = (nbl_any_function *)serve;
+}
