@@ -1,6 +1,7 @@
 """An unmodified llama-cpp-python with the plug-in loaded."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -118,6 +119,29 @@ def test_preloading_is_enough(run, model, rng, plugin):
     assert_near(results, weights)
     assert "narrowblas: ggml: running" in said
     assert megabytes_taken(said) * 2**20 > 0.97 * model.stat().st_size
+
+
+def test_preloading_passes_on_a_call_from_anywhere(plugin, compile_library):
+    """This call leaves no trace of the library that made it, which alone can see ggml."""
+    source = "void *ggml_backend_dev_by_type(int); void *cpu(void) { return ggml_backend_dev_by_type(0); }"
+    folder = Path(llama_cpp.__file__).with_name("lib")
+    library = compile_library(
+        "a.so", source, "-O2", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lggml"
+    )
+    script = f"import ctypes; assert ctypes.CDLL('{library}').cpu()"
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"LD_PRELOAD": str(plugin)}, check=True
+    )
+
+
+@pytest.mark.parametrize("cache", ["BF16", "Q8_0", "Q4_0"])
+def test_attention_over_other_caches(run, model, rng, cache):
+    """The weights are floats, so attention is all that the plug-in can take."""
+    write_model(model, rng, ["F16"], layers=1)
+    kind = int(gguf.GGMLQuantizationType[cache])
+    results, said = run(cache=kind)
+    assert "narrowblas: ggml: running" in said
+    assert 0 < errors(results["logits"], run(backends=[], cache=kind)[0]["logits"]).max() < 0.02
 
 
 # Each stands for a ggml that differs from all that we know, and in which llama.cpp still runs.

@@ -4,7 +4,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -144,6 +143,9 @@ size_t nbl_size_of_open_files(const char magic[4])
 
 /* ---- Libraries ---- */
 
+#ifdef __ELF__
+#include <link.h>
+
 /* Replaces the start of a name with an address, if this library has that name. */
 static int match_library(struct dl_phdr_info *library, size_t size NBL_UNUSED, void *context)
 {
@@ -160,3 +162,6 @@ const void *nbl_find_library(const char *start)
     const void *wanted = start;
     return dl_iterate_phdr(match_library, &wanted) ? wanted : NULL;
 }
+#else
+const void *nbl_find_library(const char *start NBL_UNUSED) { return NULL; }
+#endif
