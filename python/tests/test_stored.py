@@ -24,6 +24,11 @@ CASES = [
 def compute(stored, x):
     if isinstance(stored, nb.Weights):
         return x @ stored
+    if (
+        isinstance(stored, nb.Linear) and stored.q8
+    ):  # how x is rounded is not stored, and may change
+        q, scale, _ = nb.quantise_activations(x, 32)
+        return nb.Linear(stored.weights, stored.bias, q8=False)(q * scale.repeat(32, 1))
     if isinstance(stored, nb.Filters):
         return nb.conv2d(x, stored, scale=stored.means)
     return np.asarray(stored(x)) if callable(stored) else np.stack(stored.search(x, 5))
