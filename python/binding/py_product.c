@@ -4,16 +4,10 @@
 /* A product, and the structures that it points to. */
 typedef struct call {
     nbl_product product;
-    nbl_order a_order, c_order;
     nbl_quantisation quantisation;
     nbl_fixed_point fixed;
     steps steps;
 } call;
-
-static nbl_lut_mode lut_mode(int bipolar)
-{
-    return bipolar ? NBL_LUT_MINUS_PLUS : NBL_LUT_ZERO_ONE;
-}
 
 /* Reads the arguments that only one family has. */
 static bool read_options(PyObject *options, const matrix *a, call *c)
@@ -40,7 +34,7 @@ static bool read_options(PyObject *options, const matrix *a, call *c)
     case NBL_FAMILY_LUT:
         if (!PyArg_ParseTuple(options, "pI", &flag, &p->bits))
             return false;
-        p->mode = lut_mode(flag);
+        p->mode = flag ? NBL_LUT_MINUS_PLUS : NBL_LUT_ZERO_ONE;
         p->plane_stride = p->bits ? a->columns / p->bits : 0;
         return true;
     default:
@@ -60,8 +54,6 @@ static bool read_call(PyObject *args, call *c)
                           &epilogue, &options, to_span, &a_rows, to_span, &c_rows))
         return false;
     const bool takes_bits = b->family == NBL_FAMILY_XNOR || b->family == NBL_FAMILY_LUT;
-    c->a_order = in.order;
-    c->c_order = out.order;
     c->product = (nbl_product){.m = a_rows.data ? a_rows.count : in.rows,
                                .a = in.data,
                                .a_type = takes_bits ? NBL_BITS : in.type,
@@ -70,44 +62,11 @@ static bool read_call(PyObject *args, call *c)
                                .c = out.data,
                                .ldc = out.ld,
                                .a_rows = {a_rows.data, a_rows.data ? in.rows : 0},
-                               .c_rows = {c_rows.data, c_rows.data ? out.rows : 0}};
+                               .c_rows = {c_rows.data, c_rows.data ? out.rows : 0},
+                               .order = out.order,
+                               .transa = in.order == out.order ? NBL_NO_TRANS : NBL_TRANS};
     return read_epilogue(epilogue, out.type, &c->steps, &c->product.epilogue) &&
            (options == Py_None || read_options(options, &in, c));
-}
-
-/* Through the family's own call, which unlike a batch takes A and C in either order. */
-static nbl_status run_alone(const call *c)
-{
-    const nbl_product *const p = &c->product;
-    const nbl_weights *const b = p->b;
-    const nbl_order order = c->c_order;
-    const nbl_trans trans = c->a_order == order ? NBL_NO_TRANS : NBL_TRANS;
-    const size_t m = p->m, n = b->n, k = b->k;
-    switch (b->family) {
-    case NBL_FAMILY_INT8:
-        if (p->a_type == NBL_U8)
-            return nbl_gemm_u8s8s32(order, trans, m, n, k, 1, p->a, p->lda, b, 0, p->c, p->ldc,
-                                    p->quantisation, p->epilogue);
-        return nbl_gemm_s8s8s32(order, trans, m, n, k, 1, p->a, p->lda, b, 0, p->c, p->ldc,
-                                p->quantisation, p->epilogue);
-    case NBL_FAMILY_XNOR:
-        return nbl_gemm_xnor(order, trans, m, n, k, p->a, p->lda, b, p->c, p->ldc, p->epilogue);
-    case NBL_FAMILY_LUT:
-        return nbl_gemm_lut(order, trans, m, n, k, p->mode, p->bits, p->a, p->lda, p->plane_stride,
-                            b, p->c, p->ldc, p->epilogue);
-    case NBL_FAMILY_SPARSE:
-        if (p->a_type == NBL_F32)
-            return nbl_gemm_sparse_f32(order, trans, m, n, k, 1, p->a, p->lda, b, 0, p->c, p->ldc,
-                                       p->epilogue);
-        if (p->a_type == NBL_S16)
-            return nbl_gemm_sparse_s16(order, trans, m, n, k, p->a, p->lda, b, p->c, p->ldc,
-                                       p->fixed, p->epilogue);
-        return nbl_gemm_sparse_s8(order, trans, m, n, k, p->a, p->lda, b, p->c, p->ldc, p->fixed,
-                                  p->epilogue);
-    default:
-        return (p->q8 ? nbl_gemm_codebook_q8 : nbl_gemm_codebook)(
-            order, trans, m, n, k, 1, p->a, p->a_type, p->lda, b, 0, p->c, p->ldc, p->epilogue);
-    }
 }
 
 FUNCTION(multiply)
@@ -116,7 +75,7 @@ FUNCTION(multiply)
     if (!read_call(args, &c))
         return NULL;
     PyThreadState *const thread = PyEval_SaveThread();
-    return finish(thread, run_alone(&c));
+    return finish(thread, nbl_gemm(&c.product));
 }
 
 static PyObject *run_batch(PyObject *args, size_t count, call *calls, nbl_product *products)

@@ -65,8 +65,6 @@ class Product:
             weights._keywords(self._keywords)
             weights = weights.weights
         check_weights(weights)
-        if weights.family == "blocks" and not self._keywords.get("q8"):
-            raise ValueError("a batch rounds the input of block weights to int8, so give q8=True")
         self._a, self._weights, self._out = a, weights, out
         self._rows, self._out_rows = rows, out_rows
 

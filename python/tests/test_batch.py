@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from cases import KINDS, assert_same, leading_axes, lengths, product, seeds, storages, stored
+from cases import assert_same, kinds, leading_axes, lengths, product, seeds, storages, stored
 from hypothesis import given
 from hypothesis import strategies as st
 
 import narrowblas as nb
-
-kinds = st.sampled_from([kind for kind in KINDS if kind != "blocks"])
 
 
 @given(seeds, st.lists(st.tuples(kinds, leading_axes, lengths, lengths), max_size=5), storages)
@@ -51,8 +49,6 @@ def test_a_refused_batch_writes_nothing(rng):
     with pytest.raises(OverflowError, match="product 1: "):
         nb.matmul_batch([(a, weights, out), (np.ones(70_000, bool), wide)])
     assert not out.any()
-    with pytest.raises(ValueError, match="q8=True"):
-        nb.Product(a, nb.quantise(np.ones((8, 8))))
 
 
 @pytest.mark.parametrize("backwards", [False, True])
