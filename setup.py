@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -16,6 +17,15 @@ from setuptools.command.sdist import sdist
 
 SOURCE = Path(__file__).resolve().parent
 WORK = SOURCE / "build-python"
+# A free-threaded Python has no stable ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+# What goes in the package's folder lib/: each target of make, and the file that it builds.
+EXTRAS = {
+    "libggml-narrowblas.la": ".libs/libggml-narrowblas.so",
+    "libnarrowblas-mkl.la": ".libs/libnarrowblas-mkl.so",
+    "libnarrowblas-onnxruntime.la": ".libs/libnarrowblas-onnxruntime.so",
+    "narrowblas-bench": "narrowblas-bench",
+}
 
 
 def run(folder: Path, *command: str) -> None:
@@ -41,32 +51,52 @@ def configured_folder() -> Path:
     return WORK
 
 
-def make(*arguments: str) -> Path:
-    folder = configured_folder()
+def make(folder: Path, *arguments: str) -> None:
     # Some installers unpack an sdist without its times, and make would then regenerate it.
     unpacked = (SOURCE / "PKG-INFO").exists()
     tools = ("ACLOCAL", "AUTOCONF", "AUTOHEADER", "AUTOMAKE") if unpacked else ()
     run(folder, "make", "-s", f"-j{os.cpu_count() or 1}", *(f"{t}=:" for t in tools), *arguments)
-    return folder
 
 
 class MakeExtension(build_ext):
+    def run(self) -> None:
+        self.folder = configured_folder()
+        super().run()
+        if sys.platform == "linux":
+            make(self.folder, *EXTRAS)
+            lib = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name("lib")
+            lib.mkdir(exist_ok=True)
+            for file in EXTRAS.values():
+                (lib / Path(file).name).unlink(missing_ok=True)  # a program may be running it
+                shutil.copy(self.folder / file, lib)
+
     def build_extension(self, ext: Extension) -> None:
-        folder = make("python-module", f"PYTHON={sys.executable}")
+        for stale in self.folder.glob("python/binding/*.lo"):  # perhaps for another Python
+            stale.unlink()
+        make(self.folder, "python-module", f"PYTHON={sys.executable}")
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(folder / "python/.libs/_narrowblas.so", target)
+        shutil.copy(self.folder / "python/.libs/_narrowblas.so", target)
 
 
 class MakeDist(sdist):
     def make_release_tree(self, base_dir: str, files: list[str]) -> None:
-        shutil.move(make("distdir", "distdir=sdist") / "sdist", base_dir)
+        folder = configured_folder()
+        make(folder, "distdir", "distdir=sdist")
+        shutil.move(folder / "sdist", base_dir)
         super().make_release_tree(base_dir, [])
 
 
+# setuptools would put the files of an earlier build in the wheel, even those since removed.
+for earlier in WORK.glob("lib.*/"):
+    shutil.rmtree(earlier)
+
 setup(
     version=re.findall(r"AC_INIT\(\[\w+\], \[(.+?)\]", (SOURCE / "configure.ac").read_text())[0],
-    ext_modules=[Extension("narrowblas._narrowblas", sources=[], py_limited_api=True)],
+    ext_modules=[Extension("narrowblas._narrowblas", sources=[], py_limited_api=STABLE_ABI)],
     cmdclass={"build_ext": MakeExtension, "sdist": MakeDist},
-    options={"build": {"build_base": "build-python"}, "bdist_wheel": {"py_limited_api": "cp310"}},
+    options={
+        "build": {"build_base": "build-python"},
+        "bdist_wheel": {"py_limited_api": STABLE_ABI and "cp310"},
+    },
 )

@@ -9,7 +9,10 @@
 #define NBL_PYTHON_BINDING_H
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED /* which has no stable ABI */
 #define Py_LIMITED_API 0x030a0000
+#endif
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

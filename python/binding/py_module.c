@@ -65,7 +65,11 @@ PyMODINIT_FUNC PyInit__narrowblas(void)
                                    tensors_methods,   weights_methods};
     PyObject *const module = PyModule_Create(&definition);
     bool ok = module && add_arrays(module) &&
-              PyModule_AddStringConstant(module, "VERSION", nbl_version()) == 0;
+              PyModule_AddStringConstant(module, "VERSION", nbl_version()) == 0 &&
+              PyModule_AddStringConstant(module, "BUILT_ISAS", "portable" NBL_BUILT_ISAS) == 0;
+#ifdef Py_GIL_DISABLED
+    ok = ok && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) == 0;
+#endif
     for (size_t i = 0; ok && i < sizeof tables / sizeof(PyMethodDef *); i++)
         ok = PyModule_AddFunctions(module, tables[i]) == 0;
     for (size_t i = 0; ok && i < sizeof constants / sizeof *constants; i++)

@@ -4,6 +4,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,12 @@ def test_threads_and_kernels_agree(rng, kind):
         assert_same(a @ weights, expected)
     finally:
         nb.set_isa(best)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_importing_leaves_the_gil_off():
+    program = "import narrowblas, sys; print(sys._is_gil_enabled())"
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"
 
 
 def test_the_gil_is_released():
