@@ -74,7 +74,8 @@ static void apply_wide_terms(const nbl_int8_workspace *w, const nbl_int8_span *s
                 exact -= a_zero * (int32_t)terms->column_sums[j];
             if (terms->b_zeros)
                 exact -= centred_sum * (int32_t)terms->b_zeros[j];
-            double sum = exact == (int64_t)exact ? (double)(int64_t)exact : (double)exact;
+            /* Both terms are exact. A cast would round alike, but call the compiler's runtime. */
+            double sum = (double)(int64_t)(exact >> 32) * 0x1p32 + (double)(uint32_t)exact;
             if (!span->first)
                 sum += w->carried[(left + j) * s->rows + i];
             if (!span->last) {

@@ -9,6 +9,17 @@
 
 #include "micro/int8/int8_groups_body.h"
 
+/* Left to itself, clang finds each row from the one before, in every step. */
+NBL_INLINE size_t row_offset(size_t row, size_t stride)
+{
+    size_t offset = row * stride;
+#ifdef __clang__
+    if (row > 1)
+        __asm__("" : "+r"(offset));
+#endif
+    return offset;
+}
+
 /* The operand with fewer vectors stays in registers while the other goes by. */
 NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char *a, size_t a_stride,
                      size_t array_size, const int8_t *b)
@@ -17,7 +28,7 @@ NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char 
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = rows < vectors ? at % rows : at / vectors,
                      v = rows < vectors ? at / rows : at % vectors;
-        sums[i * vectors + v] = dot(sums[i * vectors + v], load_quad(a + i * a_stride, array_size),
+        sums[i * vectors + v] = dot(sums[i * vectors + v], load_quad(a + row_offset(i, a_stride), array_size),
                                     load_u8(b + v * VECTOR_BYTES));
     }
 }
