@@ -10,14 +10,20 @@
     X(q5_0)                                                                                        \
     X(q5_1)                                                                                        \
     X(q8_0) X(q2_k) X(q3_k) X(q4_k) X(q5_k) X(q6_k) X(iq4_nl) X(iq4_xs) X(tq1_0) X(tq2_0) X(mxfp4)
+#define V2_BUFFERS(X)                                                                              \
+    X(nvfp4) X(q1_0) X(q2_0) X(iq1_s) X(iq1_m) X(iq2_xxs) X(iq2_xs) X(iq2_s) X(iq3_xxs) X(iq3_s)
 #define OTHER_BUFFERS(X) X(ordered) X(float_zeros) X(odd_groups) X(row_scales) X(minima)
 #define EMBED_BLOCKS(name) EMBED(v1_blocks_##name);
 #define LIST_BLOCKS(name) {v1_blocks_##name, v1_blocks_##name##_end},
+#define EMBED_V2(name) EMBED(v2_blocks_##name);
+#define LIST_V2(name) {v2_blocks_##name, v2_blocks_##name##_end},
 
 GGUF_BUFFERS(EMBED_BLOCKS)
+V2_BUFFERS(EMBED_V2)
 OTHER_BUFFERS(EMBED_BLOCKS)
 
-static const char *const buffers[][2] = {GGUF_BUFFERS(LIST_BLOCKS) OTHER_BUFFERS(LIST_BLOCKS)};
+static const char *const buffers[][2] = {GGUF_BUFFERS(LIST_BLOCKS) V2_BUFFERS(LIST_V2)
+                                             OTHER_BUFFERS(LIST_BLOCKS)};
 
 enum { K = 288, N = 17, MINIMA = NBL_COUNT(buffers) - 1 };
 
@@ -40,11 +46,11 @@ static layer gguf_sample(const gguf_type *t)
                  n = t->type == NBL_GGUF_Q4_0 || t->type == NBL_GGUF_Q2_K ? N : 3;
     const size_t size = n * k / t->weights * t->size;
     uint8_t *const blocks = fixed_bytes(size, true);
-    for (uint8_t *scale = blocks + t->scale_at; scale < blocks + size; scale += t->size) {
-        if (!t->floats)
-            *scale = 120 + *scale % 8;
+    for (uint8_t *b = blocks; b < blocks + size; b += t->size) {
+        if (t->type == NBL_GGUF_MXFP4)
+            *b = 120 + *b % 8;
         for (size_t i = 0; i < t->floats; i++)
-            scale[2 * i + 1] &= 0xbf;
+            set_half(t, b, i, half_of(t, b, i) & 0xbfff);
     }
     return gguf_layer_of(t, k, n, blocks);
 }

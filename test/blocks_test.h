@@ -28,8 +28,12 @@ typedef struct gguf_type {
     size_t scale_at, floats;
 } gguf_type;
 
-enum { GGUF_TYPES = 15 };
+enum { GGUF_TYPES = 25 };
 extern const gguf_type gguf_types[GGUF_TYPES];
+
+/* Float i of a block, as the bits of an f16. */
+uint16_t half_of(const gguf_type *t, const uint8_t *block, size_t i);
+void set_half(const gguf_type *t, uint8_t *block, size_t i, uint16_t half);
 
 uint8_t *random_blocks(const gguf_type *t, size_t count, int fill);
 layer gguf_layer_of(const gguf_type *t, size_t k, size_t n, const uint8_t *blocks);
@@ -41,7 +45,7 @@ layer gguf_layer(const gguf_type *t, size_t k, size_t n, int fill);
 layer packed_layer(size_t k, size_t n, int fill);
 layer float_layer(size_t k, size_t n, unsigned bits);
 
-/* Kinds 0 to 14 are GGUF's, the next seven are 2 to 8 bits from floats, and the rest packed. */
+/* The first kinds are GGUF's, the next seven are 2 to 8 bits from floats, and the rest packed. */
 enum { KINDS = GGUF_TYPES + 7 + 6 };
 layer layer_of_kind(size_t kind, size_t k, size_t n, int fill);
 

@@ -173,7 +173,7 @@ TEST(every_format_multiplies_in_f32)
             double sum = 0, size = 0;
             for (size_t p = 0, first = at % l.n * l.k; p < l.k; p++) {
                 sum += (double)row[p] * l.values[first + p];
-                size += fabs(row[p]) * l.sizes[first + p];
+                size += fabsf(row[p]) * l.sizes[first + p];
             }
             assert_true(fabs(get(y, at / l.n, at % l.n) - sum) <=
                         (l.k + 8) * 0x1p-24 * size + 0x1p-120);
@@ -186,7 +186,9 @@ TEST(a_buffer_opens_anywhere_and_only_whole)
 {
     for (size_t kind = 0; kind < KINDS; kind += quick ? 5 : 1) {
         layer l = layer_of_kind(kind, random_in(1, 100), random_in(1, 20), RANDOM_BYTES);
-        assert_opens_only_whole(nbl_open_blocks, l.buffer, l.size);
+        const nbl_blocks_format format = nbl_blocks_format_of(&l.weights);
+        if (nbl_blocks_version(&format) == 1) /* whose header that check knows */
+            assert_opens_only_whole(nbl_open_blocks, l.buffer, l.size);
         assert_ok(nbl_open(guarded_copy(l.buffer, l.size), l.size, &l.weights));
         assert_dequantises(&l);
         release_memory();

@@ -29,7 +29,8 @@ typedef struct nbl_precision {
 NBL_API nbl_status nbl_reorder_size_floats(size_t k, size_t n, const nbl_precision *precision,
                                            size_t *size);
 
-/* Quantises and reorders W, whose `type` is NBL_F32, NBL_F16 or NBL_BF16. */
+/* Quantises and reorders W, whose `type` is NBL_F32, NBL_F16 or NBL_BF16. Every CPU writes the
+ * same bytes. */
 NBL_API nbl_status nbl_reorder_floats(size_t k, size_t n, const void *w, nbl_type type, size_t ldw,
                                       const nbl_precision *precision, void *buffer, size_t size,
                                       nbl_weights *weights);
@@ -48,14 +49,25 @@ enum {
     NBL_GGUF_Q4_K = 12,
     NBL_GGUF_Q5_K = 13,
     NBL_GGUF_Q6_K = 14,
+    NBL_GGUF_IQ2_XXS = 16,
+    NBL_GGUF_IQ2_XS = 17,
+    NBL_GGUF_IQ3_XXS = 18,
+    NBL_GGUF_IQ1_S = 19,
     NBL_GGUF_IQ4_NL = 20,
+    NBL_GGUF_IQ3_S = 21,
+    NBL_GGUF_IQ2_S = 22,
     NBL_GGUF_IQ4_XS = 23,
+    NBL_GGUF_IQ1_M = 29,
     NBL_GGUF_TQ1_0 = 34,
     NBL_GGUF_TQ2_0 = 35,
-    NBL_GGUF_MXFP4 = 39
+    NBL_GGUF_MXFP4 = 39,
+    NBL_GGUF_NVFP4 = 40,
+    NBL_GGUF_Q1_0 = 41,
+    NBL_GGUF_Q2_0 = 42
 };
 
-/* k must be a whole number of the type's blocks, which hold 32 or 256 weights. */
+/* k must be a whole number of the type's blocks, which hold 32 to 256 weights. The IQ1, IQ2 and
+ * IQ3 types take 22 to 55% more room than in the file, and TQ1_0 22%. */
 NBL_API nbl_status nbl_reorder_size_gguf(int type, size_t k, size_t n, size_t *size);
 
 /* `blocks` is n rows of k, as in the file. Every weight keeps its value, bit for bit. */
@@ -113,12 +125,12 @@ NBL_API nbl_status nbl_open_blocks(const void *buffer, size_t size, nbl_weights 
 /* y = epilogue(x W^T), for weights of this family or codebook weights. `type` is that of x:
  * NBL_F32, NBL_F16 or NBL_BF16. `epilogue` may be NULL, and y is then f32.
  *
- * x is rounded to int8 in blocks of 32, or of 256 for GGUF's K-quants, IQ4_XS and ternary types, as
- * in ggml. Each value moves by at most 1/254 of the largest in its block. A row of x with an
- * infinity or NaN gives NaN. A row of y has the same bits whatever m and the count of threads are.
+ * x is rounded to int8 in blocks of 32, or of 256 for the GGUF types whose blocks are that long, as
+ * in ggml. Each value moves by at most 1/254 of the largest in its block, or up to 1/240 for
+ * weights of 4 bits or fewer. A row of x with an infinity or NaN gives NaN. A row of y has the same
+ * bits whatever m and the count of threads are.
  *
- * nbl_gemm_batch runs several such layers at once, and quantises x once for neighbours that share
- * it. nbl_gemm_codebook takes the same weights, and leaves x unrounded. */
+ * nbl_gemm takes the same weights, and can leave x unrounded. */
 NBL_API nbl_status nbl_linear_q8(size_t m, const void *x, nbl_type type, size_t ldx,
                                  const nbl_weights *w, void *y, size_t ldy,
                                  const nbl_epilogue *epilogue);

@@ -54,14 +54,15 @@ NBL_API nbl_status nbl_open_codebook(const void *buffer, size_t size, nbl_weight
  * C = epilogue(alpha * op(A) B + beta * C), in f32 arithmetic. `type` is that of A: NBL_F32,
  * NBL_F16 or NBL_BF16. `order` applies to A and C; `epilogue` may be NULL, and C is then f32. With
  * beta = 0, C is not read. Barring underflow, each sum is within (k + 8) 2^-24 of the
- * sum over p of |A(i,p)| (|level| + |zero|) |scale|. */
+ * sum over p of |A(i,p)| ((|level| + |zero|) |scale| + |minimum|). */
 NBL_API nbl_status nbl_gemm_codebook(nbl_order order, nbl_trans transa, size_t m, size_t n,
                                      size_t k, float alpha, const void *a, nbl_type type,
                                      size_t lda, const nbl_weights *b, float beta, void *c,
                                      size_t ldc, const nbl_epilogue *epilogue);
 
 /* The same, faster and approximate, for groups that are multiples of 16: nbl_linear_q8 with the
- * arguments of a GEMM. Each activation moves by up to 1/254 of the largest in its block of 32.
+ * arguments of a GEMM. Each activation moves by up to 1/254 of the largest in its block of 32,
+ * or 1/240 for evenly spaced levels of 4 bits or fewer.
  * Levels that are whole numbers at most 255 apart, or evenly spaced, are kept; others move by up to
  * 1/254 of the largest level. A row of A with an infinity or NaN gives NaN. */
 NBL_API nbl_status nbl_gemm_codebook_q8(nbl_order order, nbl_trans transa, size_t m, size_t n,

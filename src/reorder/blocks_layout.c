@@ -9,22 +9,44 @@ enum { HAS_ZERO_POINTS = 1 << 15 }; /* in a codebook's variant, whose other bits
 
 nbl_level_table nbl_blocks_levels(const nbl_blocks_format *format)
 {
-    /* -127, -104, ... 113, and twice the values of a 4-bit float: 0, 1, ... 12, 0, -1, ... -12. */
-    static const uint8_t uneven[] = {0,   23,  44,  62,  78,  92,  105, 117,
-                                     128, 140, 152, 165, 180, 196, 216, 240};
-    static const uint8_t fp4[] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+    /* In the tables of FP4, IQ2 and IQ3, a code's top bit is its sign. */
+    static const struct {
+        uint8_t bytes[16];
+        int zero, highest;
+        float step;
+    } tables[] = {
+        [NBL_LEVELS_UNEVEN] = {{0, 23, 44, 62, 78, 92, 105, 117, 128, 140, 152, 165, 180, 196, 216,
+                                240},
+                               127,
+                               240,
+                               1},
+        [NBL_LEVELS_FP4] = {{12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0}, 12, 24, 1},
+        [NBL_LEVELS_SIGNS] = {{0, 2}, 1, 2, 1},
+        [NBL_LEVELS_NUDGED] = {{0, 8, 16, 8, 2, 10, 18, 10}, 9, 18, 0.125F},
+        [NBL_LEVELS_IQ2] = {{51, 68, 86, 43, 35, 18, 0, 43}, 43, 86, 0.125F},
+        [NBL_LEVELS_IQ3_XXS] = {{33, 37, 41, 45, 49, 53, 57, 62, 29, 25, 21, 17, 13, 9, 5, 0},
+                                31,
+                                62,
+                                0.5F},
+        [NBL_LEVELS_IQ3_S] = {{16, 18, 20, 22, 24, 26, 28, 30, 14, 12, 10, 8, 6, 4, 2, 0},
+                              15,
+                              30,
+                              1},
+    };
+    const nbl_levels levels = format->levels;
     const int codes = 1 << format->bits;
-    switch (format->levels) {
-    case NBL_LEVELS_UNEVEN:
-        return (nbl_level_table){.bytes = uneven, .zero = 127, .highest = 240};
-    case NBL_LEVELS_FP4:
-        return (nbl_level_table){.bytes = fp4, .zero = 12, .highest = 24};
-    case NBL_LEVELS_SIGNED:
-        return (nbl_level_table){.zero = codes / 2, .highest = codes - 1};
-    default:
-        return (nbl_level_table){.zero = format->levels == NBL_LEVELS_TERNARY,
-                                 .highest = codes - 1};
-    }
+    if (levels >= NBL_LEVELS_UNEVEN)
+        return (nbl_level_table){tables[levels].bytes, tables[levels].zero, tables[levels].highest,
+                                 tables[levels].step};
+    return (nbl_level_table){
+        NULL, levels == NBL_LEVELS_SIGNED ? codes / 2 : levels == NBL_LEVELS_TERNARY, codes - 1, 1};
+}
+
+uint16_t nbl_blocks_version(const nbl_blocks_format *format)
+{
+    const bool new_levels = format->levels > NBL_LEVELS_FP4 && format->levels != NBL_LEVELS_STORED;
+    const bool short_ternary = format->levels == NBL_LEVELS_TERNARY && format->group != CHUNK;
+    return new_levels || short_ternary || format->scale_type == NBL_E4M3 ? 2 : 1;
 }
 
 static size_t subs_size(const nbl_blocks_format *format)
@@ -53,7 +75,8 @@ nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k)
         return map_codebook(format, k);
     const size_t offsets = STRIP * nbl_type_size(format->scale_type);
     const size_t subs = offsets + STRIP * nbl_offset_size(format);
-    const size_t record = subs + subs_size(format), block = format->bits * NBL_LINE;
+    const size_t nudges = format->levels == NBL_LEVELS_NUDGED ? NBL_LINE : 0;
+    const size_t record = subs + subs_size(format) + nudges, block = format->bits * NBL_LINE;
     const size_t records = nbl_ceil_div(k, format->group) * record;
     nbl_strip_map map = {.k = k,
                          .group = format->group,
@@ -134,6 +157,8 @@ bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t s
 {
     const uint8_t *x = scales;
     unsigned carries = 0; /* out of an exponent of all ones, when 1 is added to it */
+    if (type == NBL_E4M3)
+        return true;
     if (type == NBL_EXPONENT) {
         for (; count; count--, x += stride)
             carries |= *x + 1U;
@@ -171,6 +196,8 @@ static void pack_chunk(const nbl_blocks_format *format, const nbl_strip_map *map
         pack_codes(*plain->subs, BLOCK, BLOCK, format->sub_bits, lines);
         memcpy(strip + at->subs, lines, subs_size(format));
     }
+    if (format->levels == NBL_LEVELS_NUDGED)
+        pack_codes(*plain->nudges, BLOCK, BLOCK, 1, strip + nbl_nudges_at(at));
 }
 
 void nbl_blocks_pack(const nbl_importer *importer, size_t first, size_t end, char *strips)

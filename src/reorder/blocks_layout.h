@@ -3,13 +3,13 @@
  *   payload  order | strip | strip | ...    the order is optional; a strip for each 16 columns
  *   strip    chunk | chunk | ...            a chunk for each 256 rows
  *   chunk    record | record | ... | codes  a record for each group that the chunk holds
- *   record   scales | offsets | sub-scales  16 of each of the first two; the last two are optional
+ *   record   scales | offsets | sub-scales | nudges    16 scales, and the rest if there are any
  *
  * A chunk keeps its scales beside its codes, so a strip is read as one stream. If groups do not
  * divide a chunk, the strip has all its records first and then all its codes.
  *
  * Codes are packed as in codes.h. Sub-scales, and after them any sub-minima, are packed in the same
- * way, as if each were a row.
+ * way, as if each were a row. So are nudges.
  *
  * A codebook is the format whose levels are stored. Its header names a family of its own, and it
  * keeps each kind of value together, padded with zeros to whole lines:
@@ -25,6 +25,7 @@
 enum {
     NBL_BLOCKS_STRIP = 16,
     NBL_BLOCKS_QUAD = 4,
+    NBL_NUDGED_ROWS = 8,
     NBL_BLOCKS_HALF = 16, /* rows in half a block */
     NBL_BLOCKS_BLOCK = 32,
     NBL_BLOCKS_CHUNK = 256,
@@ -33,17 +34,26 @@ enum {
     NBL_MAX_LEVELS = 1 << NBL_MAX_CODE_BITS
 };
 
-/* A scale of one byte e, which stands for 2^(e - 128). */
+/* Scales of one byte. An exponent e stands for 2^(e - 128). The other is half of a float that has
+ * no sign and no NaN, 4 bits of exponent with a bias of 7, and 3 of fraction. */
 #define NBL_EXPONENT NBL_U8
+#define NBL_E4M3 NBL_S8
 
 /* What a code stands for. */
 typedef enum nbl_levels {
     NBL_LEVELS_UNSIGNED, /* the code itself */
     NBL_LEVELS_SIGNED,   /* the code less 2^(bits-1) */
     NBL_LEVELS_TERNARY,  /* the code less 1 */
-    NBL_LEVELS_UNEVEN,   /* these two are tables of 16 */
+    NBL_LEVELS_UNEVEN,   /* from here on, a table that nbl_blocks_levels gives */
     NBL_LEVELS_FP4,
-    NBL_LEVELS_STORED /* a float from the start of the payload */
+    NBL_LEVELS_SIGNS,
+    /* Every 8 rows share a third bit, the nudge: 2-bit codes stand for -1, 0 and 1, plus 1/8 if it
+     * is set and less 1/8 if not. */
+    NBL_LEVELS_NUDGED,
+    NBL_LEVELS_IQ2,
+    NBL_LEVELS_IQ3_XXS,
+    NBL_LEVELS_IQ3_S,
+    NBL_LEVELS_STORED = 15 /* a float from the start of the payload */
 } nbl_levels;
 
 /* A weight is (level - zero) * scale + minimum, and has at most one of those two offsets. */
@@ -66,7 +76,7 @@ typedef struct nbl_blocks_format {
     nbl_offsets offsets;
     /* If not 0, a group is a chunk, and every `sub_group` rows of it have an integer that
      * multiplies its scale. With minima there is a second for the minimum, and both are unsigned.
-     * Without, it is stored plus 2^(sub_bits-1). */
+     * Without, it is stored plus 2^(sub_bits-1), except that 4 bits s stand for 2s + 1. */
     unsigned sub_group, sub_bits;
     nbl_rounding rounding;
     bool ordered; /* row p of the strips is row order[p] of the weights */
@@ -78,10 +88,16 @@ NBL_INLINE size_t nbl_blocks_group(size_t k, size_t group)
     return group && group < k ? group : nbl_round_up(nbl_max(k, 1), NBL_BLOCKS_CHUNK);
 }
 
-/* The bytes that the codes stand for: level = bytes[code] - zero, or code - zero without bytes. */
+NBL_INLINE bool nbl_has_odd_subs(const nbl_blocks_format *format)
+{
+    return format->sub_bits == 4 && !format->offsets;
+}
+
+/* A level is step * (bytes[code] - zero), or without the 16 bytes, step * (code - zero). */
 typedef struct nbl_level_table {
     const uint8_t *bytes;
     int zero, highest; /* of the bytes or codes, whose lowest is 0 */
+    float step;        /* 1, unless there are odd sub-scales */
 } nbl_level_table;
 
 /* For any levels but stored ones. */
@@ -134,6 +150,9 @@ NBL_INLINE nbl_chunk_map nbl_map_chunk(const nbl_strip_map *map, size_t p)
                            .left = map->group - p % map->group};
 }
 
+/* The line of a chunk's nudges, if its levels have them. */
+NBL_INLINE size_t nbl_nudges_at(const nbl_chunk_map *at) { return at->codes - NBL_LINE; }
+
 /* How many sub-scales and sub-minima a column has in a chunk. */
 NBL_INLINE size_t nbl_sub_count(const nbl_blocks_format *format)
 {
@@ -151,19 +170,22 @@ NBL_INLINE size_t nbl_offset_size(const nbl_blocks_format *format)
 nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, size_t n,
                                    size_t *size);
 
+/* The first version of the header that could describe this format. */
+uint16_t nbl_blocks_version(const nbl_blocks_format *format);
+
 /* Conversions to and from the fields of a header. */
 nbl_weights nbl_blocks_view(const nbl_blocks_format *format, size_t k, size_t n,
                             const void *payload);
 nbl_blocks_format nbl_blocks_format_of(const nbl_weights *weights);
 
 /* Whether none of `count` scales or offsets, `stride` bytes apart, is infinite or NaN. Only f16
- * and exponents may have gaps between them. */
+ * and bytes may have gaps between them. */
 bool nbl_scales_finite(const void *scales, nbl_type type, size_t count, size_t stride);
 
 /* One chunk of a strip, as an importer hands it over. Its groups are those that start in it. */
 typedef struct nbl_plain_chunk {
     uint8_t codes[NBL_BLOCKS_STRIP][NBL_BLOCKS_CHUNK];
-    uint8_t subs[NBL_BLOCKS_STRIP][NBL_BLOCKS_BLOCK];
+    uint8_t subs[NBL_BLOCKS_STRIP][NBL_BLOCKS_BLOCK], nudges[NBL_BLOCKS_STRIP][NBL_BLOCKS_BLOCK];
     char scales[NBL_BLOCKS_HALVES][NBL_LINE], offsets[NBL_BLOCKS_HALVES][NBL_LINE];
     float carried[2][NBL_BLOCKS_STRIP]; /* the importer's own, for a group that goes on */
 } nbl_plain_chunk;

@@ -2,7 +2,7 @@
  * blocks out to a byte for each code and sub-scale. */
 #include "reorder/gguf.h"
 
-#include "base/shuffle.h"
+#include "reorder/indices.h"
 
 #include <narrowblas/blocks.h>
 
@@ -12,11 +12,10 @@ typedef struct spread {
     uint8_t *codes, *subs;
 } spread;
 
-/* A block holds one group. */
 typedef struct nbl_gguf_type {
     nbl_blocks_format format;
-    size_t size, scale_at; /* a minimum follows its scale */
-    void (*spread)(const uint8_t *block, spread to);
+    size_t size, scale_at;                           /* a minimum follows its scale */
+    void (*spread)(const uint8_t *block, spread to); /* NULL for those of gguf_iq.h */
 } nbl_gguf_type;
 
 /* ggml packs `count` values as runs of `run` bytes. A run's lowest `bits` bits hold the first `run`
@@ -135,6 +134,27 @@ static void spread_iq4_xs(const uint8_t *block, spread to)
     }
 }
 
+static inline void spread_q1_0(const uint8_t *block, spread to)
+{
+    nbl_split_fields(load_16(block + 2), 1, to.codes);
+}
+
+static inline void spread_q2_0(const uint8_t *block, spread to)
+{
+    nbl_split_fields(load_16(block + 2), 2, to.codes);
+}
+
+/* A group is 8 bytes, whose low nibbles come first. */
+static void spread_nvfp4(const uint8_t *block, spread to)
+{
+    for (size_t i = 0; i < 2; i++) {
+        const u8x16 both = load_16(block + 4 + 16 * i);
+        const u8x16 low = both & 15, high = (u8x16)((u16x8)both >> 4) & 15;
+        store_16(to.codes + 32 * i, (u8x16)NBL_SHUFFLE(u64x2, low, high, 0, 2));
+        store_16(to.codes + 32 * i + 16, (u8x16)NBL_SHUFFLE(u64x2, low, high, 1, 3));
+    }
+}
+
 /* A byte is a fraction of 256, whose digits in base 3 are the codes. */
 NBL_INLINE void spread_trits(const uint8_t *from, size_t run, size_t digits, uint8_t *restrict to)
 {
@@ -153,6 +173,10 @@ static void spread_tq1_0(const uint8_t *block, spread to)
 #define SMALL .group = NBL_BLOCKS_BLOCK, .scale_type = NBL_F16
 #define LARGE .group = CHUNK, .scale_type = NBL_F16, .rounding = NBL_BY_CHUNK
 #define SUBS(rows, width) LARGE, .sub_group = (rows), .sub_bits = (width)
+#define GRID(width, name, rows)                                                                    \
+    {                                                                                              \
+        .bits = (width), .levels = NBL_LEVELS_##name, SUBS(rows, 4)                                \
+    }
 
 static const nbl_gguf_type types[] = {
     [NBL_GGUF_Q4_0] = {{.bits = 4, .levels = NBL_LEVELS_SIGNED, SMALL}, 18, 0, spread_q4_0},
@@ -185,27 +209,58 @@ static const nbl_gguf_type types[] = {
                         17,
                         0,
                         spread_mxfp4},
+    [NBL_GGUF_NVFP4] = {{4, NBL_LEVELS_FP4, .group = 16, .scale_type = NBL_E4M3},
+                        36,
+                        0,
+                        spread_nvfp4},
+    [NBL_GGUF_Q1_0] = {{1, NBL_LEVELS_SIGNS, .group = 128, .scale_type = NBL_F16},
+                       18,
+                       0,
+                       spread_q1_0},
+    [NBL_GGUF_Q2_0] = {{2, NBL_LEVELS_TERNARY, .group = 64, .scale_type = NBL_F16},
+                       18,
+                       0,
+                       spread_q2_0},
+    [NBL_GGUF_IQ1_S] = {GRID(2, NUDGED, 32), .size = 50},
+    [NBL_GGUF_IQ1_M] = {GRID(2, NUDGED, 16), .size = 56},
+    [NBL_GGUF_IQ2_XXS] = {GRID(3, IQ2, 32), .size = 66},
+    [NBL_GGUF_IQ2_XS] = {GRID(3, IQ2, 16), .size = 74},
+    [NBL_GGUF_IQ2_S] = {GRID(3, IQ2, 16), .size = 82},
+    [NBL_GGUF_IQ3_XXS] = {GRID(4, IQ3_XXS, 32), .size = 98},
+    [NBL_GGUF_IQ3_S] = {GRID(4, IQ3_S, 32), .size = 110},
 };
+
+/* A block holds one group, except for NVFP4's. */
+NBL_INLINE size_t block_weights(const nbl_blocks_format *format)
+{
+    return format->scale_type == NBL_E4M3 ? 4 * format->group : format->group;
+}
 
 NBL_INLINE void read_as(const nbl_gguf_importer *gguf, nbl_gguf_type type, nbl_rect part,
                         nbl_plain_chunk *to)
 {
-    const size_t group = type.format.group, groups = part.rows / group;
-    const size_t stride = gguf->importer.k / group * type.size;
-    const uint8_t *const first = gguf->blocks + part.column * stride + part.row / group * type.size;
-    for (size_t j = 0; j < part.columns; j++)
-        for (size_t g = 0; g < groups; g++) {
-            const uint8_t *const block = first + j * stride + g * type.size;
+    const size_t length = block_weights(&type.format), count = part.rows / length;
+    const size_t stride = gguf->importer.k / length * type.size;
+    const uint8_t *const first =
+        gguf->blocks + part.column * stride + part.row / length * type.size;
+    for (size_t j = 0; !type.spread && j < part.columns; j++)
+        nbl_spread_iq(gguf->type, gguf->points, first + j * stride, j, to);
+    for (size_t j = 0; type.spread && j < part.columns; j++)
+        for (size_t i = 0; i < count; i++) {
+            const uint8_t *const block = first + j * stride + i * type.size;
             const uint8_t *const scale = block + type.scale_at;
-            type.spread(block, (spread){to->codes[j] + g * group, to->subs[j]});
-            if (type.format.scale_type == NBL_EXPONENT)
-                memcpy(to->scales[g] + j, scale, 1);
-            else
-                memcpy(to->scales[g] + 2 * j, scale, 2);
+            type.spread(block, (spread){to->codes[j] + i * length, to->subs[j]});
+            if (type.format.scale_type == NBL_F16)
+                memcpy(to->scales[i] + 2 * j, scale, 2);
+            else if (type.format.scale_type == NBL_EXPONENT)
+                memcpy(to->scales[i] + j, scale, 1);
+            else /* ggml reads the positive NaN as 0, and otherwise ignores the sign */
+                for (size_t g = 0; g < 4; g++)
+                    to->scales[4 * i + g][j] = (char)(scale[g] == 0x7f ? 0 : scale[g] & 0x7f);
             if (type.format.offsets) {
                 /* The K-quants subtract theirs. */
                 const uint8_t minimum[] = {scale[2], scale[3] ^ (type.format.sub_group ? 0x80 : 0)};
-                memcpy(to->offsets[g] + 2 * j, minimum, 2);
+                memcpy(to->offsets[i] + 2 * j, minimum, 2);
             }
         }
 }
@@ -214,25 +269,33 @@ NBL_INLINE void read_as(const nbl_gguf_importer *gguf, nbl_gguf_type type, nbl_r
 static void read_chunk(const nbl_importer *importer, nbl_rect part, nbl_plain_chunk *to)
 {
     const nbl_gguf_importer *const gguf = (const nbl_gguf_importer *)importer;
-    if (gguf->type == &types[NBL_GGUF_Q4_0] || gguf->type == &types[NBL_GGUF_IQ4_NL])
+    if (gguf->type == NBL_GGUF_Q4_0 || gguf->type == NBL_GGUF_IQ4_NL)
         read_as(gguf, types[NBL_GGUF_Q4_0], part, to);
-    else if (gguf->type == &types[NBL_GGUF_Q8_0])
+    else if (gguf->type == NBL_GGUF_Q8_0)
         read_as(gguf, types[NBL_GGUF_Q8_0], part, to);
     else
-        read_as(gguf, *gguf->type, part, to);
+        read_as(gguf, types[gguf->type], part, to);
 }
 
 static bool is_finite(const nbl_importer *importer, size_t first, size_t end)
 {
     const nbl_gguf_importer *const gguf = (const nbl_gguf_importer *)importer;
-    const nbl_gguf_type *const type = gguf->type;
-    const size_t per_column = gguf->importer.k / type->format.group;
+    const nbl_gguf_type *const type = &types[gguf->type];
+    const size_t per_column = importer->k / gguf->block_weights;
     enum { RUN = 128 }; /* blocks, which are still in the cache when their minima are read */
     for (size_t at = first * per_column; at < end * per_column; at += RUN) {
         const size_t count = nbl_min(RUN, end * per_column - at);
-        const uint8_t *const scales = gguf->blocks + at * type->size + type->scale_at;
-        if (!nbl_scales_finite(scales, type->format.scale_type, count, type->size) ||
-            (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, type->size)))
+        const uint8_t *scales = gguf->blocks + at * type->size + type->scale_at;
+        size_t stride = type->size;
+        uint16_t joined[RUN];
+        if (gguf->type == NBL_GGUF_IQ1_M) { /* its scale is in four parts */
+            for (size_t i = 0; i < count; i++)
+                joined[i] = nbl_iq_scale(nbl_iq_type_of(gguf->type), scales + i * stride);
+            scales = (const uint8_t *)joined;
+            stride = sizeof *joined;
+        }
+        if (!nbl_scales_finite(scales, type->format.scale_type, count, stride) ||
+            (type->format.offsets && !nbl_scales_finite(scales + 2, NBL_F16, count, stride)))
             return false;
     }
     return true;
@@ -242,26 +305,30 @@ nbl_status nbl_describe_gguf(int type, size_t k, size_t n, nbl_gguf_importer *gg
 {
     if ((size_t)type >= NBL_COUNT(types) || !types[type].size)
         return NBL_ERR_FORMAT;
-    *gguf = (nbl_gguf_importer){.importer = {.format = types[type].format,
-                                             .k = k,
-                                             .n = n,
-                                             .is_finite = is_finite,
-                                             .read = read_chunk},
-                                .type = &types[type]};
-    return k <= NBL_MAX_DIMENSION && k % types[type].format.group ? NBL_ERR_BLOCK : NBL_OK;
+    gguf->importer = (nbl_importer){.format = types[type].format,
+                                    .k = k,
+                                    .n = n,
+                                    .weights_per_ns = types[type].spread ? 0 : 4,
+                                    .is_finite = is_finite,
+                                    .read = read_chunk};
+    gguf->type = type;
+    gguf->block_weights = block_weights(&types[type].format);
+    gguf->block_size = types[type].size;
+    return k <= NBL_MAX_DIMENSION && k % gguf->block_weights ? NBL_ERR_BLOCK : NBL_OK;
 }
 
 nbl_status nbl_attach_gguf(const void *blocks, size_t size, nbl_gguf_importer *gguf)
 {
-    const nbl_gguf_type *const type = gguf->type;
-    const size_t count = gguf->importer.k / type->format.group * gguf->importer.n;
+    const size_t count = gguf->importer.k / gguf->block_weights * gguf->importer.n;
     if (count == 0)
         return NBL_OK;
     if (!blocks)
         return NBL_ERR_NULL;
-    if (size < count * type->size)
+    if (size < count * gguf->block_size)
         return NBL_ERR_SHORT;
     gguf->blocks = blocks;
+    if (!types[gguf->type].spread)
+        nbl_list_points(nbl_iq_type_of(gguf->type), gguf->points);
     return NBL_OK;
 }
 
@@ -271,7 +338,7 @@ bool nbl_is_gguf(const nbl_weights *weights)
         const nbl_weights view = nbl_blocks_view(&types[i].format, 0, 0, NULL);
         if (types[i].size && view.type == weights->type && view.variant == weights->variant &&
             view.detail[0] == weights->detail[0])
-            return weights->k % types[i].format.group == 0;
+            return weights->k % block_weights(&types[i].format) == 0;
     }
     return false;
 }

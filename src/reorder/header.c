@@ -1,9 +1,9 @@
 #include "reorder/header.h"
 
 /* Each family has its own, so a new layout of one does not lock older readers out of the rest. */
-static const uint16_t format_versions[] = {
+static const uint16_t newest_versions[] = {
     [NBL_FAMILY_INT8] = 1,     [NBL_FAMILY_XNOR] = 1,   [NBL_FAMILY_LUT] = 1,
-    [NBL_FAMILY_CODEBOOK] = 1, [NBL_FAMILY_SPARSE] = 1, [NBL_FAMILY_BLOCKS] = 1,
+    [NBL_FAMILY_CODEBOOK] = 1, [NBL_FAMILY_SPARSE] = 1, [NBL_FAMILY_BLOCKS] = 2,
 };
 
 /* The high byte and the line ends show up a transfer in text mode. */
@@ -21,7 +21,7 @@ _Static_assert(offsetof(header, n) == NBL_HEADER_N, "nbl_stored_columns reads it
 
 bool nbl_is_family(nbl_family family)
 {
-    return (size_t)family < NBL_COUNT(format_versions) && format_versions[family];
+    return (size_t)family < NBL_COUNT(newest_versions) && newest_versions[family];
 }
 
 /* 64-bit FNV-1a. */
@@ -55,7 +55,12 @@ nbl_status nbl_check_buffer(const void *buffer, size_t size, size_t payload)
 
 void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload)
 {
-    header h = {.version = format_versions[weights->family],
+    nbl_write_header_as(1, buffer, weights, payload);
+}
+
+void nbl_write_header_as(uint16_t version, void *buffer, const nbl_weights *weights, size_t payload)
+{
+    header h = {.version = version,
                 .family = (uint16_t)weights->family,
                 .type = (uint16_t)weights->type,
                 .variant = weights->variant,
@@ -78,7 +83,7 @@ static nbl_status read_whole_header(const void *buffer, size_t size, header *h)
         return NBL_ERR_SHORT;
     memcpy(h, buffer, sizeof *h);
     /* Before the checksum, which a later version is free to change. */
-    if (nbl_is_family(h->family) && h->version > format_versions[h->family])
+    if (nbl_is_family(h->family) && h->version > newest_versions[h->family])
         return NBL_ERR_VERSION;
     if (h->checksum != checksum(h) || h->version == 0 || h->k > NBL_MAX_DIMENSION ||
         h->n > NBL_MAX_DIMENSION || h->payload > NBL_MAX_BYTES)

@@ -36,6 +36,10 @@ nbl_status nbl_check_buffer(const void *buffer, size_t size, size_t payload);
 /* Describes `weights` (all but its data pointer) at the start of `buffer`. */
 void nbl_write_header(void *buffer, const nbl_weights *weights, size_t payload);
 
+/* The same for a form that version 1 lacks, so that older releases say why they refuse it. */
+void nbl_write_header_as(uint16_t version, void *buffer, const nbl_weights *weights,
+                         size_t payload);
+
 /* The family of a buffer whose header is whole. */
 nbl_status nbl_read_family(const void *buffer, size_t size, nbl_family *family);
 

@@ -1,21 +1,9 @@
 #include "reorder/indices.h"
 
-#include "base/shuffle.h"
-
 enum {
     TILE_BYTES = 8 << 10,
     UNPACKED = 32 /* indices in one step */
 };
-
-static uint8_t read_index(const nbl_indices *source, size_t at)
-{
-    if (source->awq)
-        at = at - at % 8 + at % 8 / 2 + at % 2 * 4;
-    const size_t bit = at * source->width;
-    const unsigned pair =
-        source->data[bit / 8] | (unsigned)source->data[(bit + source->width - 1) / 8] << 8;
-    return (uint8_t)(pair >> bit % 8 & ((1U << source->width) - 1));
-}
 
 static size_t unpack_nibbles(const uint8_t *from, size_t count, bool awq, uint8_t *to)
 {
@@ -83,7 +71,8 @@ static void unpack(const nbl_indices *source, size_t line, size_t first, size_t 
         done = unpack_any(from, bit % 8, source->width, count,
                           (bit % 8 + (length - first) * source->width) / 8, to);
     for (; done < count; done++)
-        to[done] = read_index(source, at + done);
+        to[done] = nbl_field(source->data, source->awq ? nbl_awq_place(at + done) : at + done,
+                             source->width);
 }
 
 static bool bytes_below(const uint8_t *bytes, size_t count, size_t limit)

@@ -1,7 +1,7 @@
 /* These formats differ only in where a code, a scale and a zero point lie. */
 #include "reorder/packed.h"
 
-#include "base/shuffle.h"
+#include "reorder/indices.h"
 #include "system/memory.h"
 
 /* GPTQ and AWQ store rows, which are read this many columns at a time. Set on Zen 5. */
@@ -18,17 +18,6 @@ static bool by_columns(const nbl_packed *packed)
     return packed->packing == NBL_PACKING_NBITS || packed->packing == NBL_PACKING_S8;
 }
 
-/* Field i of a stream, lowest bit first. Only 3-bit fields cross from one byte to the next. */
-NBL_INLINE uint8_t field(const uint8_t *stream, size_t i, unsigned bits)
-{
-    const size_t bit = i * bits;
-    const unsigned pair = stream[bit / 8] | (unsigned)stream[(bit + bits - 1) / 8] << 8;
-    return (uint8_t)(pair >> bit % 8 & ((1U << bits) - 1));
-}
-
-/* AWQ keeps the even columns of a word in its low half, and the odd ones in its high. */
-NBL_INLINE size_t awq_place(size_t j) { return j - j % 8 + j % 8 / 2 + j % 2 * 4; }
-
 /* A column of GPTQ is a stream of words that lie a row apart. */
 NBL_INLINE uint8_t gptq_code(const uint8_t *column, size_t stride, size_t p, unsigned bits)
 {
@@ -38,31 +27,14 @@ NBL_INLINE uint8_t gptq_code(const uint8_t *column, size_t stride, size_t p, uns
     return (uint8_t)(pair >> first % 8 & ((1U << bits) - 1));
 }
 
-/* Splits each of `count` bytes, a multiple of 16, into its low and high `bits` bits, in place. */
-NBL_INLINE void split_bytes(uint8_t *bytes, size_t count, unsigned bits)
-{
-    const uint8_t mask = (uint8_t)((1U << bits) - 1);
-    while (count) {
-        count -= 16;
-        const u8x16 both = load_16(bytes + count);
-        u8x16 low, high;
-        interleave(both & mask, (u8x16)((u16x8)both >> (int)bits) & mask, 1, &low, &high);
-        store_16(bytes + 2 * count, low);
-        store_16(bytes + 2 * count + 16, high);
-    }
-}
-
 /* Spreads the `size` bytes at the start of a chunk's column to a byte for each code. */
 static void spread_stream(uint8_t codes[NBL_BLOCKS_CHUNK], size_t size, unsigned bits)
 {
-    if (bits != 3) {
-        if (bits <= 4)
-            split_bytes(codes, nbl_round_up(size, 16), 4);
-        if (bits == 2)
-            split_bytes(codes, nbl_round_up(2 * size, 16), 2);
-        return;
-    }
-    for (size_t i = nbl_ceil_div(size, 3); i--;) {
+    for (size_t i = nbl_ceil_div(size, 16); bits == 2 && i--;)
+        nbl_split_fields(load_16(codes + 16 * i), 2, codes + 64 * i);
+    for (size_t i = nbl_ceil_div(size, 16); bits == 4 && i--;)
+        nbl_split_fields(load_16(codes + 16 * i), 4, codes + 32 * i);
+    for (size_t i = nbl_ceil_div(size, 3); bits == 3 && i--;) {
         uint64_t x = (uint32_t)nbl_load_s32(codes + 3 * i);
         x = (x & 0xfff) | (x & 0xfff000) << 20;
         x = (x | x << 10) & 0x003f003f003f003f;
@@ -115,7 +87,7 @@ static void read_awq(const nbl_packed_importer *from, nbl_rect part, nbl_plain_c
         transpose_vectors(v, HALF, 1);
         NBL_UNROLL
         for (size_t i = 0; i < 2 * NBL_BLOCKS_STRIP; i++) {
-            const size_t j = i / 2, half = i % 2, place = awq_place(j);
+            const size_t j = i / 2, half = i % 2, place = nbl_awq_place(j);
             const u16x8 both = (u16x8)v[half * BYTES + place / 2];
             store_16(to->codes[j] + p + half * HALF, (u8x16)(both >> (int)(place % 2 * 4)) & 15);
         }
@@ -136,8 +108,8 @@ static void read_ordered(const nbl_packed_importer *from, nbl_rect part, nbl_pla
         else
             for (size_t j = 0, at = part.column; j < part.columns; j++, at++)
                 to->codes[j][i] = by_columns(&packed)
-                                      ? field(codes + at * column_size, p, packed.bits)
-                                      : field(codes, p * n + awq_place(at), packed.bits);
+                                      ? nbl_field(codes + at * column_size, p, packed.bits)
+                                      : nbl_field(codes, p * n + nbl_awq_place(at), packed.bits);
     }
 }
 
@@ -159,10 +131,10 @@ NBL_INLINE void read_zeros_as(const nbl_packed_importer *from, size_t g, nbl_rec
     const bool columns = by_columns(from->packed);
     const unsigned added = packing == NBL_PACKING_GPTQ ? 1 : packing == NBL_PACKING_S8 ? 0x80 : 0;
     for (size_t j = 0, at = part.column; j < part.columns; j++, at++) {
-        const unsigned zero = columns ? field(zeros + at * stride, g, bits)
+        const unsigned zero = columns ? nbl_field(zeros + at * stride, g, bits)
                               : packing == NBL_PACKING_AWQ
-                                  ? field(zeros + g * stride, awq_place(at), bits)
-                                  : field(zeros + g * stride, at, bits);
+                                  ? nbl_field(zeros + g * stride, nbl_awq_place(at), bits)
+                                  : nbl_field(zeros + g * stride, at, bits);
         to[j] = (char)((zero + added) & ((1U << bits) - 1));
     }
 }

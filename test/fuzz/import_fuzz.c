@@ -118,7 +118,7 @@ static nbl_status reorder_gguf(const void *how, size_t k, size_t n, void *buffer
 
 static nbl_status import_gguf(nbl_trans trans NBL_UNUSED, size_t k, size_t n, nbl_weights *weights)
 {
-    gguf_tensor t = {.type = (int)choose_wildly(40)};
+    gguf_tensor t = {.type = (int)choose_wildly(43)};
     size_t size;
     k = rarely() ? k : choose(1) ? k % 12 * 32 : k % 3 * 256;
     n %= 20;

@@ -11,7 +11,7 @@ static void *reorder_blocks(size_t k, size_t n, size_t *size)
     int32_t *const g_idx = some_bytes(4 * k);
     for (size_t i = 0; i < ROOM; i++)
         bytes[i] &= 0xbf; /* so that no scale is infinite */
-    const int type = (int)choose(39);
+    const int type = (int)choose(NBL_GGUF_Q2_0);
     const size_t whole = nbl_round_up(k, 256);
     if (nbl_reorder_size_gguf(type, whole, n, size) == NBL_OK) {
         void *const buffer = some_bytes(*size);

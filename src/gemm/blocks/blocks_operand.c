@@ -16,8 +16,8 @@ typedef struct byte_range {
 static byte_range copy_levels(nbl_blocks_operand *b)
 {
     b->base = 0;
-    b->step = 1;
     const nbl_level_table levels = nbl_blocks_levels(&b->format);
+    b->step = levels.step;
     b->entries = levels.bytes ? 16 : 0;
     if (levels.bytes)
         memcpy(b->table, levels.bytes, b->entries);

@@ -67,7 +67,8 @@ nbl_status nbl_import(const nbl_importer *from, nbl_packer *pack, void *buffer,
     if (count)
         nbl_parallel_ranges(pack_share, &job, from->n, STRIP, threads);
     const nbl_weights view = nbl_blocks_view(&from->format, from->k, from->n, payload);
-    nbl_write_header(buffer, &view, map.strips + nbl_ceil_div(from->n, STRIP) * map.stride);
+    nbl_write_header_as(nbl_blocks_version(&from->format), buffer, &view,
+                        map.strips + nbl_ceil_div(from->n, STRIP) * map.stride);
     if (weights)
         *weights = view;
     return NBL_OK;
@@ -109,7 +110,8 @@ nbl_status nbl_reorder_packed(size_t k, size_t n, const nbl_packed *packed, void
     return nbl_import(&from.importer, nbl_blocks_pack, buffer, weights);
 }
 
-/* Built-in tables, sub-scales and exponents come only in the combinations that GGUF has. */
+/* Built-in tables, sub-scales and scales of one byte come only in the combinations that GGUF has.
+ */
 static bool is_known_format(const nbl_weights *stored, const nbl_blocks_format *format)
 {
     const nbl_weights again = nbl_blocks_view(format, stored->k, 0, NULL);

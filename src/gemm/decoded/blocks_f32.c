@@ -38,7 +38,9 @@ NBL_INLINE nbl_decoded_slice locate(const nbl_blocks_f32_problem *p, const nbl_s
         p->decoded.kernel->expand_factors(&p->format, map, strip, &at, factors);
         b.depth = nbl_min(b.depth, CHUNK - inner);
         b.scales = (const char *)factors->scales[index];
-        b.offsets = p->format.offsets ? (const char *)factors->offsets[index] : NULL;
+        b.offsets = p->format.offsets || p->format.levels == NBL_LEVELS_NUDGED
+                        ? (const char *)factors->offsets[index]
+                        : NULL;
         b.scale_type = NBL_F32;
     }
     return b;
@@ -107,9 +109,9 @@ static void tabulate(const nbl_weights *b, nbl_blocks_f32_problem *p)
         memcpy(levels, b->data, sizeof *levels << bits);
     } else {
         const nbl_level_table table = nbl_blocks_levels(&p->format);
-        count = computed && !table.bytes ? 2 : (size_t)1 << bits; /* two make a line */
+        count = nbl_max(2, computed && !table.bytes ? 0 : 1U << bits); /* two make a line */
         for (size_t i = 0; i < count; i++)
-            levels[i] = (float)((table.bytes ? table.bytes[i] : (int)i) - table.zero);
+            levels[i] = table.step * (float)((table.bytes ? table.bytes[i] : (int)i) - table.zero);
     }
     find_exact_line(levels, count, &p->table);
     p->table.linear &= computed;

@@ -57,6 +57,20 @@ static void translate(const nbl_blocks_operand *b, size_t depth, vu8 (*quads)[VE
             }
 }
 
+/* Gives unpacked codes their third bit. Byte i of a block's nudges serves its quads 2i and 2i + 1.
+ */
+static void add_nudges(const stored_chunk *chunk, vu8 (*quads)[VECTORS])
+{
+    for (size_t block = 0; block < BLOCKS; block++, quads += QUADS)
+        for (size_t v = 0; v < STRIP_VECTORS; v++) {
+            const vu32 nudges =
+                (vu32)read_quad(chunk->strip + nbl_nudges_at(&chunk->at), block, 1, v);
+            NBL_UNROLL
+            for (size_t q = 0; q < QUADS; q++)
+                quads[q][v] |= (vu8)((vs32)(nudges << (31 - q / 2 * 8)) >> 31) & 4;
+        }
+}
+
 static void unpack(const nbl_blocks_operand *b, const stored_chunk *chunk, vu8 (*to)[VECTORS])
 {
     const vu8 lift = (vu8){0} + b->lift;
@@ -80,6 +94,8 @@ static void unpack(const nbl_blocks_operand *b, const stored_chunk *chunk, vu8 (
         unpack_with(chunk, lift, to, 8, false);
     }
 #undef UNPACK
+    if (b->format.levels == NBL_LEVELS_NUDGED)
+        add_nudges(chunk, to);
     if (b->entries || (b->lift && !lifts_codes(b->format.bits)))
         translate(b, chunk->at.depth, to);
 }

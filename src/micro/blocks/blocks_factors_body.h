@@ -64,29 +64,33 @@ NBL_INLINE vu32 sub_scale(vu8 quad, unsigned byte)
                       : (vu32)((vs32)((vu32)quad << (24 - 8 * byte)) >> 24);
 }
 
-/* The one f16 scale of a chunk whose levels are whole numbers, and its minimum. */
-NBL_INLINE void decode_chunk_scale(const stored_chunk *chunk, panel *to, size_t strip, bool minima)
+/* The one f16 scale of a chunk whose levels are whole numbers of steps, and its minimum. */
+NBL_INLINE void decode_chunk_scale(const stored_chunk *chunk, panel *to, size_t strip, float step,
+                                   bool minima)
 {
     NBL_UNROLL
     for (size_t v = 0, at = strip * STRIP_VECTORS; v < STRIP_VECTORS; v++, at++) {
-        to->scales[0][at] = load_scales(chunk->strip + chunk->at.scales, NBL_F16, v);
+        to->scales[0][at] = load_scales(chunk->strip + chunk->at.scales, NBL_F16, v) * step;
         if (minima)
             to->minima[0][at] = load_scales(chunk->strip + chunk->at.offsets, NBL_F16, v);
     }
 }
 
 /* A sub-scale serves `runs` runs. */
-NBL_INLINE void decode_subs(const stored_chunk *chunk, panel *to, size_t strip, size_t sub_group,
-                            unsigned bits, bool minima, unsigned runs)
+NBL_INLINE void decode_subs(const nbl_blocks_operand *b, const stored_chunk *chunk, panel *to,
+                            size_t strip, size_t sub_group, unsigned bits, bool minima,
+                            unsigned runs)
 {
     const char *const lines = chunk->strip + chunk->at.subs;
     const size_t quads = CHUNK / sub_group / QUAD;
-    decode_chunk_scale(chunk, to, strip, minima);
+    const bool odd = bits == 4 && !minima;
+    decode_chunk_scale(chunk, to, strip, odd ? b->step : 1, minima);
     for (size_t v = 0, at = strip * STRIP_VECTORS; v < STRIP_VECTORS; v++, at++) {
         NBL_UNROLL
         for (size_t q = 0; q < quads; q++) {
+            const vu8 stored = read_quad(lines, q * bits, bits, v);
             const vu8 scales =
-                read_quad(lines, q * bits, bits, v) - (uint8_t)(minima ? 0 : 1 << (bits - 1));
+                odd ? stored + stored + 1 : stored - (uint8_t)(minima ? 0 : 1 << (bits - 1));
             NBL_UNROLL
             for (unsigned i = 0; i < QUAD * runs; i++)
                 to->sub_scales[QUAD * runs * q + i][at] = sub_scale(scales, i / runs);
@@ -111,13 +115,17 @@ typedef void factor_decoder(const nbl_blocks_operand *b, const stored_chunk *chu
     }
 
 /* These are the only kinds of sub-scales that a buffer may have. */
-FACTOR_DECODER(subs_16_by_4_with_minima, decode_subs(chunk, to, strip, HALF, 4, true, 1))
-FACTOR_DECODER(subs_16_by_6, decode_subs(chunk, to, strip, HALF, 6, false, 1))
-FACTOR_DECODER(subs_16_by_8, decode_subs(chunk, to, strip, HALF, 8, false, 1))
-FACTOR_DECODER(subs_32_by_6_with_minima, decode_subs(chunk, to, strip, BLOCK, 6, true, 1))
-FACTOR_DECODER(subs_32_by_6_halved, decode_subs(chunk, to, strip, BLOCK, 6, true, 2))
-FACTOR_DECODER(subs_32_by_8, decode_subs(chunk, to, strip, BLOCK, 8, false, 1))
-FACTOR_DECODER(one_f16_span, decode_chunk_scale(chunk, to, strip, false))
+FACTOR_DECODER(subs_16_by_4_with_minima, decode_subs(b, chunk, to, strip, HALF, 4, true, 1))
+FACTOR_DECODER(subs_16_by_6, decode_subs(b, chunk, to, strip, HALF, 6, false, 1))
+FACTOR_DECODER(subs_16_by_8, decode_subs(b, chunk, to, strip, HALF, 8, false, 1))
+FACTOR_DECODER(subs_32_by_6_with_minima, decode_subs(b, chunk, to, strip, BLOCK, 6, true, 1))
+FACTOR_DECODER(subs_32_by_6_halved, decode_subs(b, chunk, to, strip, BLOCK, 6, true, 2))
+FACTOR_DECODER(subs_32_by_8, decode_subs(b, chunk, to, strip, BLOCK, 8, false, 1))
+FACTOR_DECODER(odd_subs_16, decode_subs(b, chunk, to, strip, HALF, 4, false, 1))
+FACTOR_DECODER(odd_subs_32, decode_subs(b, chunk, to, strip, BLOCK, 4, false, 1))
+FACTOR_DECODER(odd_subs_32_halved, decode_subs(b, chunk, to, strip, BLOCK, 4, false, 2))
+FACTOR_DECODER(e4m3_spans, decode_spans(b, chunk, HALF, to, strip, NBL_E4M3, false))
+FACTOR_DECODER(one_f16_span, decode_chunk_scale(chunk, to, strip, 1, false))
 FACTOR_DECODER(f16_spans, decode_spans(b, chunk, BLOCK, to, strip, NBL_F16, false))
 FACTOR_DECODER(f16_spans_with_minima, decode_spans(b, chunk, BLOCK, to, strip, NBL_F16, true))
 
@@ -140,6 +148,12 @@ static factor_decoder *choose_factors(const nbl_blocks_operand *b)
 {
     const nbl_blocks_format *const format = &b->format;
     const nbl_scheme scheme = b->recipe.scheme;
+    if (format->scale_type == NBL_E4M3)
+        return e4m3_spans;
+    if (nbl_has_odd_subs(format))
+        return format->sub_group == HALF                   ? odd_subs_16
+               : SHORT_RUNS && scheme == NBL_SUB_SCALED_16 ? odd_subs_32_halved
+                                                           : odd_subs_32;
     if (format->sub_group == HALF)
         return format->offsets         ? subs_16_by_4_with_minima
                : format->sub_bits == 6 ? subs_16_by_6

@@ -67,6 +67,8 @@ NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t f
     X(ONE_SPAN, WIDE, 0, 0, SHORT_RUNS)                                                            \
     X(SUB_SCALED_16, NARROW, 0, 0, true)                                                           \
     X(SUB_SCALED_16, UNBIASED, 0, 0, true)                                                         \
+    X(SUB_SCALED_16, WIDE, 0, 0, SHORT_RUNS)                                                       \
+    X(SUB_SCALED_32, NARROW, 0, 0, true)                                                           \
     X(SUB_SCALED_32, UNBIASED, 0, 0, true)                                                         \
     X(SUB_SCALED_32, WIDE, 0, 0, true)                                                             \
     X(SPANS_OF_16, PAIRED, 0, 0, PAIRS)                                                            \

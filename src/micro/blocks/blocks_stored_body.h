@@ -36,6 +36,10 @@ NBL_INLINE vf32 load_scales(const char *from, nbl_type type, size_t v)
         const vs32 twice = max_s32(widen_u8(from + LANES * v) << 23, (vs32)splat_u32(1 << 22));
         return (vf32)twice * 0.5F;
     }
+    if (type == NBL_E4M3) { /* an exponent of 0 has no leading 1, which the second form takes off */
+        const vf32 normal = (vf32)((widen_u8(from + LANES * v) << 20) + (119 << 23));
+        return min_f32(normal, fma_f32(normal, splat_f32(2), splat_f32(-0x1p-7F)));
+    }
     return type == NBL_F32 ? load_f32(from + 4 * LANES * v)
                            : load_floats(from + 2 * LANES * v, NBL_BF16);
 }

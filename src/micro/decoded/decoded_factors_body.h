@@ -43,12 +43,23 @@ static void expand_factors(const nbl_blocks_format *format, const nbl_strip_map 
     }
     for (size_t v = 0; format->sub_group && v < VECTORS; v++) {
         const unsigned bits = format->sub_bits;
+        const bool odd = nbl_has_odd_subs(format);
         const size_t count = format->sub_group == BLOCK ? NBL_BLOCKS_HALVES / 2 : NBL_BLOCKS_HALVES;
         spread_subs(strip + at->subs, 0, count, bits, v, load_f32(*to->scales + v * LANES),
-                    kind ? 0 : -(float)(1U << (bits - 1)), 1, to->scales);
+                    kind  ? 0
+                    : odd ? 1
+                          : -(float)(1U << (bits - 1)),
+                    odd ? 2 : 1, to->scales);
         if (kind)
             spread_subs(strip + at->subs, count / QUAD, count, bits, v,
                         load_f32(*to->offsets + v * LANES), 0, 1, to->offsets);
+        if (format->levels != NBL_LEVELS_NUDGED)
+            continue;
+        spread_subs(strip + nbl_nudges_at(at), 0, NBL_MOST_FACTORS, 1, v, splat_f32(1), 0, -0.25F,
+                    to->offsets);
+        for (size_t i = NBL_MOST_FACTORS; i--;)
+            store_f32(to->scales[i] + v * LANES,
+                      load_f32(to->scales[i * count / NBL_MOST_FACTORS] + v * LANES));
     }
 }
 

@@ -14,16 +14,21 @@ typedef struct nbl_decoded_table {
     float base, step;
 } nbl_decoded_table;
 
-/* The rows that share a scale and an offset, once any sub-scales are multiplied in. */
+/* The rows that share a scale and an offset, once any sub-scales are multiplied in. Nudges
+ * become zero points. */
 NBL_INLINE size_t nbl_factor_rows(const nbl_blocks_format *format)
 {
-    return format->sub_group ? format->sub_group : format->group;
+    return format->levels == NBL_LEVELS_NUDGED ? NBL_NUDGED_ROWS
+           : format->sub_group                 ? format->sub_group
+                                               : format->group;
 }
+
+enum { NBL_MOST_FACTORS = NBL_BLOCKS_CHUNK / NBL_NUDGED_ROWS };
 
 /* Those of one chunk. */
 typedef struct nbl_chunk_factors {
-    _Alignas(NBL_LINE) float scales[NBL_BLOCKS_HALVES][NBL_BLOCKS_STRIP];
-    float offsets[NBL_BLOCKS_HALVES][NBL_BLOCKS_STRIP];
+    _Alignas(NBL_LINE) float scales[NBL_MOST_FACTORS][NBL_BLOCKS_STRIP];
+    float offsets[NBL_MOST_FACTORS][NBL_BLOCKS_STRIP];
 } nbl_chunk_factors;
 
 /* Rows of a strip, from the start of a block. */
