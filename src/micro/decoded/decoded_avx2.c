@@ -37,7 +37,9 @@ NBL_INLINE void look_up_bytes(const uint8_t *table, __m256i indices, __m256i byt
     NBL_UNROLL
     for (size_t byte = 0; byte < 4; byte++) {
         const __m128i entries = _mm_loadu_si128((const void *)(table + byte * ENTRIES));
-        bytes[byte] ^= _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), indices);
+        __m256i both = _mm256_broadcastsi128_si256(entries);
+        PIN(both); /* or clang joins the halves with a shuffle at each use */
+        bytes[byte] ^= _mm256_shuffle_epi8(both, indices);
     }
 }
 
