@@ -4,13 +4,7 @@ import ctypes
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
-
-TYPES = {
-    "F32": 0, "F16": 1, "Q4_0": 2, "Q4_1": 3, "Q5_0": 6, "Q5_1": 7, "Q8_0": 8, "Q2_K": 10,
-    "Q3_K": 11, "Q4_K": 12, "Q5_K": 13, "Q6_K": 14, "IQ4_NL": 20, "IQ4_XS": 23, "I32": 26,
-    "BF16": 30, "TQ1_0": 34, "TQ2_0": 35, "MXFP4": 39,
-}  # fmt: skip
-QUANTISED = [name for name in TYPES if "_" in name or "FP4" in name]
+from gguf_blocks import TYPES
 
 
 class Arena(ctypes.Structure):
@@ -37,17 +31,6 @@ class Ggml:
         function.restype = result
         kinds = {int: c_int64, float: c_float}
         return function(*(kinds.get(type(x), lambda same: same)(x) for x in arguments))
-
-    def has(self, kind):
-        """Types after MXFP4 are newer than the oldest ggml that the plug-in serves."""
-        return TYPES[kind] <= TYPES["MXFP4"] or hasattr(self.library, f"quantize_{kind.lower()}")
-
-    def quantise(self, kind, floats):
-        k, importance = floats.shape[-1], np.ones(floats.shape[-1], np.float32)
-        blocks = np.empty((*floats.shape[:-1], self("row_size", TYPES[kind], k)), np.uint8)
-        where = floats.ctypes.data, blocks.ctypes.data
-        self("quantize_chunk", TYPES[kind], *where, 0, floats.size // k, k, importance.ctypes.data)
-        return blocks
 
 
 class Graph:

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from ggml_client import QUANTISED, TYPES, Ggml, Graph
+from ggml_client import Ggml, Graph
+from gguf_blocks import QUANTISED, TYPES, dequantiser, random_blocks
 
 
 def pick(rng, *choices):
@@ -19,12 +20,12 @@ def pick(rng, *choices):
 @functools.cache
 def some_rows(ggml, kind, k):
     """Weights are drawn from these, since some types are slow to quantise."""
-    return ggml.quantise(kind, np.random.default_rng(k).standard_normal((48, k), np.float32))
+    return random_blocks(ggml.library, np.random.default_rng(k), kind, (48, k))
 
 
 def weights(g, rng, k, *shape):
-    kinds = [x for x in QUANTISED if g.ggml.has(x) and k % g.ggml("blck_size", TYPES[x]) == 0]
-    kind = pick(rng, *kinds)
+    known = [x for x in QUANTISED if dequantiser(g.ggml.library, x)]
+    kind = pick(rng, *(x for x in known if k % g.ggml("blck_size", TYPES[x]) == 0))
     rows = some_rows(g.ggml, kind, k)
     return g.weights(kind, rows[rng.integers(len(rows), size=shape)])
 
@@ -34,7 +35,7 @@ def scattered(g, rng, *shape, kind="F32"):
     order = rng.permutation(3) if rng.random() < 0.6 else np.arange(3)
     gaps = rng.integers(3, size=4) * [1, 1, 1, 32] * (rng.random() < 0.4)
     whole = np.array([*np.take(shape, order), shape[3]]) + gaps
-    data = g.ggml.quantise(kind, rng.standard_normal(whole, np.float32))
+    data = random_blocks(g.ggml.library, rng, kind, whole)
     strides = np.take(data.strides, np.argsort(order)).tolist()
     return g.op("view_4d", g.input(data, kind), *shape[::-1], *strides[::-1], 0)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 import pytest
-from ggml_client import QUANTISED, TYPES, Ggml, Graph
+from ggml_client import Ggml, Graph
+from gguf_blocks import QUANTISED, TYPES, random_blocks, values_of
 from transformer import errors
 
 N, K = 40, 512
@@ -24,20 +25,13 @@ def graph(ggml):
     graph.close()
 
 
-def values_of(ggml, kind, blocks):
-    stock = Graph(ggml, stock=True)
-    floats = stock.compute(stock.op("cast", stock.weights(kind, blocks), TYPES["F32"]))
-    stock.close()
-    return floats.reshape(*blocks.shape[:-1], -1)
-
-
 @pytest.fixture
 def draw(ggml, rng):
     """Gives the bytes of random weights, and the floats that they stand for."""
 
     def draw(kind, *shape):
-        blocks = ggml.quantise(kind, rng.standard_normal((*shape, K), np.float32))
-        return blocks, values_of(ggml, kind, blocks)
+        blocks = random_blocks(ggml.library, rng, kind, (*shape, K))
+        return blocks, values_of(ggml.library, kind, blocks)
 
     return draw
 
@@ -63,7 +57,7 @@ def test_random_graphs_match_stock(run_client, plugin):
 def test_each_type_is_taken_and_reads_back(ggml, graph, draw, kind):
     blocks, floats = draw(kind, 2, 17)
     read = graph.read(graph.weights(kind, blocks), np.uint8).reshape(blocks.shape)
-    np.testing.assert_array_equal(values_of(ggml, kind, read), floats)
+    np.testing.assert_array_equal(values_of(ggml.library, kind, read), floats)
 
     asked = graph.op("new_tensor_2d", TYPES[kind], K, N)
     buffer = ggml("backend_buft_alloc_buffer", ggml.ours, 0)
@@ -72,8 +66,8 @@ def test_each_type_is_taken_and_reads_back(ggml, graph, draw, kind):
     assert ggml("backend_dev_supports_op", ggml.device, node, result=c_bool)
 
 
-def test_one_permuted_token(ggml, graph):
-    w = graph.weights("Q8_0", ggml.quantise("Q8_0", np.ones((1, 32), np.float32)))
+def test_one_permuted_token(graph):
+    w = graph.weights("Q8_0", np.uint8([[*np.float16([1]).view(np.uint8), *[1] * 32]]))
     x = graph.input(np.float32([[1] * 32, [2] * 32]))
     y = graph.compute(graph.op("mul_mat", w, graph.op("permute", x, 0, 2, 1, 3)))
     np.testing.assert_allclose(y, [32, 64], rtol=1e-3)

@@ -12,8 +12,8 @@ import llama_client
 import llama_cpp
 import numpy as np
 import pytest
-from gguf_blocks import IMPORTED, random_blocks
-from tiny_llama import WIDTH, float_logits, save, write_model
+from gguf_blocks import QUANTISED
+from tiny_llama import WIDTH, add_matrix, float_logits, save, write_model
 from transformer import errors
 
 
@@ -59,7 +59,8 @@ def megabytes_taken(said):
 
 @pytest.mark.parametrize(("threads", "mode"), [(1, "MMAP"), (3, "NONE")])
 def test_every_type_runs_on_ggmls_threads(run, model, rng, threads, mode):
-    weights = write_model(model, rng, IMPORTED)
+    kinds = [x for x in QUANTISED if x != "Q2_0"]  # which PyPI's gguf cannot write
+    weights = write_model(model, rng, kinds, layers=4)
     results, said = run(threads=threads, mode=mode)
     assert_near(results, weights)
     assert re.search(f"narrowblas: ggml: running on .*, with {threads} of ggml's threads", said)
@@ -90,14 +91,9 @@ def test_lora(run, model, rng, tmp_path):
     adapter.add_string("adapter.type", "lora")
     adapter.add_float32("adapter.lora.alpha", 32)
     for name, kind in ("blk.0.attn_v", "F16"), ("blk.0.ffn_up", "Q8_0"):
-        factors = {
-            "a": random_blocks(rng, kind, 32, WIDTH),
-            "b": random_blocks(rng, kind, WIDTH, 32),
-        }
-        for letter, (blocks, _) in factors.items():
-            dtype = gguf.GGMLQuantizationType[kind]
-            adapter.add_tensor(f"{name}.weight.lora_{letter}", blocks, raw_dtype=dtype)
-        weights[name] = weights[name] + factors["b"][1] @ factors["a"][1]
+        a = add_matrix(adapter, rng, f"{name}.weight.lora_a", kind, 32, WIDTH)
+        b = add_matrix(adapter, rng, f"{name}.weight.lora_b", kind, WIDTH, 32)
+        weights[name] = weights[name] + b @ a
     save(adapter)
     results, said = run(lora=str(tmp_path / "lora.gguf"))
     assert_near(results, weights)
@@ -249,6 +245,19 @@ def test_a_model_that_only_just_fits_is_left(run, model, rng, tmp_path, compile_
         assert_near(results, weights)
         assert ["memory is short" in line for line in complaints(said)] == [True] * (not fits)
         assert (megabytes_taken(said) > 0) == fits
+
+
+def test_weights_grow_only_into_memory_that_is_spare(run, model, rng):
+    weights = write_model(model, rng, ["IQ2_XXS"], layers=1, words=60_000)
+    size = model.stat().st_size / 2**20
+    taken = []
+    for share in 1.3, 2:
+        results, said = run(environment={"NBL_FREE_MEMORY": str(round(share * size))})
+        assert_near(results, weights)
+        assert ("memory is short" in said) == (share < 2)
+        assert results["growth"] < share * model.stat().st_size + (6 << 20)
+        taken.append(megabytes_taken(said) / size)
+    assert taken[0] < 0.1 < 0.7 < taken[1] < 0.9  # the output layer, but never the embeddings
 
 
 def test_a_limit_on_addresses_is_kept(run, model, rng):

@@ -1,13 +1,23 @@
 """Small random Llamas in GGUF files, and their logits in floats."""
 
+import ctypes
 import itertools
 
 import gguf
+import llama_cpp  # noqa: F401 (importing it loads ggml)
 import numpy as np
-from gguf_blocks import random_blocks
+from gguf_blocks import random_blocks, values_of
 from transformer import attend, rms_norm, softmax
 
 WIDTH, HEADS, CHOSEN = 256, 4, 2
+
+
+def add_matrix(writer, rng, name, kind, *shape):
+    """Gives it as floats."""
+    library = ctypes.CDLL("libggml.so.1")
+    blocks = random_blocks(library, rng, kind, shape, spread=shape[-1] ** -0.5)
+    writer.add_tensor(name, blocks, raw_dtype=gguf.GGMLQuantizationType[kind])
+    return values_of(library, kind, blocks)
 
 
 def save(writer):
@@ -36,9 +46,7 @@ def write_model(path, rng, kinds, layers=2, experts=0, tied=False, words=300, sp
     weights, kinds = {}, itertools.cycle(kinds)
 
     def add(name, *shape, kind=None):
-        kind = kind or next(kinds)
-        blocks, weights[name] = random_blocks(rng, kind, *shape, WIDTH)
-        out.add_tensor(f"{name}.weight", blocks, raw_dtype=gguf.GGMLQuantizationType[kind])
+        weights[name] = add_matrix(out, rng, f"{name}.weight", kind or next(kinds), *shape, WIDTH)
 
     for name in ["token_embd"] if tied else ["token_embd", "output"]:
         add(name, words)

@@ -75,12 +75,14 @@ static bool make_room(const ggml_tensor *w)
     return true;
 }
 
-/* Embeddings are taken so that an output layer that is tied to them needs no copy. whisper.cpp's
- * are always tied, and have no name. */
+/* Looking up rows gains nothing. Embeddings are taken only so that an output layer that is tied to
+ * them needs no copy, and so only if they hardly grow. whisper.cpp's have no name. */
 static bool is_worth_taking(const ggml_tensor *node)
 {
-    const char *const name = node->src[0]->name;
-    return node->op != nbl_ggml_ops.get_rows || !*name || strcmp(name, "token_embd.weight") == 0;
+    const ggml_tensor *const w = node->src[0];
+    return node->op != nbl_ggml_ops.get_rows ||
+           ((!*w->name || strcmp(w->name, "token_embd.weight") == 0) &&
+            nbl_ggml_reordered_size(w) < nbl_ggml.nbytes(w) / 8 * 9);
 }
 
 bool nbl_ggml_wants_weights(const ggml_tensor *node)
