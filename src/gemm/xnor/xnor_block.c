@@ -70,6 +70,7 @@ nbl_xnor_task nbl_xnor_start_task(const nbl_weights *b, const nbl_block *block)
     return (nbl_xnor_task){.rows = at.rows,
                            .columns = at.columns,
                            .b_stride = nbl_xnor_strip_size(b->k),
+                           .uncached = b->n * b->k / 8 > nbl_cache_size(2),
                            .c = block->sums,
                            .c_stride = block->stride,
                            .scratch = block->scratch};

@@ -17,13 +17,23 @@ enum {
     STEP = CARRY_SAVE ? 4 : 1 /* words */
 };
 
-/* How far ahead a lone row prefetches B, in bytes. With several long strips, a long distance would
- * land in one that the tile is reading already. */
-NBL_INLINE size_t prefetch_distance(size_t b_stride)
+/* Each step of a tile prefetches STEP lines for each of its strips, `spread` apart. */
+typedef struct fetcher {
+    uintptr_t ahead;
+    size_t spread, pace;
+} fetcher;
+
+/* The passes over a tile's strips share the fetching of later ones. Whole strips are fetched in the
+ * order in which they lie, which draws the most from memory. `ahead` comes back as a distance. */
+NBL_INLINE fetcher plan_fetching(const nbl_xnor_task *t, size_t strips)
 {
-    enum { SHORT = 2048 };
-    const size_t usual = nbl_prefetch_distance();
-    return STRIPS == 1 || STRIPS * b_stride <= usual ? usual : SHORT;
+    enum { STEP_BYTES = STEP * NBL_LINE };
+    const size_t passes = nbl_ceil_div(t->rows, MR), tile = strips * t->b_stride;
+    const size_t lead = nbl_prefetch_distance() + tile - t->b_stride;
+    if (passes > 1 && nbl_xnor_strip_size(t->depth) < t->b_stride)
+        return (fetcher){tile, t->b_stride, nbl_ceil_div(STEP_BYTES, passes)};
+    return (fetcher){passes > 1 ? nbl_max(lead, tile) : lead, STEP_BYTES,
+                     nbl_ceil_div(strips * STEP_BYTES, passes)};
 }
 
 /* Running counts of bits. Most ISAs keep one in each byte, where it soon has to be flushed. */
@@ -76,14 +86,14 @@ typedef struct counters {
     vu32 totals[TILE], counts[TILE], twos[TILE], ones[TILE];
 } counters;
 
-NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, size_t lead,
+NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, fetcher *f,
                            counters *c)
 {
-    /* A taller tile finds B in cache, or has the time to wait for it. */
-    const size_t lines = rows == 1 ? nbl_ceil_div(vectors, STRIP_VECTORS) * STEP : 0;
+    const size_t lines = nbl_ceil_div(vectors, STRIP_VECTORS) * STEP;
     NBL_UNROLL
     for (size_t line = 0; line < lines; line++)
-        prefetch((uintptr_t)t->b + line / STEP * t->b_stride + line % STEP * NBL_LINE + lead);
+        prefetch(f->ahead + line / STEP * f->spread + line % STEP * NBL_LINE);
+    f->ahead += f->pace;
     NBL_UNROLL
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = at / vectors, v = at % vectors;
@@ -98,7 +108,7 @@ NBL_INLINE void count_step(const nbl_xnor_task *t, size_t rows, size_t vectors, 
 }
 
 /* A tile at the left of t, from row `top` down. */
-NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vectors, size_t lead)
+NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vectors, fetcher *f)
 {
     t.a += top * t.a_stride;
     t.c += top * t.c_stride;
@@ -112,7 +122,7 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
         steps = nbl_min(left, STEPS_PER_FLUSH);
         const char *const end = t.a + 4 * STEP * steps;
         do {
-            count_step(&t, rows, vectors, lead, &c);
+            count_step(&t, rows, vectors, f, &c);
             t.a += 4 * STEP;
             t.b += NBL_LINE * STEP;
         } while (t.a < end);
@@ -148,19 +158,23 @@ NBL_INLINE void count_tile(nbl_xnor_task t, size_t top, size_t rows, size_t vect
 /* The vectors of columns from `first` to `end`, in tiles that are `vectors` wide. */
 NBL_INLINE void count_across(const nbl_xnor_task *slice, size_t first, size_t end, size_t vectors)
 {
-    const size_t lead = prefetch_distance(slice->b_stride);
+    if (first == end)
+        return;
+    const fetcher plan = plan_fetching(slice, nbl_ceil_div(vectors, STRIP_VECTORS));
     for (size_t v = first; v < end; v += vectors) {
         nbl_xnor_task t = *slice;
         t.columns -= v * LANES;
         t.b += vector_offset(v, t.b_stride);
         t.c += v * VECTOR_BYTES;
+        fetcher f = plan;
+        f.ahead += (uintptr_t)t.b;
         size_t i = 0;
         for (; i + MR <= t.rows; i += MR)
-            count_tile(t, i, MR, vectors, lead);
+            count_tile(t, i, MR, vectors, &f);
         NBL_UNROLL
         for (size_t rows = 1; rows < MR; rows++)
             if (t.rows - i == rows)
-                count_tile(t, i, rows, vectors, lead);
+                count_tile(t, i, rows, vectors, &f);
     }
 }
 
@@ -171,7 +185,11 @@ static void multiply_by_counting(const nbl_xnor_task *task)
     const size_t slice =
         task->rows <= MR ? words
                          : nbl_even_piece(words, nbl_cache_size(1) / 2 / STRIPS / NBL_LINE, STEP);
-    const size_t wide = vectors - vectors % TILE_VECTORS;
+    /* A lone pass waits for memory, which gives a fifth more if long strips are read one by one. */
+    enum { LONG_STRIP = 1024 };
+    const bool singly = STRIPS > 1 && !CARRY_SAVE && task->uncached && task->rows <= MR &&
+                        task->b_stride >= LONG_STRIP;
+    const size_t wide = singly ? 0 : vectors - vectors % TILE_VECTORS;
     for (size_t word = 0; word < words; word += slice) {
         nbl_xnor_task t = *task;
         t.depth = nbl_min(slice * NBL_XNOR_WORD, t.depth - word * NBL_XNOR_WORD);

@@ -21,6 +21,7 @@ typedef struct nbl_xnor_task {
     bool same_a; /* as in the last call, and neither it nor the scratch has been touched since */
     const char *b;
     size_t b_stride; /* between strips */
+    bool uncached;   /* the whole of B is too large for L2 */
     bool accumulate;
     char *c;
     size_t c_stride;
