@@ -124,6 +124,28 @@ TEST(many_groups_and_groups_in_runs)
     }
 }
 
+TEST(one_zero_point_for_all_of_a_wraps_like_the_sums)
+{
+    for (size_t i = 0; i < repeats(60); i++) {
+        const size_t m = random_in(1, 20), n = random_in(1, 150),
+                     k = random_in(1, i % 10 ? 300 : 4500);
+        const matrix a = random_matrix(i % 2 ? NBL_S8 : NBL_U8, m, k, NBL_ROW_MAJOR,
+                                       random_trans()),
+                     b = tight_matrix(NBL_S8, k, n), c = tight_matrix(NBL_S32, m, n),
+                     expected = copy_matrix(c);
+        const int32_t zero = (int32_t[]){0, 128, -128, 3, (int32_t)random_u32()}[i % 5];
+        if (random_bool())
+            imitate_activations(a);
+        for (size_t at = 0; at < m * n; at++)
+            put(expected, at / n, at % n, (int32_t)int8_dot(a, b, at / n, at % n, 0, k, zero, 0));
+        const nbl_weights weights = int8_weights(b, random_bool());
+        const nbl_quantisation q = {.a_zero = nbl_per_tensor(&zero, NBL_S32)};
+        assert_ok(int8_gemm(1, a, &weights, 0, c, &q, NULL));
+        assert_matrix(c, expected, 0);
+        release_memory();
+    }
+}
+
 TEST(few_columns_in_groups_of_every_length)
 {
     for (size_t group = 0; group <= 264; group += quick ? 44 : 4) {
@@ -312,6 +334,7 @@ void run_quantised_tests(void)
     const struct CMUnitTest int8_layers[] = {CASE(zero_points_and_scales_give_the_stated_bits),
                                              CASE(groups_may_span_slices_and_blocks),
                                              CASE(many_groups_and_groups_in_runs),
+                                             CASE(one_zero_point_for_all_of_a_wraps_like_the_sums),
                                              CASE(few_columns_in_groups_of_every_length),
                                              CASE(differences_at_their_bound_and_past_it),
                                              CASE(scaled_sums_never_wrap),

@@ -137,7 +137,7 @@ static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_in
                                        uint32_t *room)
 {
     const nbl_int8_problem *const pr = w->problem;
-    const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type);
+    const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type) + pr->a_zero;
     uint32_t *const kept = pr->quantisation.a_zero.data ? w->column_sums + j : NULL;
     const bool first = s.p == span->top, stored = pr->layout.group;
     if ((!offset && !kept) || (stored && !first))
@@ -152,7 +152,7 @@ static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_in
         const u32x4 sums = (u32x4)((s32x4)load_16((const char *)from + 4 * c) >> (stored ? 7 : 0));
         if (kept)
             store_16(kept + c, (u8x16)(first ? sums : sums + (u32x4)load_16(kept + c)));
-        store_16(room + c, (u8x16)(offset == 128 ? -(sums << 7) : sums << 7));
+        store_16(room + c, (u8x16)(offset == 128 ? -(sums << 7) : sums * -offset));
     }
     return offset ? room : NULL;
 }

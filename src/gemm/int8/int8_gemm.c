@@ -162,9 +162,27 @@ static void take_bias(nbl_int8_problem *pr)
     }
 }
 
+/* So does one zero point for all of A, if there is nothing else to apply. */
+static void take_zero_point(nbl_int8_problem *pr)
+{
+    nbl_quantisation *const q = &pr->quantisation;
+    if (!q->a_zero.data || q->a_zero.row_stride || q->b_zero.data || pr->scales ||
+        q->group < pr->layout.k || pr->layout.k == 0)
+        return;
+    /* For few rows, the kernel for short groups is quicker than summing B's columns apart. */
+    if (!pr->layout.group && nbl_int8_has_short_groups(pr) &&
+        pr->job.m <= pr->tuned->streaming_rows)
+        return;
+    pr->elementwise->gather(&q->a_zero, 0, 0, 1, &pr->a_zero, NBL_S32);
+    q->a_zero.data = NULL;
+    pr->zero_points = false;
+    pr->elementwise = NULL;
+}
+
 static void plan_tiles(nbl_int8_problem *pr)
 {
     nbl_job *const job = &pr->job;
+    take_zero_point(pr);
     take_bias(pr);
     pr->kernel = nbl_pick_kernel(nbl_int8_kernels, job->m);
     pr->runs = choose_runs(pr);
