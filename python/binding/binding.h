@@ -67,6 +67,6 @@ PyObject *raise_status(nbl_status status);
 
 bool add_arrays(PyObject *module);
 extern PyMethodDef attention_methods[], bits_methods[], layers_methods[], product_methods[],
-    search_methods[], settings_methods[], tensors_methods[], weights_methods[];
+    rows_methods[], search_methods[], settings_methods[], tensors_methods[], weights_methods[];
 
 #endif

@@ -1,13 +1,9 @@
-/* Layers on PyTorch's tensors.
- *
- * A model makes these calls hundreds of times for each token, and making arrays of its tensors
- * would take longer than a small product. So they come by address. The caller has checked each
- * one's shape, and that it has no gaps unless it comes with strides.
- */
-#include "binding.h"
+/* Layers, experts and attention, on PyTorch's tensors. */
+#include "tensors.h"
 
-/* Takes None or (tensor, address, type), in which the tensor only keeps the memory alive. */
-static int to_tensor(PyObject *object, void *result)
+#include <sys/mman.h>
+
+int to_tensor(PyObject *object, void *result)
 {
     span *const tensor = result;
     PyObject *owner, *address;
@@ -32,6 +28,21 @@ static nbl_op step(nbl_op_kind kind, const span *x, size_t row_stride)
     return (nbl_op){.kind = kind, .x = nbl_strided(x->data, x->type, row_stride, 1)};
 }
 
+/* As NumPy does. Taking small pages one by one costs a long batch a tenth of its time. */
+static void ask_for_large_pages(const span *tensor, size_t count)
+{
+#ifdef MADV_HUGEPAGE
+    enum { LARGE_PAGE = 2 << 20 };
+    const size_t size = count * element_size(tensor->type);
+    const size_t skipped = -(uintptr_t)tensor->data % LARGE_PAGE;
+    if (size >= skipped + LARGE_PAGE)
+        (void)madvise((char *)tensor->data + skipped, (size - skipped) / LARGE_PAGE * LARGE_PAGE,
+                      MADV_HUGEPAGE);
+#else
+    (void)tensor, (void)count;
+#endif
+}
+
 /* y = activation(x W^T + bias) * gate + residual, for m rows. An activation of 0 is none. */
 FUNCTION(tensor_linear)
 {
@@ -43,6 +54,7 @@ FUNCTION(tensor_linear)
                           to_tensor, &y, to_tensor, &bias, &activation, to_tensor, &gate, to_tensor,
                           &residual))
         return NULL;
+    ask_for_large_pages(&y, m * w->n);
     nbl_op ops[4];
     nbl_epilogue epilogue = {.type = y.type, .ops = ops};
     if (bias.type)

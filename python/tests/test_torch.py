@@ -311,7 +311,7 @@ def test_it_runs_on_pytorchs_threads(torch):
     assert nb.get_num_threads() == 1
 
 
-@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
 def test_perplexity_stays_within_two_percent(torch, name):
     import transformers
 

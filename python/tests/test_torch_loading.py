@@ -69,7 +69,8 @@ def test_a_checkpoint_loads_under_another_head(torch, tmp_path):
     model.save_pretrained(tmp_path / "ours")
     classifier = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "ours")
     assert type(classifier.score) is torch.nn.Linear
-    for body in (classifier.model, transformers.AutoModel.from_pretrained(tmp_path / "ours")):
+    bare = nb.torch.load(tmp_path / "ours", model_class=transformers.AutoModel, dtype="auto")
+    for body in (classifier.model, bare):
         assert torch.equal(body(ids)[0], model.model(ids)[0])
     with pytest.raises(IndexError, match="outside 0 to 95"):
         model(-ids)
@@ -153,6 +154,28 @@ def test_other_libraries_weights_keep_their_values(torch, name, tmp_path):
     check_round_trips(torch, model, tmp_path)
 
 
+def test_gpt_oss_keeps_its_mxfp4_values(torch, tmp_path):
+    from safetensors.torch import save_file
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    floats = tiny("gpt-oss", architectures=["GptOssForCausalLM"])
+    state = dict(floats.state_dict())
+    for key in [key for key in state if key.endswith("_proj")]:
+        count, k, n = (w := state.pop(key)).shape
+        blocks = state[f"{key}_blocks"] = torch.randint(256, (count, n, k // 32, 16)).byte()
+        scales = state[f"{key}_scales"] = torch.randint(117, 121, (count, n, k // 32)).byte()
+        w[:] = convert_moe_packed_tensors(blocks, scales)
+    save_file(state, tmp_path / "model.safetensors")
+    floats.config.quantization_config = {"quant_method": "mxfp4"}
+    floats.config.save_pretrained(tmp_path)
+    model = nb.torch.load(tmp_path)
+    ours, theirs = (m.model.layers[1].mlp.experts for m in (model, floats))
+    assert isinstance(ours, nb.torch.Experts)
+    assert torch.equal(ours.gate_up_proj, theirs.gate_up_proj)
+    assert torch.equal(ours.down_proj, theirs.down_proj)
+    assert error(logits(model), logits(floats)) < 0.05
+
+
 def test_experts_in_two_parts_give_the_product_of_their_weights(torch):
     experts = nb.torch.load(STORED / "gptq-experts").model.layers[0].mlp.experts
     x, choices = torch.randn(5, 64), torch.tensor([[1], [0], [0], [1], [1]])
@@ -193,3 +216,16 @@ def test_sentence_transformers_round_trip(torch, tmp_path):
     assert (floats * ours).sum(1).min() > 0.999 and (floats != ours).any()
     model.save_pretrained(str(tmp_path), create_model_card=False)
     assert (SentenceTransformer(str(tmp_path), device="cpu").encode(texts) == ours).all()
+
+
+def test_loading_never_holds_the_float_model():
+    code = """if True:
+        import transformers, narrowblas.torch
+        peak = lambda: 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+        transformers.LlamaForCausalLM
+        before = peak()
+        model = narrowblas.torch.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+        size = sum(x.nbytes for x in (*model.parameters(), *model.buffers()))
+        assert size < 145e6 and peak() - before < 1.3 * size + 4 * model.lm_head.weight.numel()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)

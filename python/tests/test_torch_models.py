@@ -96,6 +96,54 @@ def test_our_attention_matches_eager(torch, name):
         assert error(ours, theirs) < 1e-4
 
 
+@pytest.mark.parametrize(
+    "family", "Llama Mistral Mixtral Qwen2 Qwen3 Qwen3Moe Bert Electra Roberta XLMRoberta".split()
+)
+def test_a_block_known_by_name_gives_the_same_bits(torch, family):
+    import transformers
+
+    def results():
+        ids, outputs = inputs(model), []
+        positions = torch.tensor([[0, 1, 2, 3, 4, 5, 6], [9, 8, 7, 1, 2, 3, 4]])
+        for grad in (False, True):
+            with torch.set_grad_enabled(grad):
+                outputs += [model(**ids, position_ids=positions)[0], (first := model(**ids))[0]]
+                if getattr(first, "past_key_values", None):
+                    outputs.append(
+                        model(positions[:, :2], past_key_values=first.past_key_values)[0]
+                    )
+        return outputs
+
+    kind = getattr(transformers, f"{family}Model")
+    small = {"head_dim": 20, "num_experts": 8, "moe_intermediate_size": 32, "sliding_window": 4}
+    model = nb.torch.quantise(kind(kind.config_class(**MODELS["llama"][1] | small)).eval())
+    short, known = results(), (nb.torch.EncoderBlock, nb.torch.RotaryAttentionBlock)
+    blocks = [module for module in model.modules() if isinstance(module, known)]
+    for block in blocks:
+        block.__class__ = type(block).__bases__[1]
+    assert len(blocks) == 2 and all(map(torch.equal, short, results()))
+
+
+@pytest.mark.parametrize("shape", [(1,), (3, 5, 13), (700, 100), (0, 8)])
+def test_rms_norm_matches_pytorchs(torch, shape):
+    import narrowblas.torch  # noqa: F401
+
+    x, weight = torch.randn(shape[::-1]).permute(*range(len(shape))[::-1]), torch.randn(shape[-1])
+    expected = torch.rms_norm(x, weight.shape, weight, 0.1)
+    torch.testing.assert_close(torch.ops.narrowblas.rms_norm(x, weight, 0.1), expected)
+
+
+@pytest.mark.parametrize("name", ["llama", "bert"])
+def test_training_modes_and_recorded_outputs_survive_fusion(torch, name):
+    model = nb.torch.quantise(tiny(name))
+    next(m for m in model.modules() if isinstance(m, nb.torch.Linear)).train()
+    assert not any(m.training for m in model.eval().modules())
+    assert len(model(**inputs(model), output_hidden_states=True).hidden_states) == 3
+    model.set_attn_implementation("eager")
+    assert len(model(**inputs(model), output_attentions=True).attentions) == 2
+    assert all(m.training for m in model.train().modules())
+
+
 def test_attention_drops_out_while_training(torch):
     model = nb.torch.quantise(tiny("llama", attention_dropout=0.5)).train()
     assert model.config._attn_implementation == "narrowblas"

@@ -78,6 +78,8 @@ def test_the_operators_keep_pytorchs_rules(torch):
     for operator, *arguments in [
         (ops.linear, floats(2, 3, 32), packed, 8, floats(8), False, "silu", floats(2, 3, 8), None),
         (ops.experts, floats(3, 32), both, 2, 8, floats(2, 8), choices),
+        (ops.rms_norm, floats(3, 8).T, floats(3), 0.1),
+        (ops.rotate, floats(2, 3, 2, 8), floats(1, 3, 8), floats(1, 3, 8)),
         (ops.dequantise, packed, 8, 32, torch.bfloat16, choices),
         (
             ops.attention,

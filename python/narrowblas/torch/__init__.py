@@ -28,14 +28,15 @@ for _named in (
     _named.__module__ = __name__
 
 with suppress(ImportError):  # the rest works without Transformers
-    from ._transformers import Config as Config
-    from ._transformers import Quantiser as Quantiser
-    from ._transformers import load as load
+    importlib.import_module("._transformers", __name__)
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from ._transformers import Config as Config
+    from ._transformers import load as load
+else:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("Config", "Quantiser", "load"):
+        """If the import above failed, this one says why."""
+        if name not in ("Config", "EncoderBlock", "Quantiser", "RotaryAttentionBlock", "load"):
             raise AttributeError(f"module 'narrowblas.torch' has no attribute {name!r}")
-        # The import above failed, and this one says why.
         return getattr(importlib.import_module("._transformers", __name__), name)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.module import _has_any_global_hook
 
+from . import _kernels, _operators
 from ._derived import derive
 from ._formula import formula
 from ._modules import Linear
@@ -27,65 +28,74 @@ _ACTIVATIONS = {
 }
 
 
-def _are_unwatched(*modules: torch.nn.Module) -> bool:
-    for m in modules:
+def short_way(inputs: tuple[Tensor, ...], layers: tuple[Any, ...], *others: Any) -> Any:
+    """What to give the layers' fused() as `by`. None if they, or the other modules that a block
+    would pass over, must be called."""
+    for layer in layers:
+        if type(layer) is not Linear:
+            return None
+    for m in layers + others:
         if m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks:
-            return False
+            return None
         if "forward" in m.__dict__:
-            return False
-    return not _has_any_global_hook()
+            return None
+    if _has_any_global_hook():
+        return None
+    is_watched = torch.is_grad_enabled() or _operators.is_watched(inputs)
+    return _operators.linear if is_watched else _kernels.linear
 
 
 class GatedBlock(torch.nn.Module):
-    def forward(self: Any, x: Tensor) -> Tensor:
+    def forward(self: Any, x: Tensor) -> Any:
         children = self._modules
-        gate, up, act = children["gate_proj"], children["up_proj"], children.get("act_fn")
-        activation = _ACTIVATIONS.get(type(act).__name__)
-        if activation and type(gate) is Linear and _are_unwatched(gate, act):
-            y: Tensor = children["down_proj"](gate.fused(x, activation, up(x)))
-        else:
-            y = super().forward(x)
-        return y
+        gate, up, down = layers = children["gate_proj"], children["up_proj"], children["down_proj"]
+        activation = _ACTIVATIONS.get(type(act := children.get("act_fn")).__name__)
+        if activation and (by := short_way((x,), layers, act)):
+            return down.fused(by, gate.fused(by, x, activation, up.fused(by, x)))
+        return super().forward(x)
 
 
 class ActivatedBlock(torch.nn.Module):
-    def forward(self: Any, hidden_states: Tensor) -> Tensor:
+    def forward(self: Any, hidden_states: Tensor) -> Any:
         dense, act = self._modules["dense"], self._modules.get("intermediate_act_fn")
         activation = _ACTIVATIONS.get(type(act).__name__)
-        if activation and type(dense) is Linear and _are_unwatched(dense, act):
-            return dense.fused(hidden_states, activation)
-        y: Tensor = super().forward(hidden_states)
-        return y
+        if activation and (by := short_way((hidden_states,), (dense,), act)):
+            return dense.fused(by, hidden_states, activation)
+        return super().forward(hidden_states)
 
 
 class ResidualBlock(torch.nn.Module):
-    def forward(self: Any, hidden_states: Tensor, input_tensor: Tensor) -> Tensor:
-        dense, dropout, norm = map(self._modules.get, ("dense", "dropout", "LayerNorm"))
+    def forward(self: Any, hidden_states: Tensor, input_tensor: Tensor) -> Any:
+        children, inputs = self._modules, (hidden_states, input_tensor)
+        dense, dropout = children["dense"], children["dropout"]
         if (
-            type(dense) is Linear
-            and type(dropout) is torch.nn.Dropout
+            type(dropout) is torch.nn.Dropout
             and not dropout.training
             and hidden_states.dtype == input_tensor.dtype
-            and _are_unwatched(dense, dropout)
+            and (by := short_way(inputs, (dense,), dropout))
         ):
-            y: Tensor = norm(dense.fused(hidden_states, None, None, input_tensor))
-        else:
-            y = super().forward(hidden_states, input_tensor)
-        return y
+            x, norm = (
+                dense.fused(by, hidden_states, None, None, input_tensor),
+                children["LayerNorm"],
+            )
+            if torch.compiler.is_dynamo_compiling() and type(norm) is torch.nn.LayerNorm:
+                if norm.bias is not None and short_way((x,), (), norm):
+                    return _operators.opaque_layer_norm(x, norm.weight, norm.bias, norm.eps)
+            return norm(x)
+        return super().forward(*inputs)
 
 
 class RmsNormBlock(torch.nn.Module):
-    def forward(self: Any, hidden_states: Tensor) -> Tensor:
-        weight = self.weight
-        if weight.dtype == hidden_states.dtype and weight.shape == hidden_states.shape[-1:]:
-            return torch.rms_norm(hidden_states, weight.shape, weight, self.variance_epsilon)
-        y: Tensor = super().forward(hidden_states)
-        return y
+    def forward(self: Any, hidden_states: Tensor) -> Any:
+        x, weight = hidden_states, self._parameters.get("weight")
+        if weight is not None and x.dtype == weight.dtype == torch.float32 and x.is_cpu:
+            return _operators.rms_norm(x, weight, self.variance_epsilon)
+        return super().forward(x)
 
 
 _FLOATS = "x.to(torch.float32)"
 _ROOT = f"rsqrt(({_FLOATS}.pow(2).mean(-1, keepdim=True) + variance_epsilon))"
-BLOCKS = {
+_BY_FORMULA = {
     "down_proj((act_fn(gate_proj(x)) * up_proj(x)))": GatedBlock,
     "intermediate_act_fn(dense(x))": ActivatedBlock,
     "LayerNorm((dropout(dense(x)) + y))": ResidualBlock,
@@ -97,5 +107,5 @@ def fuse(model: torch.nn.Module) -> None:
     for module in model.modules():
         kind = type(module)
         if kind.__module__.startswith("transformers.models."):
-            if block := BLOCKS.get(formula(module) or ""):
+            if block := _BY_FORMULA.get(formula(module) or ""):
                 module.__class__ = derive(block, kind)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -41,27 +41,29 @@ def as_tensor(array: Array) -> Tensor:
     return torch.from_numpy(array)
 
 
-def _type_of(x: Tensor, name: str, shape: Sequence[int] | None, types: Any = FLOATS) -> int:
-    """The binding believes an address, so everything about the tensor is checked here."""
-    kind: int | None = types.get(x.dtype)
-    if kind is None:
-        raise TypeError(f"{name} must be float32, float16 or bfloat16, not {x.dtype}")
+def _refuse(x: Tensor, name: str, shape: Sequence[int] | None) -> NoReturn:
     if not x.is_cpu:
         raise RuntimeError(f"narrowblas runs on the CPU, but {name} is on {x.device}")
     if shape is not None and x.shape != shape:
         raise ValueError(f"{name} must have shape {tuple(shape)}, not {tuple(x.shape)}")
-    return kind
+    raise TypeError(f"{name} must be float32, float16 or bfloat16, not {x.dtype}")
 
 
 def _by_address(x: Tensor, name: str, shape: Sequence[int] | None) -> tuple[Tensor, int, int]:
-    kind, x = _type_of(x, name, shape), x.contiguous()
+    """The binding believes an address, so everything about the tensor is checked here."""
+    kind = FLOATS.get(x.dtype)
+    if not (kind and x.is_cpu and (shape is None or x.shape == shape)):
+        _refuse(x, name, shape)
+    x = x.contiguous()
     return x, x.data_ptr(), kind
 
 
 def _with_strides(
-    x: Tensor, name: str, shape: Sequence[int] | None, types: Any = FLOATS
+    x: Tensor, name: str, shape: Sequence[int] | None, types: dict[Any, int] = FLOATS
 ) -> tuple[Any, ...]:
-    kind, strides = _type_of(x, name, shape, types), x.stride()
+    kind, strides = types.get(x.dtype), x.stride()
+    if not (kind and x.is_cpu and (shape is None or x.shape == shape)):
+        _refuse(x, name, shape)
     if strides[3] != 1:
         x = x.contiguous()
         strides = (*x.stride()[:3], 1)
@@ -90,32 +92,25 @@ def linear(
     gate: Tensor | None,
     residual: Tensor | None,
 ) -> Tensor:
-    w, (*leading, k) = opened(packed), x.shape or (None,)
-    if k != w.k:
-        raise ValueError(f"x must have shape (..., {w.k}), not {tuple(x.shape)}")
+    w, shape = opened(packed), [*x.shape]
+    if not shape or shape[-1] != w.k:
+        raise ValueError(f"x must have shape (..., {w.k}), not {tuple(shape)}")
     if n != w.n:
         raise ValueError(f"the packed weights have {w.n} outputs, not {n}")
-    source, y = _by_address(x, "x", None), x.new_empty((*leading, n))
-    m = y.numel() // (n or 1)
-    steps = (
-        bias if bias is None else _by_address(bias, "bias", (n,)),
-        _ACTIVATIONS[activation],
-        gate if gate is None else _by_address(gate, "gate", y.shape),
-        residual if residual is None else _by_address(residual, "residual", y.shape),
-    )
-    rough = _with_outliers(x, w) if logits and w.q8 and m and k else ()
-    target = y, y.data_ptr(), source[2]
+    shape[-1] = n
+    source, y = _by_address(x, "x", None), x.new_empty(*shape)
+    target, m, kind = (y, y.data_ptr(), source[2]), y.numel() // (n or 1), _ACTIVATIONS[activation]
+    add = None if bias is None else _by_address(bias, "bias", (n,))
+    times = None if gate is None else _by_address(gate, "gate", y.shape)
+    plus = None if residual is None else _by_address(residual, "residual", y.shape)
+    rough = _with_outliers(x, w) if logits and w.q8 and m and w.k else ()
+    multiply, handle = _c.tensor_linear, w.handles[0]
     if len(rough) < m:
-        on_torch_threads(_c.tensor_linear, w.handles[0], w.q8, m, source, target, *steps)
+        on_torch_threads(multiply, handle, w.q8, m, source, target, add, kind, times, plus)
     # Sums of floats are added in another order when there are several rows, so each goes alone.
     for i in rough:
-        row = (
-            _row(source, i, k),
-            _row(target, i, n),
-            *steps[:2],
-            *(_row(t, i, n) for t in steps[2:]),
-        )
-        on_torch_threads(_c.tensor_linear, w.handles[0], False, 1, *row)
+        out, *steps = (_row(each, i, n) for each in (target, times, plus))
+        on_torch_threads(multiply, handle, False, 1, _row(source, i, w.k), out, add, kind, *steps)
     return y
 
 
@@ -129,7 +124,7 @@ def experts(
         raise TypeError(f"experts must be chosen by integers, not {choices.dtype}")
     is_shared = x.ndim == 2
     source = _by_address(x, "x", (m, w.k) if is_shared else (m, top, w.k))
-    y = x.new_empty((m, top, n))
+    y = x.new_empty(m, top, n)
     on_torch_threads(
         *(_c.tensor_experts, w.handles, count, n, m * top, top if is_shared else 1),
         *(source, (y, y.data_ptr(), source[2])),
@@ -178,15 +173,38 @@ def attention(
     sinks: Tensor | None,
 ) -> Tensor:
     (batches, heads, rows, k_width), (_, kv_heads, depth, v_width) = q.shape, v.shape
-    out = q.new_empty((batches, rows, heads, v_width))
-    query, scores = _with_strides(q, "q", None), (batches, heads, rows, depth)
-    on_torch_threads(
-        *(_c.tensor_attention, batches, heads, kv_heads, rows, depth, k_width, v_width, query),
-        _with_strides(k, "k", (batches, kv_heads, depth, k_width)),
-        _with_strides(v, "v", (batches, kv_heads, depth, v_width)),
-        (out, out.data_ptr(), query[2]),
-        mask if mask is None else _with_strides(mask.expand(scores), "mask", None, _MASKS),
-        *(scale, causal, cap),
-        sinks if sinks is None else _by_address(sinks.float(), "sinks", (heads,)),
-    )
+    query, out = _with_strides(q, "q", None), q.new_empty(batches, rows, heads, v_width)
+    keys = _with_strides(k, "k", (batches, kv_heads, depth, k_width))
+    values = _with_strides(v, "v", (batches, kv_heads, depth, v_width))
+    seen = None
+    if mask is not None:
+        seen = _with_strides(mask.expand(batches, heads, rows, depth), "mask", None, _MASKS)
+    extra = None if sinks is None else _by_address(sinks.float(), "sinks", (heads,))
+    sizes = batches, heads, kv_heads, rows, depth, k_width, v_width
+    tensors = query, keys, values, (out, out.data_ptr(), query[2]), seen
+    on_torch_threads(_c.tensor_attention, *sizes, *tensors, scale, causal, cap, extra)
     return out
+
+
+def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    length = x.shape[-1]
+    source, factors = _by_address(x, "x", None), _by_address(weight, "weight", (length,))
+    if not source[2] == factors[2] == _c.F32:
+        raise TypeError(f"x and weight must be float32, not {x.dtype} and {weight.dtype}")
+    y, rows = torch.empty_like(source[0]), x.numel() // (length or 1)
+    target = y, y.data_ptr(), _c.F32
+    on_torch_threads(_c.tensor_rms_norm, rows, length, source, target, factors, epsilon)
+    return y
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    batches, rows, heads, width = x.shape
+    shape = (1 if cos.shape[0] == 1 else batches, rows, width)
+    cosines, sines = _by_address(cos, "cos", shape), _by_address(sin, "sin", shape)
+    source = _by_address(x, "x", None)
+    if width % 2 or not source[2] == cosines[2] == sines[2] == _c.F32:
+        raise TypeError("a rotation takes float32, and an even width")
+    y = torch.empty_like(source[0])
+    sizes, target = (batches * rows, shape[0] * rows, heads, width), (y, y.data_ptr(), _c.F32)
+    on_torch_threads(_c.tensor_rotate, *sizes, source, target, cosines, sines)
+    return y

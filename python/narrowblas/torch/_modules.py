@@ -108,9 +108,7 @@ class Quantised(torch.nn.Module):
         return weights
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "training":  # sentence-transformers sets this for every query
-            self.__dict__[name] = value
-        elif name not in self.__dict__.get("_shapes", ()):
+        if name not in self.__dict__.get("_shapes", ()):
             super().__setattr__(name, value)
         elif not (isinstance(value, Frozen) and value.source is self._buffers[f"packed_{name}"]):
             refuse_change()
@@ -223,20 +221,21 @@ class Linear(Quantised, torch.nn.Linear):
         if isinstance(input, Tensor) and input.is_nested:
             rows = [*map(self.forward, input.unbind())]
             return torch.nested.as_nested_tensor(rows, layout=input.layout)
-        return self.fused(input)
+        return self.fused(_operators.linear, input)
 
     def fused(
         self,
+        by: Callable[..., Tensor],
         x: Tensor,
         activation: str | None = None,
         gate: Tensor | None = None,
         residual: Tensor | None = None,
     ) -> Tensor:
-        """activation(self(x)) * gate + residual in one pass, with no hooks."""
+        """activation(self(x)) * gate + residual in one pass, by the operator or its kernel."""
         buffers = self._buffers  # looking here first saves a failed search of the parameters
         bias = buffers["bias"] if "bias" in buffers else self.bias
         packed, n = buffers["packed_weight"], self.out_features
-        return _operators.linear(x, packed, n, bias, self._are_logits, activation, gate, residual)
+        return by(x, packed, n, bias, self._are_logits, activation, gate, residual)
 
     def extra_repr(self) -> str:
         if not self.get_buffer("packed_weight").is_cpu:

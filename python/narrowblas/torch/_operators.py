@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch._C import (
     _any_requires_grad,
     _are_functorch_transforms_active,
@@ -28,6 +28,35 @@ _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
 }
+
+
+def is_watched(arguments: tuple[Any, ...]) -> bool:
+    """Whether a compiler, a trace, a subclass or autograd needs to see what is done with these."""
+    return bool(
+        is_compiling()
+        or type(arguments[0]) is not Tensor
+        or has_torch_function(arguments)
+        or _len_torch_dispatch_stack()
+        or _get_tracing_state()
+        or _are_functorch_transforms_active()
+        or (is_grad_enabled() and _any_requires_grad(*arguments))
+    )
+
+
+def gradients_of(function: Callable[..., Tensor]) -> Callable[..., dict[int, Tensor]]:
+    """For define(), from a function that does the same as the kernel with PyTorch's operators."""
+
+    def gradients(gradient: Tensor, *arguments: Any) -> dict[int, Tensor]:
+        def of(changing: dict[int, Tensor]) -> Tensor:
+            return function(*(changing.get(i, x) for i, x in enumerate(arguments)))
+
+        due = {
+            i: x for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.is_floating_point()
+        }
+        found: dict[int, Tensor] = torch.func.vjp(of, due)[1](gradient)[0]
+        return found
+
+    return gradients
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -62,22 +91,21 @@ def define(
     if gradients:
         torch.library.register_autograd(operator, backward, setup_context=_remember, lib=_LIBRARY)
 
+    # The dispatcher takes longer than a small product, so go round it if nothing is watching.
     def call(*arguments: Any) -> Tensor:
-        # The dispatcher takes longer than a small product, so go round it if nothing is watching.
-        if (
-            is_compiling()
-            or type(arguments[0]) is not Tensor
-            or has_torch_function(arguments)
-            or _len_torch_dispatch_stack()
-            or _get_tracing_state()
-            or _are_functorch_transforms_active()
-            or (torch.is_grad_enabled() and _any_requires_grad(*arguments))
-        ):
-            result: Tensor = operator(*arguments)
-            return result
-        return kernel(*arguments)
+        return (operator if is_watched(arguments) else kernel)(*arguments)
 
+    # The same for compiled code, which calls the operator itself.
+    def enter(*arguments: Any, **named: Any) -> Tensor:
+        is_plain = not (named or is_watched(arguments)) and arguments[0].is_cpu
+        return (kernel if is_plain else dispatch)(*arguments, **named)
+
+    dispatch, operator._op = operator._op, enter
     return call
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+    return torch.layer_norm(x, weight.shape, weight, bias, epsilon).contiguous()
 
 
 def _linear_gradients(
@@ -137,3 +165,11 @@ dequantise = define(
         (n, k) if rows is None else (*rows.shape, k), dtype=dtype
     ),
 )
+# Of float32, along the last axis.
+rms_norm = define(
+    _kernels.rms_norm,
+    lambda x, *_: x.new_empty(x.shape),
+    gradients_of(lambda x, weight, epsilon: torch.rms_norm(x, weight.shape, weight, epsilon)),
+)
+# PyTorch's own, hidden from its compiler, whose version takes several times as long.
+opaque_layer_norm = define(layer_norm, lambda x, *_: x.new_empty(x.shape), gradients_of(layer_norm))

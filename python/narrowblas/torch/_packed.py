@@ -11,12 +11,12 @@ import weakref
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
 import torch
 
 from .. import _linear
 from .._arrays import CACHE_LINE
 from .._weights import Weights
+from ._memory import allocate
 
 _MAGIC, _VERSION = b"\x89NBT\r\n\x1a\n", 1
 # Magic, version, whether inputs are rounded, the first column in use and their count, and the
@@ -31,9 +31,8 @@ def _record_size(buffer_size: int) -> int:
 def pack(layers: Sequence[_linear.Linear]) -> torch.Tensor:
     """The layers' weights, without their biases."""
     size = sum(_record_size(layer.weights.nbytes) for layer in layers)
-    with torch.inference_mode(False):  # so that the tensor counts its changes
-        packed = torch.empty(size, dtype=torch.uint8, device="cpu")
-    rest = np.from_dlpack(packed)
+    packed = allocate(size)
+    rest = packed.numpy()
     for layer in layers:
         w = layer.weights
         _HEADER.pack_into(rest.data, 0, _MAGIC, _VERSION, layer.q8, w._first, w.shape[1], w.nbytes)
@@ -82,7 +81,10 @@ _opened: dict[int, tuple[tuple[int, int], Opened, object]] = {}
 def opened(packed: torch.Tensor) -> Opened:
     """Opening reads every scale, so it is done again only if the tensor has moved or changed."""
     key = id(packed)
-    stamp = packed.data_ptr(), 0 if packed.is_inference() else packed._version
+    try:
+        stamp = packed.data_ptr(), packed._version
+    except RuntimeError:  # a tensor that was made in inference mode keeps no count
+        stamp = packed.data_ptr(), 0
     known = _opened.get(key)
     if known is None or known[0] != stamp:
         watcher = weakref.ref(packed, lambda _, forget=_opened.pop: forget(key, None))  # type: ignore[misc]

@@ -1,12 +1,19 @@
 """Everything that needs Transformers. Importing it registers our quantiser and attention there."""
 
+# ruff: noqa: E402
+from transformers.utils.versions import require_version
+
+require_version("transformers>=5.27")  # earlier releases load and mask in other ways
+
 from .._quantise import OBSERVERS
+from .blocks import EncoderBlock, RotaryAttentionBlock
 from .config import Config
-from .load import load
+from .loading import load
 from .quantiser import Quantiser
 from .upkeep import observe
 
-__all__ = ["Config", "Quantiser", "load"]
+__all__ = ["Config", "EncoderBlock", "Quantiser", "RotaryAttentionBlock", "load"]
 
 OBSERVERS.append(observe)
-Config.__module__ = Quantiser.__module__ = "narrowblas.torch"  # for pickles
+for _named in (Config, EncoderBlock, Quantiser, RotaryAttentionBlock):
+    _named.__module__ = "narrowblas.torch"  # for pickles

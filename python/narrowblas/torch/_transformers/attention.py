@@ -51,21 +51,11 @@ def _in_pytorch(
     return (weights.to(v.dtype) @ v).transpose(1, 2).contiguous()
 
 
-def _gradients(gradient: Tensor, *arguments: Any) -> dict[int, Tensor]:
-    floats = {i: x for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad}
-
-    def of(changing: dict[int, Tensor]) -> Tensor:
-        return _in_pytorch(*(changing.get(i, x) for i, x in enumerate(arguments)))
-
-    found: dict[int, Tensor] = torch.func.vjp(of, floats)[1](gradient)[0]
-    return found
-
-
 # q, k and v are (batches, heads, rows, width), and the result is (batches, rows, heads, width).
 _attention = _operators.define(
     _kernels.attention,
     lambda q, k, v, *_: q.new_empty((q.shape[0], q.shape[2], q.shape[1], v.shape[3])),
-    _gradients,
+    _operators.gradients_of(_in_pytorch),
 )
 
 
@@ -89,7 +79,7 @@ def attend(
         warnings.warn(
             'only attn_implementation="eager" gives the weights of attention', stacklevel=2
         )
-    mask, (*_, rows, width), depth = attention_mask, query.shape, key.shape[2]
+    mask, (_, _, rows, width), depth = attention_mask, query.shape, key.shape[2]
     causal = mask is None and bool(
         getattr(module, "is_causal", True) if is_causal is None else is_causal
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from .._packed import pack
 
 # By name, safetensors' slices, which `[...]` reads.
 Slices = dict[str, Any]
+_GGUF_MXFP4 = 39
 
 
 @dataclass
@@ -38,13 +40,15 @@ class _Later:
 @dataclass
 class _Convention:
     parts: tuple[str, ...]  # the tensors of a layer; every layer has the first
-    read: Callable[..., Linear]  # takes those that the layer has, by name
+    read: Callable[..., Linear | list[Linear]]  # takes those that the layer has, by name
+    joint: str = "."  # between the names of a layer and of its tensors
+    ending: str = ".weight"  # after the layer's name, in that of its floats
 
 
 def _refuse(what: object) -> NoReturn:
     raise ValueError(
-        f"narrowblas cannot load {what} checkpoints. It takes floats, and integer weights from "
-        "GPTQ, AWQ, auto-round and compressed-tensors"
+        f"narrowblas cannot load {what} checkpoints. It takes floats, gpt-oss's MXFP4, and "
+        "integer weights from GPTQ, AWQ, auto-round and compressed-tensors"
     )
 
 
@@ -139,6 +143,24 @@ def _compressed_tensors(config: Mapping[str, Any]) -> _Convention:
     return _Convention(("weight_scale", *others, "input_scale", "input_zero_point"), read)
 
 
+def _mxfp4() -> _Convention:
+    """gpt-oss's experts. GGUF has the same blocks, with the weights in another order."""
+
+    def one(blocks: Tensor, scales: Tensor) -> Linear:
+        pairs = blocks.numpy()
+        codes = np.stack([pairs & 15, pairs >> 4], -1).reshape(*scales.shape, 2, 16)
+        rows = np.dstack([scales.numpy(), codes[..., 0, :] | codes[..., 1, :] << 4])
+        k = 32 * scales.shape[1]
+        return Linear.from_gguf(rows.reshape(len(rows), -1), type=_GGUF_MXFP4, in_features=k)
+
+    def read(blocks: Tensor, scales: Tensor) -> list[Linear]:
+        if (blocks.dtype, scales.dtype, blocks.shape[3:]) != (torch.uint8, torch.uint8, (16,)):
+            raise ValueError("MXFP4 experts must be bytes, in blocks of 16")
+        return [one(*expert) for expert in zip(blocks, scales, strict=True)]
+
+    return _Convention(("blocks", "scales"), read, joint="_", ending="")
+
+
 def convention_of(config: Mapping[str, Any], borrow: bool | None) -> _Convention:
     """From a checkpoint's quantization_config."""
     method = config.get("quant_method", "bitsandbytes")
@@ -164,25 +186,29 @@ def convention_of(config: Mapping[str, Any], borrow: bool | None) -> _Convention
         return _auto_round(config)
     if method == "compressed-tensors":
         return _compressed_tensors(config)
-    _refuse(str(method).upper() if str(method).startswith(("fp", "mx")) else method)
+    if method == "mxfp4":
+        return _mxfp4()
+    _refuse(str(method).replace("fp", "FP"))
 
 
 def _read(convention: _Convention, parts: Slices) -> Tensor:
-    return pack([convention.read(**{name: part[...] for name, part in parts.items()})])
+    found = convention.read(**{name: part[...] for name, part in parts.items()})
+    return pack(found if isinstance(found, list) else [found])
 
 
 def translate(slices: Slices, convention: _Convention) -> list[str]:
     """Puts one entry for packed weights in place of each layer's tensors, and returns their keys."""
-    ending = f".{convention.parts[0]}"
-    layers = [key.removesuffix(ending) for key in slices if key.endswith(ending)]
-    for name in layers:
-        parts = {p: slices.pop(f"{name}.{p}") for p in convention.parts if f"{name}.{p}" in slices}
-        slices[f"{name}.weight"] = _Later(name, partial(_read, convention, parts))
-    if not layers:
-        raise ValueError(f"the checkpoint is said to be quantised, but has no {ending} tensors")
+    mark, keys = convention.joint + convention.parts[0], []
+    for name in [key.removesuffix(mark) for key in slices if key.endswith(mark)]:
+        own = {part: name + convention.joint + part for part in convention.parts}
+        parts = {part: slices.pop(key) for part, key in own.items() if key in slices}
+        keys.append(name + convention.ending)
+        slices[keys[-1]] = _Later(name, partial(_read, convention, parts))
+    if not keys:
+        raise ValueError(f"the checkpoint is said to be quantised, but has no {mark} tensors")
     if any(key.endswith(".act.scales") for key in slices):
         _refuse("AWQ's scaled-activation")
-    return [f"{name}.weight" for name in layers]
+    return keys
 
 
 def translate_release_0_2(slices: Slices) -> list[str]:

@@ -18,9 +18,11 @@ from transformers.quantizers import HfQuantizer, register_quantizer
 from .. import _operators
 from .._fusions import fuse
 from .._layers import Layer, find_layers, skipped, swap
+from .._memory import allocate
 from .._modules import Embedding, Logits
 from .._reports import report_floats
 from .attention import prefer_our_attention
+from .blocks import shorten
 from .config import METHOD, Config
 from .upkeep import record, untie
 
@@ -81,6 +83,13 @@ class Quantiser(HfQuantizer):
             _chosen(model, config) if config.is_imported or not self.pre_quantized else []
         )
         self._to_round = {key: layer for layer in self._chosen for key in _keys(layer)}
+        if not self.pre_quantized:
+            # Weights would otherwise be cast to the model's dtype, only for us to round them.
+            uncast, plan = (
+                dict.fromkeys(f"^{key}$" for key in self._to_round),
+                model._get_dtype_plan,
+            )
+            model._get_dtype_plan = lambda dtype: uncast | plan(dtype)
 
     def param_needs_quantization(self, model: Any, param_name: str, **_: Any) -> bool:
         """Saying yes also lets a tensor of another shape in."""
@@ -109,8 +118,8 @@ class Quantiser(HfQuantizer):
             given, parameters[name] = parameters[name], None
             if id(given) not in owned:
                 # A tensor from a file may lie in a mapping of it, and start on any byte.
-                with torch.inference_mode(False):
-                    owned[id(given)] = given.flatten().to("cpu", copy=self.pre_quantized).detach()
+                own = given.detach().flatten()
+                owned[id(given)] = allocate(len(own)).copy_(own) if self.pre_quantized else own
             packed[name] = owned[id(given)]
         if parameters.get("bias") is not None:  # tying pads it to the length of the packed bytes
             bias = parameters["bias"]
@@ -142,11 +151,13 @@ class Quantiser(HfQuantizer):
                 self._replace(model, layer, owned)
         self._check_the_rest(model)
         fuse(model)
+        shorten(model)
         record(model, config)
         if not self._is_attention_chosen:
             prefer_our_attention(model, even_to_eager=True)
         if self._chosen:
             report_floats(model, skipped(model, config.skip))
         config.is_imported = False
+        vars(model).pop("_get_dtype_plan", None)
         del self._expected, self._layers, self._chosen, self._to_round
         return model

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from .._modules import Quantised
 from .attention import prefer_our_attention
+from .blocks import shorten
 from .config import METHOD, Config
 
 
@@ -87,6 +88,7 @@ def observe(root: torch.nn.Module, settings: dict[str, Any]) -> Callable[[], Non
         for model, config in configs.items():
             if any(isinstance(module, Quantised) for module in model.modules()):
                 record(model, config)
+                shorten(model)
                 prefer_our_attention(model)
 
     return finish

@@ -38,10 +38,12 @@ def _open_files(name: str, hub: dict[str, Any], stack: ExitStack) -> Slices:
     return {key: file.get_slice(key) for file in files for key in file.keys()}
 
 
-def _class_of(config: Any) -> Any:
-    for name in config.architectures or ():
-        if hasattr(transformers, name):
-            return getattr(transformers, name)
+def _class_of(config: Any, given: Any) -> Any:
+    if hasattr(given, "_model_mapping"):  # such as AutoModel, which needs a name to go by
+        return given._model_mapping[type(config)]
+    named = (getattr(transformers, name, None) for name in config.architectures or ())
+    if kind := given or next(filter(None, named), None):
+        return kind
     raise ValueError(f"Transformers has no class {config.architectures}: give model_class=")
 
 
@@ -62,7 +64,7 @@ def load(
 
     Args:
         bits, logits_bits, skip: as in quantise(), whose other settings work too.
-        model_class: such as LlamaModel, if not the class that the checkpoint names.
+        model_class: such as AutoModel, if not the class that the checkpoint names.
         borrow: as in narrowblas.Linear.from_gptq(), whose error says when it is needed.
         options: go to from_pretrained(). `dtype` is float32 unless it is given.
     """
@@ -70,13 +72,12 @@ def load(
     settings = {key: options.pop(key) for key in _OF_LINEAR if key in options}
     ours = Config(bits, logits_bits=logits_bits, skip=skip, **settings)
     hub = {key: options.pop(key) for key in _OF_HUB if key in options}
-    options.setdefault("dtype", torch.float32)
+    dtype = options.pop("dtype", torch.float32)
     config, options = transformers.AutoConfig.from_pretrained(
         name, return_unused_kwargs=True, **hub, **options
     )
-    options = {"dtype": config.dtype, **{k: x for k, x in options.items() if k not in _OF_HUB}}
-    options.pop("name_or_path", None)
-    kind = model_class or _class_of(config)
+    options = {key: x for key, x in options.items() if key not in (*_OF_HUB, "name_or_path")}
+    kind = _class_of(config, model_class)
     theirs = getattr(config, "quantization_config", None)
     if not theirs and (path := _find(name, "quantize_config.json", hub)):  # AutoGPTQ's own file
         theirs = {"quant_method": "gptq"} | json.loads(Path(path).read_bytes())
@@ -96,7 +97,11 @@ def load(
         # Transformers itself must read floats that are not in safetensors.
         options |= {"state_dict": slices} if slices else hub
         model, report = kind.from_pretrained(
-            None if slices else name, config=config, output_loading_info=True, **options
+            None if slices else name,
+            config=config,
+            dtype=dtype,
+            output_loading_info=True,
+            **options,
         )
     if report["missing_keys"] and not model_class:
         raise ValueError(f"{name} lacks weights, such as {min(report['missing_keys'])}")
