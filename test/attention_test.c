@@ -361,6 +361,39 @@ TEST(what_is_hidden_has_no_effect)
     }
 }
 
+/* Q lies off a grid by less than half a step, so a kernel that rounds finds that grid. */
+TEST(rounded_queries)
+{
+    const bool rounds = ((const nbl_rounded_kernel *)kernel_under_test)->dot_rows;
+    for (size_t round = 0; round < repeats(40); round++) {
+        const size_t width = round % 10 == 1 ? NBL_WIDEST_ROUNDED : BLOCK * random_in(1, 4);
+        problem p = problem_of(
+            (nbl_attention_call){1, 4, 2, random_in(4, 12), random_in(1, 200), width, 32,
+                                 .k.type = round % 2 ? NBL_Q8_0 : NBL_Q4_0, .scale = 0.25F,
+                                 .causal = true, .window = random_in(0, 200), .round_q = true});
+        const tensor given = random_tensor(NBL_F32, 1, 4, p.call.rows, width, false),
+                     grid = random_tensor(NBL_F32, 1, 4, p.call.rows, width, false);
+        FOR_EACH_ROW(&given)
+        for (size_t i = 0; i < width; i++) {
+            const double step = (i / BLOCK + row) % 3 / 256.0;
+            const bool is_peak = i % BLOCK == row;
+            const double code = is_peak ? (head % 2 ? -127 : 127) : (double)random_in(0, 252) - 126;
+            set(&grid, batch, head, row, i, code * step);
+            set(&given, batch, head, row, i, (code + (is_peak ? 0 : 0.45 * random_f32())) * step);
+        }
+        p.q = rounds ? grid : given;
+        p.call.q = given.x;
+        set(&given, 0, 1, 3, 5, NAN);
+        set(&grid, 0, 1, 3, 5, NAN);
+        check(&p, 2e-6);
+        assert_same_bits_however_run(&p);
+        p.q = given;
+        p.call.round_q = false;
+        check(&p, 2e-6);
+        release_memory();
+    }
+}
+
 TEST(hidden_tiles_are_never_read)
 {
     enum { DEPTH = 1 << 20, SEEN = 8, WIDTH = 32 };
@@ -408,10 +441,11 @@ TEST(extreme_scores_and_masks)
 TEST(empty_shapes)
 {
     for (size_t axis = 0; axis < 6; axis++) {
-        size_t n[] = {2, 2, 3, 5, 32, 32};
+        size_t n[] = {2, 2, 3, 70, 32, 32};
         n[axis] = 0;
         const problem p =
-            problem_of((nbl_attention_call){n[0], n[1], n[1], n[2], n[3], n[4], n[5], .scale = 1});
+            problem_of((nbl_attention_call){n[0], n[1], n[1], n[2], n[3], n[4], n[5], .scale = 1,
+                                            .slopes = random_floats(2, 0.02F)});
         check(&p, 1e-6);
     }
 }
@@ -564,8 +598,10 @@ int main(int argc, char **argv)
         CASE(one_token_fills_64_threads),
         CASE(bad_arguments_are_named_and_nothing_is_written),
     };
+    const struct CMUnitTest attention_rounded[] = {CASE(rounded_queries)};
     start_tests(argc, argv);
     RUN_PER_KERNEL(nbl_attention_kernels, attention);
+    RUN_PER_KERNEL(nbl_rounded_kernels, attention_rounded);
     RUN_ONCE(attention_calls);
     return finish_tests();
 }

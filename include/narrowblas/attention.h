@@ -65,6 +65,9 @@ typedef struct nbl_attention_call {
      * and V for each position. A negative one hides it. K and V then have `cache_height` rows. */
     const int32_t *cache_rows;
     size_t cache_height;
+    /* If K is in blocks, allows Q to be rounded to int8 wherever that is faster. A value then moves
+     * by at most 1/254 of the largest magnitude in its block of 32. */
+    bool round_q;
     uint64_t reserved[8];
 } nbl_attention_call;
 

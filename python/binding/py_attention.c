@@ -25,17 +25,18 @@ FUNCTION(attention)
         void *data;
     } out = {0};
     span slopes, sinks, cache_rows;
-    int causal;
-    if (!PyArg_ParseTuple(args, "(nnnnnnn)O&O&O&O&ffpnO&O&O&O&n", &c.batches, &c.heads, &c.kv_heads,
-                          &c.rows, &c.depth, &c.k_width, &c.v_width, to_tensor, &c.q, to_tensor,
-                          &c.k, to_tensor, &c.v, to_tensor, &out.tensor, &c.scale, &c.cap, &causal,
-                          &c.window, to_tensor, &c.mask, to_span, &slopes, to_span, &sinks, to_span,
-                          &cache_rows, &c.cache_height))
+    int causal, round_q;
+    if (!PyArg_ParseTuple(args, "(nnnnnnn)O&O&O&O&ffpnO&O&O&O&np", &c.batches, &c.heads,
+                          &c.kv_heads, &c.rows, &c.depth, &c.k_width, &c.v_width, to_tensor, &c.q,
+                          to_tensor, &c.k, to_tensor, &c.v, to_tensor, &out.tensor, &c.scale,
+                          &c.cap, &causal, &c.window, to_tensor, &c.mask, to_span, &slopes, to_span,
+                          &sinks, to_span, &cache_rows, &c.cache_height, &round_q))
         return NULL;
     c.out = out.data;
     c.out_type = out.tensor.type;
     c.out_strides = out.tensor.strides;
     c.causal = causal;
+    c.round_q = round_q;
     c.slopes = slopes.data;
     c.sinks = sinks.data;
     c.cache_rows = cache_rows.data;

@@ -132,6 +132,7 @@ def attention(
     k_type: str | None = None,
     v_type: str | None = None,
     cache_rows: Any = None,
+    round_q: bool = False,
     out: Any = None,
 ) -> Any:
     """softmax(scale * q @ k.T + mask) @ v, in float32 arithmetic, with the dtype of q.
@@ -144,7 +145,8 @@ def attention(
     with `window` only those less than that far away. A mask hides with False or minus infinity. A
     query that sees nothing gives zeros. `scale` defaults to 1 / sqrt(width). `cap` limits scores by
     a tanh, and `slopes` (ALiBi) and `sinks` have a value for each head. `cache_rows` gives each
-    batch's row of k and v for each position, or -1 to hide it.
+    batch's row of k and v for each position, or -1 to hide it. With keys in blocks, `round_q`
+    allows q to be rounded to int8, by at most 1/254 of the largest magnitude in each 32 values.
     """
     queries = _readable(typed(q, "q", FLOATS))
     batches, heads, rows, width = _four_axes(queries, "q", queries.ndim)
@@ -187,6 +189,7 @@ def attention(
         sinks,
         indices,
         height,
+        round_q,
     )
     if result is not target:
         target[...] = result

@@ -78,9 +78,12 @@ def test_blocks(rng, kind):
     codes = rng.integers(-8, 8, (1, 2, 70, 2, 32), np.int8)
     stored = codes if kind == "Q8_0" else (codes[..., :16] + 8) | (codes[..., 16:] + 8) << 4
     blocks = np.concatenate([scales.view(np.uint8), stored.view(np.uint8)], 4).reshape(1, 2, 70, -1)
-    values, q = (codes * scales.astype(float)).reshape(1, 2, 70, 64), floats(rng, 1, 4, 3, 64)
+    values, q = (codes * scales.astype(float)).reshape(1, 2, 70, 64), floats(rng, 1, 4, 5, 64)
     result = nb.attention(q, blocks, np.asfortranarray(blocks), k_type=kind, v_type=kind)
     np.testing.assert_allclose(result, formula(q, values, values), atol=1e-6)
+    rounded = nb.attention(q, blocks, blocks, k_type=kind, v_type=kind, round_q=True)
+    np.testing.assert_allclose(rounded, result, atol=1e-3)
+    assert (rounded != result).any() == (nb.get_isa() not in ("portable", "avx2", "neon", "avx512"))
 
 
 def test_a_paged_cache(rng):

@@ -32,11 +32,21 @@ static void make_plan(nbl_attention_plan *plan)
     nbl_attention_call *const call = &plan->call;
     if (call->window >= call->depth + call->rows)
         call->window = 0;
+    if (!call->k_width) { /* Every score is 0. */
+        static const float zero = 0;
+        call->q = call->k = (nbl_tensor){.data = &zero, .type = NBL_F32};
+        call->k_width = 1;
+    }
     plan->kernel = nbl_pick_kernel(nbl_attention_kernels, 0);
     plan->group = call->heads / call->kv_heads;
     plan->rows = call->rows * plan->group;
     plan->k_in_place = is_in_place(plan, &call->k, call->k_width);
     plan->v_in_place = is_in_place(plan, &call->v, call->v_width);
+
+    if (call->round_q && nbl_is_blocks(call->k.type) && call->k_width <= NBL_WIDEST_ROUNDED) {
+        const nbl_rounded_kernel *const rounded = nbl_pick_kernel(nbl_rounded_kernels, plan->rows);
+        plan->rounded = rounded->dot_rows ? rounded : NULL;
+    }
 
     const size_t reach = call->window ? call->window + call->rows - 1 : call->depth;
     plan->top = (call->depth - nbl_min(reach, call->depth)) / TILE * TILE;

@@ -27,6 +27,7 @@ typedef struct tile {
 /* The query and the head that a row stands for. */
 typedef struct place {
     size_t batch, head, row;
+    size_t member; /* of its group */
 } place;
 
 /* `index` counts rows through all batches and KV heads. */
@@ -34,7 +35,18 @@ static place place_of(const nbl_attention_plan *plan, size_t index)
 {
     const size_t kv_head = index / plan->rows, row = index % plan->rows;
     const size_t head = kv_head * plan->group + row % plan->group;
-    return (place){head / plan->call.heads, head % plan->call.heads, row / plan->group};
+    return (place){head / plan->call.heads, head % plan->call.heads, row / plan->group,
+                   row % plan->group};
+}
+
+/* Within one batch. This spares the divisions. */
+static place next_place(const nbl_attention_plan *plan, place at)
+{
+    if (at.member + 1 < plan->group)
+        return (place){at.batch, at.head + 1, at.row, at.member + 1};
+    if (at.row + 1 < plan->call.rows)
+        return (place){at.batch, at.head - at.member, at.row + 1, 0};
+    return (place){at.batch, at.head + 1, 0, 0};
 }
 
 static ptrdiff_t offset_of(nbl_strides strides, place at)
@@ -61,13 +73,14 @@ size_t nbl_attention_scratch(const nbl_attention_plan *plan)
            2 * nbl_tally_size(plan->call.v_width);
 }
 
-static void read_queries(const walk *w, size_t index)
+static void read_queries(const walk *w, place at)
 {
     const nbl_attention_call *const call = &w->plan->call;
-    for (size_t i = 0; i < w->block.heads * w->block.rows; i++) {
-        const place at = place_of(w->plan, index + i);
+    for (size_t i = 0; i < w->block.heads * w->block.rows; i++, at = next_place(w->plan, at)) {
         const nbl_head q = head_at(&call->q, at, call->k_width);
         w->plan->kernel->read_row(&q, call->scale, w->q + i * q_stride(call));
+        if (w->plan->rounded)
+            w->plan->rounded->round_row(w->q + i * q_stride(call), call->k_width);
         w->queries[i] =
             (nbl_query){.mask = call->mask.data ? head_at(&call->mask, at, call->depth).data : NULL,
                         .position = (int64_t)(call->depth + at.row) - (int64_t)call->rows,
@@ -142,7 +155,7 @@ static void choose_head(const walk *w, const tile *t, const nbl_tensor *x, size_
 {
     const nbl_attention_block *const b = &w->block;
     const ptrdiff_t bytes = (ptrdiff_t)nbl_bytes_of(x->type, width);
-    product->b = head_at(x, (place){b->batch, b->head + head, 0}, width);
+    product->b = head_at(x, (place){.batch = b->batch, .head = b->head + head}, width);
     product->ahead = (uintptr_t)product->b.data + t->next * x->strides.row;
     product->ahead_stride = t->next_step * x->strides.row;
     if (x->strides.head == bytes && product->ahead_stride == (ptrdiff_t)b->heads * bytes) {
@@ -179,7 +192,7 @@ static void attend_tile(const walk *w, const tile *t, size_t head)
                                 .in_place = plan->k_in_place,
                                 .seen = seen >> skipped};
     choose_head(w, t, &call->k, call->k_width, head, &product);
-    plan->kernel->dot_rows(&product);
+    (plan->rounded ? plan->rounded->dot_rows : plan->kernel->dot_rows)(&product);
 
     plan->kernel->weigh(&t->scoring, w->queries + first, last - first, w->scores, tallies);
 
@@ -236,14 +249,17 @@ static void attend_span(const walk *w, size_t span)
         }
 }
 
-static void store_row(const nbl_attention_plan *plan, size_t index, nbl_tally *tally)
+static void store_row(const nbl_attention_plan *plan, place at, nbl_tally *tally)
 {
     const nbl_attention_call *const call = &plan->call;
-    const place at = place_of(plan, index);
-    plan->kernel->finish(tally, call->sinks ? call->sinks[at.head] : -INFINITY, call->v_width);
-
-    const nbl_epilogue_kernel *const epilogue = nbl_pick_epilogue();
     char *const out = (char *)call->out + offset_of(call->out_strides, at);
+    const bool direct = call->out_type == NBL_F32 && !call->out_strides.column &&
+                        call->v_width % NBL_WIDEST_LANES == 0;
+    plan->kernel->finish(tally, call->sinks ? &call->sinks[at.head] : NULL, call->v_width,
+                         direct ? (void *)out : tally->sums);
+    if (direct)
+        return;
+    const nbl_epilogue_kernel *const epilogue = nbl_pick_epilogue();
     const size_t run = call->out_strides.column ? 1 : call->v_width;
     for (size_t i = 0; i < call->v_width; i += run)
         epilogue->convert(tally->sums + i, NBL_F32, out + (ptrdiff_t)i * call->out_strides.column,
@@ -266,7 +282,8 @@ void nbl_attend(const nbl_attention_plan *plan, const nbl_attention_block *block
     w.queries = nbl_carve(&scratch, count * sizeof(nbl_query));
     w.q = nbl_carve(&scratch, count * q_stride(call) * sizeof(float));
     w.scores = nbl_carve(&scratch, block->rows * NBL_SCORES_STRIDE * sizeof(float));
-    read_queries(&w, index);
+    place at = place_of(plan, index);
+    read_queries(&w, at);
     if (plan->parts) {
         w.tallies = part_at(plan, block->span, index);
         attend_span(&w, block->span);
@@ -281,8 +298,8 @@ void nbl_attend(const nbl_attention_plan *plan, const nbl_attention_block *block
             plan->kernel->merge(nbl_tally_at(results, i, width), nbl_tally_at(w.tallies, i, width),
                                 width);
     }
-    for (size_t i = 0; i < count; i++)
-        store_row(plan, index + i, nbl_tally_at(results, i, width));
+    for (size_t i = 0; i < count; i++, at = next_place(plan, at))
+        store_row(plan, at, nbl_tally_at(results, i, width));
 }
 
 void nbl_attention_merge(void *plan, size_t first, size_t last)
@@ -291,6 +308,6 @@ void nbl_attention_merge(void *plan, size_t first, size_t last)
     for (size_t i = first; i < last; i++) {
         for (size_t span = 1; span < p->spans; span++)
             p->kernel->merge(part_at(p, 0, i), part_at(p, span, i), p->call.v_width);
-        store_row(p, i, part_at(p, 0, i));
+        store_row(p, place_of(p, i), part_at(p, 0, i));
     }
 }

@@ -13,8 +13,9 @@
 typedef struct nbl_attention_plan {
     nbl_attention_call call; /* a `column` stride that leaves no gaps is 0 */
     const nbl_attention_kernel *kernel;
-    size_t group, rows;      /* for each KV head */
-    size_t top, span, spans; /* the first span starts at `top`; both are whole tiles */
+    const nbl_rounded_kernel *rounded; /* NULL unless Q is to be rounded */
+    size_t group, rows;                /* for each KV head */
+    size_t top, span, spans;           /* the first span starts at `top`; both are whole tiles */
     bool k_in_place, v_in_place;
     /* If threads take the spans apart, a tally for each span, batch, KV head and row. */
     nbl_tally *parts;

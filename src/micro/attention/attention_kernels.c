@@ -12,3 +12,19 @@ const nbl_kernel *const nbl_attention_kernels[] = {
 #endif
     &nbl_attention_portable.kernel, NULL,
 };
+
+static const nbl_rounded_kernel unrounded = {.kernel = {.name = "portable"}};
+
+const nbl_kernel *const nbl_rounded_kernels[] = {
+#ifdef HAVE_AVX512VNNI
+    &nbl_rounded_avx512vnni.kernel,
+#endif
+#ifdef HAVE_AVXVNNI
+    &nbl_rounded_avxvnni.kernel,
+#endif
+#ifdef HAVE_DOTPROD
+    &nbl_rounded_dotprod.kernel,
+#endif
+    &unrounded.kernel,
+    NULL,
+};

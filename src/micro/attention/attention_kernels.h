@@ -10,7 +10,8 @@ enum {
     NBL_WIDEST_LANES = 16,   /* rows of floats in scratch are padded to a multiple of this */
     NBL_SCORES_STRIDE = NBL_TILE_POSITIONS + NBL_WIDEST_LANES,
     NBL_SPARE_ROWS = 3,
-    NBL_CACHE_BLOCK = 32 /* values in a block of NBL_Q8_0 or NBL_Q4_0, after its f16 scale */
+    NBL_WIDEST_ROUNDED = 576, /* so that a strip of keys fits the stack */
+    NBL_CACHE_BLOCK = 32      /* values in a block of NBL_Q8_0 or NBL_Q4_0, after its f16 scale */
 };
 
 NBL_INLINE bool nbl_is_blocks(nbl_type type) { return type == NBL_Q8_0 || type == NBL_Q4_0; }
@@ -96,7 +97,7 @@ typedef struct nbl_attention_kernel {
     nbl_kernel kernel;
     size_t lanes;
 
-    /* The first row of a head, times a factor and padded with zeros. */
+    /* The first row of a head of floats, times a factor and padded with zeros. */
     void (*read_row)(const nbl_head *head, float factor, float *to);
 
     void (*dot_rows)(const nbl_head_product *product); /* C = A B' */
@@ -112,17 +113,16 @@ typedef struct nbl_attention_kernel {
     /* Whether a sum is NaN although no weight was. */
     bool (*is_spoilt)(const nbl_tally *tally, size_t width);
 
-    /* Adds `other` to `tally`, and spoils it. */
-    void (*merge)(nbl_tally *tally, nbl_tally *other, size_t width);
+    void (*merge)(nbl_tally *tally, const nbl_tally *other, size_t width);
 
-    /* Turns the sums into the result. A sink of minus infinity is none. */
-    void (*finish)(nbl_tally *tally, float sink, size_t width);
+    /* Writes the result as whole vectors of f32, which may replace the sums. `sink` may be NULL. */
+    void (*finish)(nbl_tally *tally, const float *sink, size_t width, void *to);
 } nbl_attention_kernel;
 
 /* On Zen 5, copying B pays from 24 rows of A with AVX-512, and from 16 with AVX2. */
 NBL_INLINE bool nbl_suits_in_place(const nbl_attention_kernel *kernel, size_t rows, size_t width)
 {
-    return rows <= kernel->lanes + 4 && width && width % kernel->lanes == 0;
+    return rows <= kernel->lanes + 4 && width % kernel->lanes == 0;
 }
 
 /* Roughly what one value of B costs, with memory read at 20 GB/s. */
@@ -136,5 +136,15 @@ NBL_INLINE double nbl_nanoseconds_per_value(const nbl_attention_kernel *kernel, 
 extern const nbl_attention_kernel nbl_attention_portable, nbl_attention_avx2, nbl_attention_avx512,
     nbl_attention_neon;
 extern const nbl_kernel *const nbl_attention_kernels[];
+
+/* For keys in blocks. Where rounding would gain nothing, both functions are NULL. */
+typedef struct nbl_rounded_kernel {
+    nbl_kernel kernel;
+    void (*round_row)(float *row, size_t width);       /* in place, to a form of the kernel's own */
+    void (*dot_rows)(const nbl_head_product *product); /* for an A of such rows */
+} nbl_rounded_kernel;
+
+extern const nbl_rounded_kernel nbl_rounded_avx512vnni, nbl_rounded_avxvnni, nbl_rounded_dotprod;
+extern const nbl_kernel *const nbl_rounded_kernels[];
 
 #endif

@@ -5,15 +5,22 @@
 #include "micro/attention/attention_kernels.h"
 #include "micro/epilogue/convert_body.h"
 
-enum { BLOCK = NBL_CACHE_BLOCK, BLOCK_VECTORS = BLOCK / LANES, TILE = NBL_TILE_POSITIONS };
+enum {
+    BLOCK = NBL_CACHE_BLOCK,
+    BLOCK_VECTORS = BLOCK / LANES,
+    TILE = NBL_TILE_POSITIONS,
+    STRIP_VECTORS = REGISTERS == 32 ? 4 : 2,
+    STRIP = STRIP_VECTORS * LANES
+};
 
-/* Calls a function with the type as a constant, after its other arguments. */
-#define WITH_TYPE(type, function, ...)                                                             \
-    ((type) == NBL_F16    ? function(__VA_ARGS__, NBL_F16)                                         \
-     : (type) == NBL_BF16 ? function(__VA_ARGS__, NBL_BF16)                                        \
-     : (type) == NBL_Q8_0 ? function(__VA_ARGS__, NBL_Q8_0)                                        \
-     : (type) == NBL_Q4_0 ? function(__VA_ARGS__, NBL_Q4_0)                                        \
-                          : function(__VA_ARGS__, NBL_F32))
+/* NEON multiplies by a lane for nothing, but clang would spend a vector pipe on spreading it. */
+NBL_INLINE vf32 broadcast_f32(const float *from)
+{
+    float x = *from;
+    if (VECTOR_BYTES == 16)
+        PIN(x);
+    return splat_f32(x);
+}
 
 NBL_INLINE vf32 block_scale(const char *block)
 {
@@ -40,7 +47,7 @@ NBL_INLINE vf32 values_at(const char *row, size_t column, size_t v, size_t vecto
 }
 
 /* The slow way, for gaps between values and for a row's ragged end. Past that are zeros. */
-NBL_NOINLINE vf32 gather_values(const nbl_head *head, const char *row, size_t column)
+NBL_NOINLINE NBL_UNUSED vf32 gather_values(const nbl_head *head, const char *row, size_t column)
 {
     const size_t size = nbl_type_size(head->type);
     const ptrdiff_t stride = head->column_stride ? head->column_stride : (ptrdiff_t)size;
@@ -70,48 +77,22 @@ NBL_INLINE void fetch_values(uintptr_t address, size_t vectors, nbl_type type)
         prefetch(address + i);
 }
 
-NBL_INLINE void copy_typed_rows(const nbl_head_product *product, nbl_rect part, float *to,
-                                size_t stride, nbl_type type)
+/* Prefetches what follows some rows of a part of B. */
+NBL_INLINE void fetch_rows(const nbl_head_product *p, nbl_rect part, size_t first, size_t count)
 {
-    const nbl_head_product p = *product;
-    const size_t whole = p.b.column_stride ? 0 : part.columns / LANES * LANES;
-    for (size_t j = part.row; j < part.row + part.rows; j++, to += stride) {
-        if (!(p.seen >> j & 1)) {
-            memset(to, 0, nbl_round_up(part.columns, LANES) * sizeof(float));
-            continue;
-        }
-        const char *const row = row_of(&p, j), *from = row + nbl_bytes_of(type, part.column);
-        size_t i = 0;
-        for (; i + BLOCK <= whole; i += BLOCK, from += nbl_bytes_of(type, BLOCK)) {
-            NBL_UNROLL
-            for (size_t v = 0; v < BLOCK_VECTORS; v++)
-                store_f32(to + i + v * LANES, values_at(from, 0, v, BLOCK_VECTORS, type));
-        }
-        for (; i < whole; i += LANES)
-            store_f32(to + i, values_at(row, part.column + i, 0, 1, type));
-        for (; i < part.columns; i += LANES)
-            store_f32(to + i, gather_values(&product->b, row, part.column + i));
+    for (size_t j = first; j < nbl_min(first + count, part.rows); j++) {
+        const size_t end = nbl_bytes_of(p->b.type, nbl_round_up(part.column + part.columns, BLOCK));
+        for (size_t i = nbl_bytes_of(p->b.type, part.column); i < end; i += NBL_LINE)
+            prefetch(p->ahead + (part.row + j) * p->ahead_stride + i);
     }
 }
 
-/* Part of B as rows of f32, padded to whole vectors. */
-NBL_NOINLINE void copy_rows(const nbl_head_product *p, nbl_rect part, float *to, size_t stride)
+/* For any type but blocks, and any column. */
+NBL_INLINE vf32 floats_at(const nbl_head *head, const char *row, size_t column, nbl_type type)
 {
-    WITH_TYPE(p->b.type, copy_typed_rows, p, part, to, stride);
-}
-
-NBL_INLINE void scale_row(float *row, size_t width, float factor)
-{
-    for (size_t i = 0; i < width; i += LANES)
-        store_f32(row + i, load_f32(row + i) * factor);
-}
-
-static void read_row(const nbl_head *head, float factor, float *to)
-{
-
-    const nbl_head_product p = {.b = *head, .indices = &(int32_t){0}, .seen = 1};
-    copy_rows(&p, (nbl_rect){.rows = 1, .columns = head->width}, to, 0);
-    scale_row(to, head->width, factor);
+    return head->column_stride || column + LANES > head->width
+               ? gather_values(head, row, column)
+               : load_floats(row + column * nbl_type_size(type), type);
 }
 
 #endif

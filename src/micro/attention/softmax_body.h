@@ -34,18 +34,11 @@ NBL_INLINE float reduce(vf32 v, bool highest)
     return v[0];
 }
 
-NBL_INLINE vf32 mask_at(const nbl_head *mask, const char *row, size_t position, nbl_type type)
-{
-    return mask->column_stride || position + LANES > mask->width
-               ? gather_values(mask, row, position)
-               : load_floats(row + position * nbl_type_size(type), type);
-}
-
 NBL_INLINE void read_typed_mask(const nbl_scoring *s, nbl_query *query, nbl_type type)
 {
     uint64_t shown = 0, adding = 0;
     for (size_t j = 0; j < TILE; j += LANES) {
-        const vf32 mask = mask_at(&s->mask, query->mask, s->top + j, type);
+        const vf32 mask = floats_at(&s->mask, query->mask, s->top + j, type);
         adding |= (uint64_t)sign_bits(mask != 0) << j;
         shown |= (uint64_t)sign_bits(mask != -INFINITY) << j;
     }
@@ -74,7 +67,8 @@ NBL_NOINLINE void adjust_scores(const nbl_scoring *s, const nbl_query *query, fl
         if (s->cap != 0)
             score = tanh_f32(score / s->cap) * s->cap;
         if (query->biased)
-            score += mask_at(&s->mask, query->mask, s->top + j, s->mask.type) * query->mask_factor;
+            score +=
+                floats_at(&s->mask, query->mask, s->top + j, s->mask.type) * query->mask_factor;
         if (query->slope != 0)
             score -= abs_f32((float)(query->position - (int64_t)(s->top + j)) - to_f32(lane)) *
                      query->slope;
@@ -82,11 +76,18 @@ NBL_NOINLINE void adjust_scores(const nbl_scoring *s, const nbl_query *query, fl
     }
 }
 
-NBL_NOINLINE void raise_peak(nbl_tally *tally, float peak, size_t width)
+NBL_NOINLINE void scale_tally(nbl_tally *tally, float exponent, size_t width)
 {
-    const float factor = exp_f32(splat_f32(tally->peak - peak))[0];
-    scale_row(tally->totals, LANES, factor);
-    scale_row(tally->sums, width, factor);
+    const vf32 factor = exp_f32(splat_f32(exponent));
+    store_f32(tally->totals, load_f32(tally->totals) * factor);
+    for (size_t i = 0; i < width; i += LANES)
+        store_f32(tally->sums + i, load_f32(tally->sums + i) * factor);
+}
+
+NBL_INLINE void raise_peak(nbl_tally *tally, float peak, size_t width)
+{
+    if (sign_bits(load_f32(tally->totals) != 0))
+        scale_tally(tally, tally->peak - peak, width);
     tally->peak = peak;
 }
 
@@ -124,27 +125,28 @@ static bool is_spoilt(const nbl_tally *tally, size_t width)
     return sign_bits(found) && !sign_bits(is_nan(load_f32(tally->totals)));
 }
 
-static void merge(nbl_tally *tally, nbl_tally *other, size_t width)
+static void merge(nbl_tally *tally, const nbl_tally *other, size_t width)
 {
-    if (other->peak > tally->peak)
-        raise_peak(tally, other->peak, width);
-    else
-        raise_peak(other, tally->peak, width);
-    store_f32(tally->totals, load_f32(tally->totals) + load_f32(other->totals));
+    const float peak = other->peak > tally->peak ? other->peak : tally->peak;
+    const vf32 own = exp_f32(splat_f32(tally->peak - peak)),
+               its = exp_f32(splat_f32(other->peak - peak));
+    tally->peak = peak;
+    store_f32(tally->totals, load_f32(tally->totals) * own + load_f32(other->totals) * its);
     for (size_t i = 0; i < width; i += LANES)
-        store_f32(tally->sums + i, load_f32(tally->sums + i) + load_f32(other->sums + i));
+        store_f32(tally->sums + i,
+                  load_f32(tally->sums + i) * own + load_f32(other->sums + i) * its);
 }
 
-static void finish(nbl_tally *tally, float sink, size_t width)
+static void finish(nbl_tally *tally, const float *sink, size_t width, void *to)
 {
-    if (sink > tally->peak)
-        raise_peak(tally, sink, width);
-    const float total =
-        reduce(load_f32(tally->totals), false) + exp_f32(splat_f32(sink - tally->peak))[0];
-    /* Adding 0 clears the sign of a zero, which could depend on the tiles that were skipped. */
+    if (sink && *sink > tally->peak)
+        raise_peak(tally, *sink, width);
+    const float total = reduce(load_f32(tally->totals), false) +
+                        (sink ? exp_f32(splat_f32(*sink - tally->peak))[0] : 0);
     const float factor = total == 0 ? 0 : 1 / total;
+    /* Adding 0 clears the sign of a zero, which could depend on the tiles that were skipped. */
     for (size_t i = 0; i < width; i += LANES)
-        store_f32(tally->sums + i, load_f32(tally->sums + i) * factor + 0.0F);
+        store_f32((char *)to + i * sizeof(float), load_f32(tally->sums + i) * factor + 0.0F);
 }
 
 #endif
