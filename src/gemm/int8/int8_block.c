@@ -131,10 +131,10 @@ static void sum_columns(const nbl_int8_problem *pr, const nbl_int8_strip *strip,
 }
 
 /* B's column sums serve A's zero points, and undo the 128 by which A may be offset. Returns the
- * start values that do that, in `room`, or NULL. */
-static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_int8_span *span,
-                                       nbl_int8_slice s, size_t j, const nbl_int8_strip *strip,
-                                       uint32_t *room)
+ * excess that the offset causes, which may be in `room`, or NULL. */
+static const char *use_column_sums(const nbl_int8_workspace *w, const nbl_int8_span *span,
+                                   nbl_int8_slice s, size_t j, const nbl_int8_strip *strip,
+                                   uint32_t *room)
 {
     const nbl_int8_problem *const pr = w->problem;
     const uint32_t offset = nbl_int8_offset_of(pr->kernel, pr->a_type) + pr->a_zero;
@@ -142,42 +142,48 @@ static const uint32_t *use_column_sums(const nbl_int8_workspace *w, const nbl_in
     const bool first = s.p == span->top, stored = pr->layout.group;
     if ((!offset && !kept) || (stored && !first))
         return NULL;
-    const void *from = room;
+    const char *from = (const char *)room;
     if (stored)
-        from = pr->payload + nbl_int8_sums_offset(&pr->layout, span->group) +
+        from = (const char *)pr->payload + nbl_int8_sums_offset(&pr->layout, span->group) +
                4 * (pr->first_column + w->block->at.column + j);
     else
         sum_columns(pr, strip, s.depth, room);
+    if (stored && offset == 128 && !kept) { /* which is what they were stored for */
+        for (size_t c = 0; c < strip->width; c += COLUMNS)
+            __builtin_prefetch(from + 4 * c);
+        return from;
+    }
     for (size_t c = 0, width = strip->width; c < width; c += 4) {
-        const u32x4 sums = (u32x4)((s32x4)load_16((const char *)from + 4 * c) >> (stored ? 7 : 0));
+        const u32x4 sums = (u32x4)((s32x4)load_16(from + 4 * c) >> (stored ? 7 : 0));
         if (kept)
             store_16(kept + c, (u8x16)(first ? sums : sums + (u32x4)load_16(kept + c)));
-        store_16(room + c, (u8x16)(offset == 128 ? -(sums << 7) : sums * -offset));
+        store_16(room + c, (u8x16)(sums * offset));
     }
-    return offset ? room : NULL;
+    return offset ? (const char *)room : NULL;
 }
 
-/* The start values with the bias added, in `room`. */
-static const uint32_t *add_bias(const char *bias, size_t count, const nbl_int8_strip *strip,
-                                uint32_t *room)
+/* The strip's excess less the bias, in `room`. */
+static const char *add_bias(const char *bias, size_t count, const nbl_int8_strip *strip,
+                            uint32_t *room)
 {
     uint32_t padded[STRIP] = {0};
     memcpy(padded, bias, 4 * count);
     for (size_t c = 0; c < strip->width; c += 4)
-        store_16(room + c, (u8x16)((u32x4)load_16(padded + c) +
-                                   (strip->start ? (u32x4)load_16(strip->start + c) : (u32x4){0})));
-    return room;
+        store_16(room + c,
+                 (u8x16)((strip->excess ? (u32x4)load_16(strip->excess + 4 * c) : (u32x4){0}) -
+                         (u32x4)load_16(padded + c)));
+    return (const char *)room;
 }
 
 /* Sums a span for the block's columns [left, right). */
-static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t left, size_t right)
+static void sum_span(const nbl_int8_workspace *w, nbl_int8_span *span, size_t left, size_t right)
 {
     const nbl_int8_problem *const pr = w->problem;
     if (pr->elementwise)
-        nbl_int8_start_span(w, &span);
-    for (nbl_int8_slice s = {.p = span.top}; s.p < span.bottom; s.p += s.depth) {
-        s = slice_at(pr, s.p, span.bottom, w->deepest);
-        const bool whole = s.depth == span.bottom - span.top;
+        nbl_int8_start_span(w, span);
+    for (nbl_int8_slice s = {.p = span->top}; s.p < span->bottom; s.p += s.depth) {
+        s = slice_at(pr, s.p, span->bottom, w->deepest);
+        const bool whole = s.depth == span->bottom - span->top;
         const prepared a = prepare_a(w, s);
         for (nbl_int8_columns c = nbl_int8_columns_at(w, left); c.j < right;
              c = nbl_int8_columns_at(w, c.j + c.count)) {
@@ -185,24 +191,24 @@ static void sum_span(const nbl_int8_workspace *w, nbl_int8_span span, size_t lef
             nbl_int8_find_strip(w, s, c, &strip);
             char *const results = strip.c;
             const size_t results_stride = strip.c_stride;
-            uint32_t start[STRIP];
-            strip.start = use_column_sums(w, &span, s, c.j, &strip, start);
+            uint32_t room[STRIP];
+            strip.excess = use_column_sums(w, span, s, c.j, &strip, room);
             if (pr->bias && s.p == 0)
-                strip.start =
-                    add_bias(pr->bias + 4 * (w->block->at.column + c.j), c.count, &strip, start);
-            strip.accumulate = s.p != (pr->scales ? span.top : 0);
+                strip.excess =
+                    add_bias(pr->bias + 4 * (w->block->at.column + c.j), c.count, &strip, room);
+            strip.accumulate = s.p != (pr->scales ? span->top : 0);
             if (nbl_int8_sums_apart(pr)) {
                 /* A span of one slice can reuse one strip's room, which stays in L1. */
                 strip.c = w->group_sums + (whole ? 0 : 4 * (c.j - left) * strip.rows);
                 strip.c_stride = 4 * strip.width;
             }
             multiply_strip(pr, &a, &strip);
-            if (!pr->elementwise || s.p + s.depth < span.bottom)
+            if (!pr->elementwise || s.p + s.depth < span->bottom)
                 continue;
             const nbl_matrix sums = {strip.c, strip.c_stride, false};
             strip.c = results;
             strip.c_stride = results_stride;
-            nbl_int8_finish_span(w, &span, c, sums, &strip);
+            nbl_int8_finish_span(w, span, c, sums, &strip);
         }
     }
 }
@@ -220,11 +226,11 @@ static size_t sum_group(const nbl_int8_workspace *w, size_t top)
     for (size_t p = top; p < bottom; p += longest)
         for (size_t left = 0; left < columns; left += step)
             sum_span(w,
-                     (nbl_int8_span){.group = top / group,
-                                     .top = p,
-                                     .bottom = nbl_min(bottom, p + longest),
-                                     .first = p == top,
-                                     .last = p + longest >= bottom},
+                     &(nbl_int8_span){.group = top / group,
+                                      .top = p,
+                                      .bottom = nbl_min(bottom, p + longest),
+                                      .first = p == top,
+                                      .last = p + longest >= bottom},
                      left, nbl_min(columns, left + step));
     return bottom;
 }

@@ -53,7 +53,7 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
 
 enum {
     FEW_ROWS = 32,             /* in a block that fits the stack */
-    MOST_ROWS_IN_PLACE = 512,  /* likewise, if neither A nor the sums need room */
+    TILES_IN_PLACE = 24,       /* likewise, if A is read where it lies */
     STACK_SUMS = 28 << 10,     /* bytes of the stack for what a block keeps for each result */
     LARGEST_SHARED_A = 8 << 20 /* bytes */
 };
@@ -100,10 +100,6 @@ static bool reads_a_for_free(const nbl_int8_problem *pr)
 static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 {
     const size_t m = pr->job.m, n = pr->job.n, k = pr->layout.k, group = pr->quantisation.group;
-    if (!nbl_int8_copies_a(pr, n) && !pr->elementwise && sums_in_c(&pr->job)) {
-        frugal.mc = nbl_round_up(nbl_min(pr->tuned->tall_block, MOST_ROWS_IN_PLACE), pr->job.mr);
-        return frugal;
-    }
     if (m <= pr->tuned->streaming_rows || n <= nbl_min(frugal.nc, pr->tuned->narrow_block) ||
         (m <= frugal.mc && frugal.nc == NBL_INT8_PANEL))
         return frugal;
@@ -111,15 +107,15 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
     size_t rows = nbl_round_up(pr->tuned->tall_block, pr->job.mr), columns = NBL_INT8_PANEL;
     const bool short_groups = nbl_int8_has_short_groups(pr);
     const bool long_groups = nbl_int8_sums_apart(pr) && !short_groups;
+    const size_t half = nbl_round_up(pr->tuned->tall_block / 2, pr->job.mr);
     if (short_groups && pr->kernel->multiply_groups) {
-        rows =
-            nbl_round_up(pr->tuned->tall_block / 2, pr->job.mr); /* a strip's results stay in L1 */
+        rows = half; /* a strip's results stay in L1 */
     } else if (nbl_int8_sums_apart(pr) || (!sums_in_c(&pr->job) && k <= pr->tuned->short_k)) {
         if (reads_a_for_free(pr) && !pr->job.sink) {
             columns = STRIP;
         } else {
             /* Runs copy B for each block, which a lower one would do too often. */
-            rows = pr->runs ? nbl_round_up(pr->tuned->tall_block / 2, pr->job.mr) : frugal.mc;
+            rows = pr->runs ? half : frugal.mc;
             columns = long_groups || short_groups ? pr->tuned->narrow_block : columns;
         }
     }
@@ -134,18 +130,19 @@ static nbl_blocking best_blocks(const nbl_int8_problem *pr, nbl_blocking frugal)
 }
 
 /* Only proving runs takes long enough to be worth sharing. */
-static nbl_shared_a plan_sharing(const nbl_int8_problem *pr)
+static void plan_sharing(nbl_int8_problem *pr)
 {
     const size_t m = pr->job.m, k = pr->layout.k;
     if (!pr->runs || m <= pr->tuned->streaming_rows || !pr->payload || pr->a.transposed ||
         pr->quantisation.group < k || k > NBL_INT8_SPAN || nbl_int8_has_short_groups(pr) ||
         2 * m * k > LARGEST_SHARED_A)
-        return (nbl_shared_a){0};
-    return (nbl_shared_a){.size = nbl_int8_shared_size(pr),
-                          .step = NBL_INT8_RUNS_MR,
-                          .prepare = nbl_int8_prepare_shared,
-                          .source = pr->a,
-                          .form = k << 32 | nbl_min(pr->layout.block, k) << 8 | pr->a_type};
+        return;
+    pr->job.shared_a =
+        (nbl_shared_a){.size = nbl_int8_shared_size(pr),
+                       .step = NBL_INT8_RUNS_MR,
+                       .prepare = nbl_int8_prepare_shared,
+                       .source = pr->a,
+                       .form = k << 32 | nbl_min(pr->layout.block, k) << 8 | pr->a_type};
 }
 
 /* An exact bias costs nothing as the sums' first value, and often leaves the epilogue no work. */
@@ -189,9 +186,15 @@ static void plan_tiles(nbl_int8_problem *pr)
     job->mr = pr->runs ? NBL_INT8_RUNS_MR : pr->kernel->mr;
     job->setup_rows = pr->runs ? 2 : 0;
     job->can_sum_in_c = true;
+    /* Neither A nor the sums need room, so blocks can be tall. Such calls are often short. */
+    if (!nbl_int8_copies_a(pr, job->n) && !pr->elementwise && sums_in_c(job)) {
+        job->best = job->frugal =
+            (nbl_blocking){TILES_IN_PLACE * job->mr, STRIP, NBL_STACK_SCRATCH};
+        return;
+    }
     job->frugal = frugal_blocks(pr);
     job->best = best_blocks(pr, job->frugal);
-    job->shared_a = plan_sharing(pr);
+    plan_sharing(pr);
 }
 
 static void plan_lines(nbl_int8_problem *pr)

@@ -91,16 +91,16 @@ NBL_INLINE void step(const char *a, size_t a_stride, const int8_t *b, size_t b_s
     } while (0)
 
 /* `tail` stands in for the last, partial 16 quads of the strip. */
-static void sum_square(const nbl_int8_strip *s, size_t row, size_t column, const int8_t *tail)
+static void sum_square(const nbl_int8_strip *s, size_t row, size_t column, const int8_t *tail,
+                       const uint32_t *start)
 {
-    static const _Alignas(NBL_LINE) uint32_t zeros[NBL_INT8_STRIP];
     const bool tall = s->rows - row > SIDE, wide = s->width - column > SIDE;
     const size_t b_stride = QUAD * s->width, none = 0;
     char *const c = s->c + row * s->c_stride + 4 * column;
     if (s->accumulate)
         EACH_TILE_OF_C(_tile_loadd, c, s->c_stride);
     else
-        EACH_TILE_OF_C(_tile_loadd, (const char *)((s->start ? s->start : zeros) + column), none);
+        EACH_TILE_OF_C(_tile_loadd, (const char *)(start + column), none);
     for (size_t q = 0; q < s->quads; q += SIDE) {
         const int8_t *const b = q + SIDE <= s->quads ? s->b + q * b_stride : tail;
         step(s->a + row * s->a_stride + QUAD * q, s->a_stride, b + QUAD * column, b_stride, tall,
@@ -111,10 +111,14 @@ static void sum_square(const nbl_int8_strip *s, size_t row, size_t column, const
 
 static void multiply(const nbl_int8_strip *s)
 {
-    for (size_t i = 0; s->accumulate && s->start && i < s->rows; i++)
+    _Alignas(NBL_LINE) uint32_t start[NBL_INT8_STRIP];
+    for (size_t j = 0; j < s->width; j += LANES)
+        store_u32(start + j, s->excess ? -load_u32(s->excess + 4 * j) : (vu32){0});
+    fence_memory(start);
+    for (size_t i = 0; s->accumulate && s->excess && i < s->rows; i++)
         for (size_t j = 0; j < s->width; j += LANES) {
             char *const c = s->c + i * s->c_stride + 4 * j;
-            store_u32(c, load_u32(c) + load_u32(s->start + j));
+            store_u32(c, load_u32(c) + load_u32(start + j));
         }
     _Alignas(NBL_LINE) int8_t tail[SIDE * QUAD * NBL_INT8_STRIP];
     const size_t b_stride = QUAD * s->width, rest = s->quads % SIDE;
@@ -130,7 +134,7 @@ static void multiply(const nbl_int8_strip *s)
         if (row == 0 || s->rows - row < MR)
             configure(nbl_min(MR, s->rows - row));
         for (size_t column = 0; column < s->width; column += 2 * SIDE)
-            sum_square(s, row, column, tail);
+            sum_square(s, row, column, tail, start);
     }
     if (found.palette)
         load_configuration(&found);

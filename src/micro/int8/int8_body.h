@@ -33,7 +33,8 @@ typedef struct pass {
     const int8_t *b;
     char *c;
     size_t row, column, quads, array_size;
-    bool first;      /* this is the strip's first slice, which brings in the start values */
+    bool first; /* this is the strip's first slice, which brings in the start values and the excess
+                 */
     uintptr_t ahead; /* the next address to prefetch */
     size_t pace;     /* how far `ahead` moves with each quad */
 } pass;
@@ -92,10 +93,10 @@ NBL_INLINE void store_tile(const accumulator *sums, size_t rows, size_t vectors,
             store_with_terms(row, vectors, terms, p->row + i, p->column, accumulate, c);
             continue;
         }
-        if (s->start && p->first) {
+        if (s->excess && p->first) {
             NBL_UNROLL
             for (size_t v = 0; v < vectors; v++)
-                row[v] += load_u32(s->start + p->column + v * LANES);
+                row[v] -= load_u32(s->excess + 4 * (p->column + v * LANES));
         }
         if (accumulate) {
             NBL_UNROLL

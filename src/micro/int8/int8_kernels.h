@@ -8,7 +8,7 @@
 
 #include <narrowblas/epilogue.h>
 
-/* c = (accumulate ? c : 0) + start + A B */
+/* c = (accumulate ? c : 0) + A B - excess */
 typedef struct nbl_int8_strip {
     size_t rows;
     size_t width; /* 16, 32, 48 or 64 columns, all of which are stored */
@@ -16,8 +16,8 @@ typedef struct nbl_int8_strip {
     const char *a;
     size_t a_stride;
     const int8_t *b;
-    uintptr_t next;        /* the B that will be wanted after this, to prefetch */
-    const uint32_t *start; /* a value per column, or NULL */
+    uintptr_t next;     /* the B that will be wanted after this, to prefetch */
+    const char *excess; /* 32 bits for each column, or NULL */
     bool accumulate;
     char *c;
     size_t c_stride;
@@ -119,7 +119,7 @@ typedef struct nbl_int8_kernel {
     size_t mr;     /* prepared A has room for a multiple of this many rows */
     size_t arrays; /* a prepared row is this many arrays, each with a byte for each element */
     /* The type of A that it multiplies. The other is offset by 128 to become this one, and the
-     * caller corrects for that through `start`. */
+     * caller corrects for that through `excess`. */
     nbl_type a_type;
     double products_per_ns; /* roughly, to choose a count of threads */
 

@@ -167,7 +167,8 @@ NBL_NOINLINE void multiply_tile(const nbl_int8_strip *s, size_t row, panel *p)
 
     const bool accumulate = s->accumulate;
     for (size_t v = 0; v < p->vectors; v++) {
-        const vu32 start = s->start ? load_u32(s->start + p->column + v * LANES) : (vu32){0};
+        const vu32 start =
+            s->excess ? -load_u32(s->excess + 4 * (p->column + v * LANES)) : (vu32){0};
         char *to = c + v * VECTOR_BYTES;
         for (size_t i = 0; i < rows; i++, to += c_stride)
             store_u32(to,
