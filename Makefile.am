@@ -5,7 +5,7 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -
 	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla \
 	$(FALSE_WARNINGS) $(WERROR)
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffp-contract=off $(WARNINGS)
+AM_CFLAGS = -std=c11 $(THREAD_FLAGS) -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 # The convenience libraries' objects serve the static libraries too, so libtool's second pass is
 # not needed. A library that is to be installed in static form as well clears this.
 AM_LIBTOOLFLAGS = --tag=disable-static
@@ -35,12 +35,21 @@ noinst_LTLIBRARIES = libcore.la libsettings.la libhost.la
 libcore_la_SOURCES =
 libcore_la_LIBADD = -lm
 libsettings_la_SOURCES = src/system/settings.c
-libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c \
-	src/system/loader_posix.c
+libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c
 libhost_la_LIBADD = $(DL_LIBS)
 
-# Each library that is installed is complete in itself.
+if ON_WINDOWS
+libcore_la_SOURCES += src/system/loader_windows.c src/system/thread_windows.c
+libcore_la_LIBADD += -lsynchronization
+LIBRARY_LINK = -no-undefined
+else
+libcore_la_SOURCES += src/system/cpus_posix.c src/system/thread_posix.c
+libhost_la_SOURCES += src/system/loader_posix.c
+THREAD_FLAGS = -pthread
 LIBRARY_LINK = $(NODELETE)
+endif
+
+# Each library that is installed is complete in itself.
 # Gives lib*.so.0.2.0. The soname stays lib*.so.0 for as long as the interfaces only gain.
 LIBRARY_VERSION = -version-info 2:0:2
 lib_LTLIBRARIES = libnarrowblas.la
@@ -48,6 +57,21 @@ libnarrowblas_la_SOURCES =
 libnarrowblas_la_LIBTOOLFLAGS =
 libnarrowblas_la_LIBADD = libsettings.la libcore.la
 libnarrowblas_la_LDFLAGS = $(LIBRARY_LINK) $(LIBRARY_VERSION)
+
+# Windows has no hidden symbols, so the public names are read from the headers. Microsoft's tools
+# make an import library from the same list.
+if ON_WINDOWS
+libnarrowblas_la_LDFLAGS += -export-symbols narrowblas.def
+EXTRA_libnarrowblas_la_DEPENDENCIES = narrowblas.def
+definitionsdir = $(libdir)
+definitions_DATA = narrowblas.def
+CLEANFILES = narrowblas.def
+endif
+
+narrowblas.def: $(pkginclude_HEADERS) src/system/settings.c
+	$(AM_V_GEN){ echo 'LIBRARY libnarrowblas-0.dll'; echo EXPORTS; \
+	  $(SED) -n -e 's/^NBL_API .*[ *]\(nbl_[a-z0-9_]*\)(.*/\1/p' \
+	    -e 's/^nbl_settings \([a-z0-9_]*\).*/\1 DATA/p' $^; } >$@
 
 uninstall-hook:
 	-cd '$(DESTDIR)$(pkglibdir)' && rmdir aocl/lib aocl/include aocl
@@ -129,9 +153,18 @@ AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' MAKE='$(MAKE)' CC='$(CC)';
 check_LTLIBRARIES = test/libharness.la
 test_libharness_la_SOURCES = test/any_family.c test/any_family.h \
 	test/harness.c test/harness.h test/matrix.c test/matrix.h \
-	test/capture.c test/capture.h test/memory.c test/int8_calls_test.c test/int8_test.h bench/blas.c
+	test/capture.c test/capture.h test/memory.c test/int8_calls_test.c test/int8_test.h \
+	test/pages.h bench/blas.c bench/system.c
 test_libharness_la_CFLAGS = $(AM_CFLAGS)
 test_libharness_la_LIBADD = libface.la libcore.la $(CMOCKA_LIBS) $(DL_LIBS)
+if ON_WINDOWS
+test_libharness_la_SOURCES += test/pages_windows.c
+test_libharness_la_LIBADD += -lpthread
+# As on other systems, the library finds the stand-in's functions in the program.
+$(check_PROGRAMS): AM_LDFLAGS = -Wl,--export-all-symbols
+else
+test_libharness_la_SOURCES += test/pages_posix.c
+endif
 
 # A program that names no libraries of its own is a test.
 check_PROGRAMS =
@@ -159,7 +192,9 @@ include make/search.am
 include make/attention.am
 include make/aocl.am
 include make/mkl.am
+if !ON_WINDOWS
 include make/ggml.am
+endif
 include make/onnxruntime.am
 include make/bench.am
 include make/examples.am
@@ -189,7 +224,7 @@ fuzz: $(FUZZ_TARGETS)
 	for target in $(FUZZ_TARGETS); do $$target -verbosity=0 -close_fd_mask=2 $(FUZZ_FLAGS) || exit; done
 endif
 
-EXTRA_DIST += test/emulate test/bochs
+EXTRA_DIST += test/bochs test/debian-source test/emulate test/installed-windows.sh test/windows
 
 .PHONY: fuzz check-programs check-emulated check-qemu check-bochs list-tests
 

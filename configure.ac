@@ -15,12 +15,15 @@ AS_CASE([$host_cpu],
 AM_CONDITIONAL([ON_X86], [test $nbl_architecture = x86])
 AM_CONDITIONAL([ON_ARM], [test $nbl_architecture = arm])
 
+AS_CASE([$host_os], [mingw*], [nbl_system=windows], [nbl_system=posix])
+AM_CONDITIONAL([ON_WINDOWS], [test $nbl_system = windows])
+
 AC_PROG_CC
 NBL_OWN_FLAGS
 AC_USE_SYSTEM_EXTENSIONS
 AM_PROG_AR
 dnl One set of objects serves the shared and the static libraries.
-LT_INIT([pic-only])
+LT_INIT([pic-only win32-dll])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
@@ -35,13 +38,20 @@ AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#if __clang_major__ >= 12
 #error
 #endif]])], [], [AC_SUBST([FALSE_WARNINGS], [-Wno-enum-float-conversion])])
 
+dnl MinGW's isnan and isfinite name the float version even for a double.
+AS_IF([test $nbl_system = windows], [FALSE_WARNINGS="$FALSE_WARNINGS -Wno-float-conversion"])
+
 dnl Unloading a library from under its worker threads would crash them, so ours stay loaded.
-AS_CASE([$host_os], [darwin*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
+AS_CASE([$host_os], [darwin* | mingw*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
 
 avx2="-mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt"
+dnl On Windows, gcc spills wide vectors to a stack that is aligned for narrow ones only.
+AC_CHECK_DECL([__clang__])
+AS_IF([test $nbl_system = windows && test $ac_cv_have_decl___clang__ = no],
+  [avx2="$avx2 -Wa,-muse-unaligned-vector-move"])
 avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"
 dnl gcc's first scheduler, on by default for Arm, hoists a kernel's loads until its registers spill.
-AC_CHECK_DECL([__clang__], [arm=], [arm=-fno-schedule-insns])
+AS_IF([test $ac_cv_have_decl___clang__ = yes], [arm=], [arm=-fno-schedule-insns])
 NBL_ISA([avx2], [x86], [$avx2], [immintrin.h],
   [__m256i *v = p; *v = _mm256_maddubs_epi16(*v, _mm256_cvtepi8_epi32(_mm_loadu_si64(p)));])
 NBL_ISA([avxvnni], [x86], [$avx2 -mavxvnni], [immintrin.h],
@@ -53,7 +63,7 @@ NBL_ISA([avx512vnni], [x86], [$avx512 -mavx512vnni], [immintrin.h],
 NBL_ISA([avx512vbmi], [x86], [$avx512 -mavx512vnni -mavx512vbmi -mavx512vpopcntdq], [immintrin.h],
   [__m512i *v = p; *v = _mm512_popcnt_epi32(_mm512_permutexvar_epi8(*v, *v));])
 NBL_ISA([amx], [x86], [$avx512 -mavx512vnni -mamx-tile -mamx-int8], [immintrin.h],
-  [_tile_loadconfig(p); _tile_dpbssd(0, 1, 2);])
+  [_tile_loadconfig(p); _tile_loadd(1, p, 64); _tile_dpbssd(0, 1, 2);])
 NBL_ISA([neon], [arm], [$arm], [arm_neon.h],
   [uint8x16_t *v = p; *v = vqtbl1q_u8(*v, *v);])
 NBL_ISA([dotprod], [arm], [$arm -march=armv8.2-a+dotprod], [arm_neon.h],

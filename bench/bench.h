@@ -4,6 +4,13 @@
 
 #include <narrowblas.h>
 #include <stdbool.h>
+#include <stdio.h>
+
+#ifdef __MINGW_PRINTF_FORMAT
+#define PRINTF_FORMAT __MINGW_PRINTF_FORMAT
+#else
+#define PRINTF_FORMAT printf
+#endif
 
 typedef struct shape {
     size_t m, n, k;
@@ -122,7 +129,7 @@ const op_flag *taken_by(const op *o, const char *flag); /* NULL if it is not */
 request parse_arguments(int argc, char **argv);
 
 /* data.c. Memory is zeroed, aligned, and lasts until the trial ends. */
-__attribute__((format(printf, 1, 2), noreturn)) void fail(const char *format, ...);
+__attribute__((format(PRINTF_FORMAT, 1, 2), noreturn)) void fail(const char *format, ...);
 void must(nbl_status status);
 void *allocate(size_t count, size_t size);
 void release_all(void);

@@ -1,5 +1,7 @@
 /* Memory and random data for a trial. */
 #include "bench.h"
+#include "system.h"
+#include "system/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -33,10 +35,9 @@ static uint64_t random_state;
 
 void *allocate(size_t count, size_t size)
 {
-    const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    void *block = NULL;
-    if (count > (memory - allocated) / size ||
-        posix_memalign(&block, ALIGNMENT, ALIGNMENT + count * size) != 0)
+    const bool fits = count <= (physical_memory() - allocated) / size;
+    void *const block = fits ? nbl_allocate(ALIGNMENT + count * size) : NULL;
+    if (!block)
         fail("this shape needs more memory than there is");
     allocated += count * size;
     memcpy(block, &latest, sizeof latest);
@@ -58,7 +59,7 @@ void release_all(void)
     while (latest) {
         void *const block = latest;
         memcpy(&latest, block, sizeof latest);
-        free(block);
+        nbl_free(block);
     }
     allocated = 0;
     random_state = 0;

@@ -1,16 +1,13 @@
 /* What this machine can do at most: read memory, and multiply. The multiplies are in assembly
  * because a compiler would remove them. */
+#include "micro/cpu/cpu.h"
+#include "system/thread.h"
+
 #include "bench.h"
 
 #include <string.h>
-#include <time.h>
 
-double now(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
+double now(void) { return 1e-9 * (double)nbl_nanoseconds_now(); }
 
 typedef uint64_t half_line __attribute__((vector_size(32), may_alias));
 
@@ -39,7 +36,9 @@ __attribute__((target("avx2"))) static void read_avx2(const half_line *from, siz
 void read_bytes(const void *buffer, size_t size)
 {
 #ifdef HAVE_AVX2
-    if (__builtin_cpu_supports("avx2")) {
+    static uint32_t features; /* the CPU's own, whatever NBL_ISA allows */
+    features = features ? features : nbl_detect_cpu().features;
+    if (features & NBL_CPU_AVX2) {
         read_avx2(buffer, size);
         return;
     }

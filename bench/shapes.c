@@ -122,8 +122,8 @@ static const char *next_cell(const char **cells, char delimiter)
 
 static bool ends_cell(const char *text, char delimiter)
 {
-    return *text == delimiter ||
-           strchr((char[]){delimiter, '"', '#', '\r', '\n', '\0'}, text[strspn(text, " ")]) != NULL;
+    return *text == delimiter || strchr(((char[]){delimiter, '"', '#', '\r', '\n', '\0'}),
+                                        text[strspn(text, " ")]) != NULL;
 }
 
 static const char *read_row(const char **cells, const layout *l, size_t sizes[DIMENSIONS])
@@ -213,18 +213,21 @@ void add_shape(shape_list *list, const char *text)
 /* The caller frees it. */
 static char *read_text(const char *path)
 {
-    FILE *const file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
+    FILE *const file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     char *text = NULL;
-    size_t room = 0;
-    const ssize_t length = file ? getdelim(&text, &room, '\0', file) : -1;
+    size_t length = 0;
+    for (int c = 1; file && c != '\0' && (c = getc(file)) != EOF; text[length++] = (char)c)
+        text = grow(text, length, 1);
     if (!file || ferror(file))
         fail("%s: %s", path, strerror(errno));
-    if (length <= 0)
+    if (length == 0)
         fail("%s has no shapes", path);
     if (text[length - 1] == '\0')
         fail("%s is not UTF-8 text; if it is UTF-16, save it again as UTF-8", path);
     if (file != stdin)
         fclose(file);
+    text = grow(text, length, 1);
+    text[length] = '\0';
     return text;
 }
 

@@ -13,7 +13,11 @@
 extern "C" {
 #endif
 
+#if defined(__GNUC__) && !defined(_WIN32)
 #define NBL_AOCL_API __attribute__((visibility("default")))
+#else
+#define NBL_AOCL_API
+#endif
 
 /* BLIS defines these two alike, and a typedef may be repeated. */
 typedef int64_t dim_t;

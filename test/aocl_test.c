@@ -2,7 +2,7 @@
 #include "aocl_test.h"
 
 #include "compat/aocl/aocl.h"
-#include "gemm/threads.h"
+#include "threads/threads.h"
 
 char order_flag(matrix x) { return (x.order == NBL_ROW_MAJOR ? "rR" : "cC")[random_bool()]; }
 char trans_flag(matrix x) { return (x.trans == NBL_NO_TRANS ? "nN" : "tT")[random_bool()]; }

@@ -2,26 +2,29 @@
 
 #include "harness.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
-static int real_stderr, pipe_ends[2];
+static int real_stderr;
+static FILE *file;
 
 void capture_stderr(void)
 {
     real_stderr = dup(STDERR_FILENO);
-    assert_int_equal(pipe(pipe_ends), 0);
-    dup2(pipe_ends[1], STDERR_FILENO);
-    close(pipe_ends[1]);
+    file = tmpfile();
+    assert_non_null(file);
+    dup2(fileno(file), STDERR_FILENO);
 }
 
 const char *captured_stderr(void)
 {
     static char text[1024];
+    fflush(stderr);
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
-    const ssize_t length = read(pipe_ends[0], text, sizeof text - 1);
-    text[length > 0 ? length : 0] = '\0';
-    close(pipe_ends[0]);
+    rewind(file);
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
     return text;
 }
 

@@ -1,6 +1,6 @@
 /* The proof behind 16-bit runs: at its bounds, with outliers, and where the route changes. */
-#include "gemm/threads.h"
 #include "int8_test.h"
+#include "threads/threads.h"
 
 /* In a row this long that is mostly one value, every kernel has a single band, and elements APART
  * from each other fall in the same half of the same run. */

@@ -249,6 +249,9 @@ void assert_all(matrix x, double value)
 const double *peer_product(size_t peer, matrix a, double (*a_at)(matrix, size_t, size_t), matrix b,
                            double (*b_at)(matrix, size_t, size_t))
 {
+#ifdef _WIN32
+    skip(); /* Debian builds neither for it */
+#endif
     if (quick)
         skip();
     if (!blas_peer(peer)->handle)

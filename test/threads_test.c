@@ -1,15 +1,9 @@
-/* Real threads: the library's, a caller's pool, many callers at once, and fork. */
+/* Real threads: the library's, a caller's pool, and many callers at once. */
 #include "threads_test.h"
 
 #include "int8_test.h"
 #include "standin/blis.h"
-#include "system/thread.h"
 #include "threads/pieces.h"
-
-#include <dirent.h>
-#include <sched.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 typedef struct worker {
     pthread_t thread;
@@ -41,17 +35,6 @@ static void spawn_each(void *context, nbl_task *task, void *argument, size_t cou
 
 static _Atomic size_t spawned;
 const nbl_pool spawning_pool = {spawn_each, &spawned};
-
-size_t live_threads(void)
-{
-    size_t count = 0;
-    DIR *const tasks = opendir("/proc/self/task");
-    for (const struct dirent *entry; tasks && (entry = readdir(tasks));)
-        count += entry->d_name[0] != '.';
-    if (tasks)
-        closedir(tasks);
-    return count;
-}
 
 enum { CALLERS = 64, COLUMNS = 32 };
 
@@ -176,60 +159,6 @@ TEST(only_large_calls_reach_the_pool)
     assert_int_equal(spawned, 4);
 }
 
-static void *keep_multiplying(void *stop)
-{
-    while (!*(_Atomic bool *)stop)
-        multiply_ones(256);
-    return NULL;
-}
-
-TEST(a_forked_child_works)
-{
-#ifdef NBL_ADDRESS_SANITIZED
-    skip(); /* its allocator may be locked for good in the child */
-#endif
-    if (quick)
-        skip();
-    _Atomic bool stop = false;
-    pthread_t other;
-    nbl_set_num_threads(4);
-    assert_true(multiply_ones(256));
-    assert_int_equal(pthread_create(&other, NULL, keep_multiplying, &stop), 0);
-    int failures = 0;
-    for (int i = 0; i < 6; i++) {
-        nbl_set_pool(i % 2 ? &spawning_pool : NULL);
-        const pid_t child = fork();
-        if (child == 0) {
-            alarm(60);
-            _exit(!multiply_ones(256));
-        }
-        int status = -1;
-        waitpid(child, &status, 0);
-        failures += status != 0 || !multiply_ones(256);
-    }
-    stop = true;
-    pthread_join(other, NULL);
-    assert_int_equal(failures, 0);
-}
-
-TEST(an_automatic_count_follows_the_affinity_mask)
-{
-    cpu_set_t allowed, one;
-    assert_int_equal(sched_getaffinity(0, sizeof allowed, &allowed), 0);
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
-    assert_ok(nbl_set_num_threads(0));
-    sched_setaffinity(0, sizeof allowed, &allowed);
-    assert_int_equal(nbl_get_num_threads(), 1);
-    assert_ok(nbl_set_num_threads(0));
-    assert_int_equal(
-        nbl_get_num_threads(),
-        nbl_min(CPU_COUNT(&allowed), nbl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")));
-    assert_int_equal(nbl_get_num_cpus(), nbl_get_num_threads());
-    assert_int_equal(nbl_set_num_threads(NBL_MAX_THREADS + 1), NBL_ERR_THREADS);
-}
-
 static void read_count(void *count, size_t index NBL_UNUSED)
 {
     *(size_t *)count = nbl_get_num_threads();
@@ -277,13 +206,12 @@ int main(int argc, char **argv)
         CASE(many_callers_share_operands_and_start_no_thread),
         CASE(every_thread_count_gives_the_same_bits),
         CASE(only_large_calls_reach_the_pool),
-        CASE(a_forked_child_works),
-        CASE(an_automatic_count_follows_the_affinity_mask),
         CASE(a_thread_can_have_its_own_count_and_pool),
         CASE(the_isa_cap_takes_only_known_names),
     };
     start_tests(argc, argv);
     RUN_ONCE(threads);
     run_pool_tests();
+    run_system_tests();
     return finish_tests();
 }

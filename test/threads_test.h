@@ -13,6 +13,12 @@ size_t live_threads(void);
 /* Whether ones by ones comes out right. It does not assert, so that a child can call it. */
 bool multiply_ones(size_t side);
 
+void nap(long microseconds);
+
+/* Runs `observe` on each of `count` threads at once, with the worker's index. */
+bool holds_on_all_threads(size_t count, bool (*observe)(size_t worker));
+
 void run_pool_tests(void);
+void run_system_tests(void);
 
 #endif

@@ -66,8 +66,8 @@ typedef struct nbl_lut_layer {
 typedef struct nbl_lut_chain {
     size_t k, n; /* bits in and bits out */
     const void *tables, *kernel;
-    uint8_t count, group;
-    unsigned narrow : 1, bits : 7;
+    uint8_t count, group, bits;
+    bool narrow;
     uint8_t layers[NBL_LUT_MAX_LAYERS][3];
 } nbl_lut_chain;
 

@@ -12,4 +12,7 @@ typedef size_t nbl_group_limit(const char *folder, bool version_2);
 size_t nbl_least_of_groups(const char *membership, const char *root, const char *controller,
                            nbl_group_limit *limit);
 
+/* The tightest of their CPU quotas, rounded up, or SIZE_MAX if there is none. */
+size_t nbl_cpu_quota(const char *membership, const char *root);
+
 #endif

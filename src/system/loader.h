@@ -13,29 +13,40 @@ typedef void nbl_any_function(void);
  * that only the caller can see, as those of Python's packages do. Only plug-ins link this. */
 nbl_any_function *nbl_host_function(const void *caller, const char *name);
 
-/* For the symbol's declaration. NBL_ADDRESS_OF(symbol) is then its address, or NULL. */
+/* For a symbol's declaration. NBL_ADDRESS_OF(symbol) is then its address, or NULL. */
+#ifdef _WIN32
+#define NBL_OPTIONAL
+#else
 #define NBL_OPTIONAL __attribute__((weak, visibility("default")))
+#endif
 
-#ifndef __APPLE__
+#ifdef __ELF__
 #define NBL_ADDRESS_OF(symbol) (&(symbol))
 #else
+/* The first symbol of this name that any loaded library exports, or NULL. */
+#ifdef _WIN32
+void *nbl_find_symbol(const char *name);
+#else
 #include <dlfcn.h>
+NBL_INLINE void *nbl_find_symbol(const char *name) { return dlsym(RTLD_DEFAULT, name); }
+#endif
 
-/* Apple's linker refuses even a weak symbol that no library on its command line defines, so there
- * the symbol is looked up at first use. The cache holds its own address if nothing was found. */
+/* Other linkers refuse even a weak symbol that no library on their command line defines, so there
+ * the symbol is looked up at first use. */
 NBL_INLINE void *nbl_look_up(void *_Atomic *cache, const char *name)
 {
+    static char absent;
     if (!*cache) {
-        void *const found = dlsym(RTLD_DEFAULT, name);
-        *cache = found ? found : (void *)cache;
+        void *const found = nbl_find_symbol(name);
+        *cache = found ? found : &absent;
     }
-    return *cache == (void *)cache ? NULL : *cache;
+    return *cache == &absent ? NULL : *cache;
 }
 
 #define NBL_ADDRESS_OF(symbol)                                                                     \
     __extension__({                                                                                \
         static void *_Atomic cache;                                                                \
-        (__typeof__(&(symbol)))nbl_look_up(&cache, #symbol);                                       \
+        (__typeof__(&(symbol)))(uintptr_t)nbl_look_up(&cache, #symbol);                            \
     })
 #endif
 

@@ -4,6 +4,10 @@
 
 #include "base/base.h"
 
+#include <stdatomic.h>
+
+enum { NBL_WORKER_STACK = 1 << 20 }; /* the host's thread-local data may be taken out of this */
+
 /* Starts a thread that nobody joins, and that leaves the process's signals to the others. */
 bool nbl_start_thread(void *(*function)(void *), void *argument);
 
@@ -25,6 +29,21 @@ bool nbl_set_local(nbl_local *local, const void *value, void (*at_exit)(void *))
 void nbl_sleep_if(const _Atomic uint32_t *word, uint32_t value);
 void nbl_wake(const _Atomic uint32_t *word);
 
+/* A lock for work that is rare and slow. Start it from zero. */
+typedef _Atomic uint32_t nbl_mutex;
+
+NBL_INLINE void nbl_lock(nbl_mutex *mutex)
+{
+    while (atomic_exchange(mutex, 1))
+        nbl_sleep_if(mutex, 1);
+}
+
+NBL_INLINE void nbl_unlock(nbl_mutex *mutex)
+{
+    *mutex = 0;
+    nbl_wake(mutex);
+}
+
 /* Has the child of every fork call this. */
 void nbl_after_fork(void (*function)(void));
 
@@ -43,10 +62,6 @@ NBL_INLINE void nbl_pause(void)
 
 /* From 1 to NBL_MAX_THREADS: the smaller of the calling thread's affinity mask and its quota. */
 size_t nbl_usable_cpus(void);
-
-/* The tightest CPU quota of a process's control groups, rounded up, or SIZE_MAX if it has none.
- * `membership` is the file that lists the groups, and `root` is where they are mounted. */
-size_t nbl_cpu_quota(const char *membership, const char *root);
 
 /* The CPU that the calling thread is running on, or -1 if the system does not say. */
 int nbl_current_cpu(void);

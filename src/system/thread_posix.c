@@ -8,12 +8,11 @@
 
 bool nbl_start_thread(void *(*function)(void *), void *argument)
 {
-    enum { STACK_BYTES = 1 << 20 }; /* the host's thread-local data may be taken out of this */
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, NBL_WORKER_STACK);
 
     /* The thread inherits this mask. Faults stay unblocked, to reach the host's handlers. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS};

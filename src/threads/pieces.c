@@ -1,9 +1,9 @@
 #include "threads/pieces.h"
 
+#include "system/float_mode.h"
 #include "system/memory.h"
 #include "threads/pool.h"
 
-#include <fenv.h>
 #include <stdatomic.h>
 
 char *nbl_worker_memory(nbl_worker *worker, size_t size)
@@ -23,7 +23,7 @@ typedef struct region {
     nbl_pieces pieces;
     size_t threads, shares;
     uintptr_t caller;
-    fenv_t mode; /* the caller's rounding, and whether it flushes tiny values to zero */
+    nbl_float_mode mode; /* the caller's */
     /* The claims on each share: from its front in the low half, and from its back in the high. */
     struct {
         _Alignas(NBL_LINE) _Atomic uint64_t count;
@@ -48,16 +48,16 @@ static void work(void *argument, nbl_worker *worker)
 {
     region *const r = argument;
     const bool is_caller = nbl_thread_id() == r->caller;
-    fenv_t own;
+    nbl_float_mode own;
     if (!is_caller) {
-        fegetenv(&own);
-        fesetenv(&r->mode);
+        nbl_get_float_mode(&own);
+        nbl_set_float_mode(&r->mode);
     }
     const size_t home = worker->index * r->shares / r->threads;
     for (size_t share = home; share < home + r->shares; share++)
         drain(r, share < r->shares ? share : share - r->shares, share == home, worker);
     if (!is_caller)
-        fesetenv(&own);
+        nbl_set_float_mode(&own);
 }
 
 /* The threads of a caller's pool are not ours to leave memory with. */
@@ -75,7 +75,7 @@ NBL_NOINLINE void run_region(nbl_pieces pieces, size_t threads)
     r.threads = threads;
     r.shares = nbl_min(threads, MOST_SHARES);
     r.caller = nbl_thread_id();
-    fegetenv(&r.mode);
+    nbl_get_float_mode(&r.mode);
     for (size_t share = 0; share < r.shares; share++)
         atomic_init(&r.claims[share].count, 0);
 

@@ -1,5 +1,6 @@
 /* The bli_* functions of the stand-in libblis. */
 #include "standin/blis.h"
+#include "system/memory.h"
 #include "system/thread.h"
 #include "threads/threads.h"
 
@@ -7,14 +8,13 @@
 
 void *bli_malloc_user(size_t size, err_t *status)
 {
-    void *memory = NULL;
-    const bool failed = posix_memalign(&memory, NBL_LINE, size) != 0;
+    void *const memory = size <= NBL_MAX_BYTES ? nbl_allocate(size) : NULL;
     if (status)
-        *status = failed ? BLIS_MALLOC_RETURNED_NULL : BLIS_SUCCESS;
+        *status = memory ? BLIS_SUCCESS : BLIS_MALLOC_RETURNED_NULL;
     return memory;
 }
 
-void bli_free_user(void *memory) { free(memory); }
+void bli_free_user(void *memory) { nbl_free(memory); }
 
 enum { COUNT, JC, PC, IC, JR, IR, SETTINGS, UNSET = -1 };
 
@@ -74,12 +74,7 @@ dim_t bli_thread_get_ic_nt(void) { return setting(IC); }
 dim_t bli_thread_get_jr_nt(void) { return setting(JR); }
 dim_t bli_thread_get_ir_nt(void) { return setting(IR); }
 
-double bli_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double bli_clock(void) { return 1e-9 * (double)nbl_nanoseconds_now(); }
 
 double bli_clock_min_diff(double best, double start)
 {

@@ -14,7 +14,7 @@ enum { MOST_SPINS = 4096 }; /* about 60 microseconds on Zen 5 */
 typedef struct openmp {
     const void *caller;
     gomp_parallel *parallel;
-    omp_query *max_threads, *team_size, *in_parallel;
+    omp_query *max_threads, *team_size, *thread_number, *in_parallel;
     nbl_timed_pool timed;
     nbl_pool pool;
 } openmp;
@@ -23,19 +23,19 @@ typedef struct tasks {
     nbl_task *task;
     void *argument;
     size_t count;
-    omp_query *team_size;
-    _Atomic size_t next;
+    const openmp *host;
     _Atomic int arrived;
 } tasks;
 
-static void claim_tasks(void *data)
+/* A thread has the same task in every call, and so the same columns in its cache. */
+static void run_own_tasks(void *data)
 {
     tasks *const t = data;
-    for (size_t i = t->next++; i < t->count; i = t->next++)
+    const int team = t->host->team_size();
+    for (size_t i = (size_t)t->host->thread_number(); i < t->count; i += (size_t)team)
         t->task(t->argument, i);
     /* Once a process has had more OpenMP threads than CPUs, libgomp's barrier sleeps almost at
      * once, and waking takes as long as a small product. So the team gathers here first. */
-    const int team = t->team_size();
     t->arrived++;
     for (size_t spins = 0; t->arrived < team && spins < MOST_SPINS; spins++)
         nbl_pause();
@@ -45,8 +45,8 @@ static void claim_tasks(void *data)
 static void run_on_team(void *context, nbl_task *task, void *argument, size_t count)
 {
     const openmp *const host = context;
-    tasks t = {.task = task, .argument = argument, .count = count, .team_size = host->team_size};
-    host->parallel(claim_tasks, &t, 0, 0);
+    tasks t = {.task = task, .argument = argument, .count = count, .host = host};
+    host->parallel(run_own_tasks, &t, 0, 0);
 }
 
 /* A search takes far longer than a small product, so each thread remembers its latest callers. */
@@ -58,13 +58,15 @@ static const openmp *find_openmp(const void *caller)
         if (known[i].caller == caller)
             return &known[i];
     openmp *const host = &known[searches++ % NBL_COUNT(known)];
-    *host = (openmp){.caller = caller,
-                     .parallel = (gomp_parallel *)nbl_host_function(caller, "GOMP_parallel"),
-                     .timed = {{run_on_team, host}, NBL_HOST_WAKE_TIME}};
+    *host =
+        (openmp){.caller = caller,
+                 .parallel = (gomp_parallel *)nbl_host_function(caller, "GOMP_parallel"),
+                 .timed = {.pool = {run_on_team, host}, .wake_nanoseconds = NBL_HOST_WAKE_TIME}};
     host->pool = nbl_pool_of(&host->timed);
     if (host->parallel) {
         host->max_threads = (omp_query *)nbl_host_function(caller, "omp_get_max_threads");
         host->team_size = (omp_query *)nbl_host_function(caller, "omp_get_num_threads");
+        host->thread_number = (omp_query *)nbl_host_function(caller, "omp_get_thread_num");
         host->in_parallel = (omp_query *)nbl_host_function(caller, "omp_in_parallel");
     }
     return host;
@@ -73,7 +75,7 @@ static const openmp *find_openmp(const void *caller)
 bool nbl_host_threads(const void *caller, nbl_threads *threads)
 {
     const openmp *const host = find_openmp(caller);
-    if (!host->max_threads || !host->team_size || !host->in_parallel)
+    if (!host->max_threads || !host->team_size || !host->thread_number || !host->in_parallel)
         return false;
     const size_t count = host->in_parallel() ? 1 : (size_t)host->max_threads();
     *threads = (nbl_threads){.count = nbl_min(count, NBL_MAX_THREADS), .pool = &host->pool};

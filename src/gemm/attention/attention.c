@@ -75,7 +75,7 @@ static void choose_blocks(cut *c, size_t threads)
     const size_t wanted = threads > 1 ? NBL_PIECES_PER_THREAD * threads : 1;
     c->deep = plan->parts ? plan->spans : 1;
 
-    const bool side_by_side = labs(call->k.strides.head) < labs(call->k.strides.row);
+    const bool side_by_side = llabs(call->k.strides.head) < llabs(call->k.strides.row);
     const size_t for_threads = call->kv_heads * call->batches * c->deep / wanted;
     const size_t heads = side_by_side ? nbl_min(fitting / plan->rows, for_threads) : 1;
     c->heads = nbl_even_piece(call->kv_heads, nbl_max(heads, 1), 1);

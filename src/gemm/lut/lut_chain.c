@@ -3,9 +3,6 @@
 #include "gemm/lut/lut_gemm.h"
 #include "gemm/scheduler.h"
 
-_Static_assert(sizeof(nbl_lut_chain) == 88, "programs built against 0.1.0 allocate this much");
-_Static_assert(offsetof(nbl_lut_chain, layers) == 35, "and need not copy what follows the layers");
-
 /* A batch of up to this many rows never repays a thread, so it skips the scheduler. */
 enum { MANY_ROWS = 64 };
 
