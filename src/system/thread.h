@@ -11,8 +11,6 @@ enum { NBL_WORKER_STACK = 1 << 20 }; /* the host's thread-local data may be take
 /* Starts a thread that nobody joins, and that leaves the process's signals to the others. */
 bool nbl_start_thread(void *(*function)(void *), void *argument);
 
-uintptr_t nbl_thread_id(void);
-
 /* While the result is held, the calling thread cannot be cancelled. */
 int nbl_defer_cancellation(void);
 void nbl_resume_cancellation(int deferred);

@@ -28,8 +28,6 @@ bool nbl_start_thread(void *(*function)(void *), void *argument)
     return started;
 }
 
-uintptr_t nbl_thread_id(void) { return (uintptr_t)pthread_self(); }
-
 int nbl_defer_cancellation(void)
 {
     int previous;

@@ -54,8 +54,6 @@ bool nbl_start_thread(void *(*function)(void *), void *argument)
     return true;
 }
 
-uintptr_t nbl_thread_id(void) { return GetCurrentThreadId(); }
-
 /* Windows has neither cancellation nor fork. */
 int nbl_defer_cancellation(void) { return 0; }
 void nbl_resume_cancellation(int deferred NBL_UNUSED) {}

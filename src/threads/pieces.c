@@ -22,7 +22,6 @@ enum { MOST_SHARES = 128 };
 typedef struct region {
     nbl_pieces pieces;
     size_t threads, shares;
-    uintptr_t caller;
     nbl_float_mode mode; /* the caller's */
     /* The claims on each share: from its front in the low half, and from its back in the high. */
     struct {
@@ -47,17 +46,13 @@ static void drain(region *r, size_t share, bool owner, nbl_worker *worker)
 static void work(void *argument, nbl_worker *worker)
 {
     region *const r = argument;
-    const bool is_caller = nbl_thread_id() == r->caller;
     nbl_float_mode own;
-    if (!is_caller) {
-        nbl_get_float_mode(&own);
-        nbl_set_float_mode(&r->mode);
-    }
+    nbl_get_float_mode(&own);
+    nbl_set_float_mode(&r->mode);
     const size_t home = worker->index * r->shares / r->threads;
     for (size_t share = home; share < home + r->shares; share++)
         drain(r, share < r->shares ? share : share - r->shares, share == home, worker);
-    if (!is_caller)
-        nbl_set_float_mode(&own);
+    nbl_set_float_mode(&own);
 }
 
 /* The threads of a caller's pool are not ours to leave memory with. */
@@ -74,7 +69,6 @@ NBL_NOINLINE void run_region(nbl_pieces pieces, size_t threads)
     r.pieces = pieces;
     r.threads = threads;
     r.shares = nbl_min(threads, MOST_SHARES);
-    r.caller = nbl_thread_id();
     nbl_get_float_mode(&r.mode);
     for (size_t share = 0; share < r.shares; share++)
         atomic_init(&r.claims[share].count, 0);
