@@ -232,7 +232,8 @@ TEST(floats_are_added_in_one_order)
             for (size_t p = 0; p < K; p++) {
                 float *const sum = &sums[m <= NBL_SPARSE_PAIRED_ROWS ? p / 4 % 2 : 0][p % 4];
                 const float x = get(a, at / N, p), y = get(b, p, at % N);
-                *sum = kernel_under_test->needs ? fmaf(x, y, *sum) : x * y + *sum;
+                /* A double holds the product exactly. MinGW's fmaf does not. */
+                *sum = kernel_under_test->needs ? (float)((double)x * y + *sum) : x * y + *sum;
             }
             for (size_t p = 0; p < 4; p++)
                 total[p] = sums[0][p] + sums[1][p];

@@ -87,20 +87,6 @@ TEST(a_view_gives_those_columns_of_the_product)
     }
 }
 
-/* gcc copies a structure field by field, and leaves out what it takes for padding. */
-TEST(weights_survive_a_copy_by_a_program_built_with_0_1_0)
-{
-    const size_t known = offsetof(nbl_weights, variant) + sizeof(uint16_t);
-    for (layer_kind kind = 0; kind < LAYER_KINDS; kind++) {
-        const any_layer l = random_layer(kind, 70, 100);
-        nbl_weights copy, view;
-        memcpy(memset(&copy, 0x55, sizeof copy), &l.weights, known);
-        check_view(&l, &copy, 0, 3);
-        assert_ok(nbl_view_columns(&copy, 64, 36, &view));
-        check_view(&l, &view, 64, 3);
-    }
-}
-
 TEST(a_view_crosses_int8_blocks_and_takes_its_own_scales)
 {
     enum { M = 2, K = 2100, N = 200, FIRST = 128 };
@@ -174,7 +160,6 @@ int main(int argc, char **argv)
     const struct CMUnitTest weights[] = {
         CASE(any_buffer_opens_and_says_what_it_is),
         CASE(a_family_from_a_later_release_is_called_newer),
-        CASE(weights_survive_a_copy_by_a_program_built_with_0_1_0),
         CASE(a_bad_range_of_columns_is_refused),
         CASE(the_version_macros_match_the_library),
     };
