@@ -5,7 +5,7 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion -Wshadow -
 	-Wmissing-prototypes -Wcast-qual -Wdouble-promotion -Wformat=2 -Wundef -Wvla \
 	$(FALSE_WARNINGS) $(WERROR)
 # A product and a sum are fused only where a kernel asks, so that results do not vary by compiler.
-AM_CFLAGS = -std=c11 $(THREAD_FLAGS) -fvisibility=hidden -ffp-contract=off $(WARNINGS)
+AM_CFLAGS = -std=c11 $(THREAD_FLAGS) $(CLEARING_FLAGS) -fvisibility=hidden -ffp-contract=off $(WARNINGS)
 # The convenience libraries' objects serve the static libraries too, so libtool's second pass is
 # not needed. A library that is to be installed in static form as well clears this.
 AM_LIBTOOLFLAGS = --tag=disable-static

@@ -45,8 +45,11 @@ dnl Unloading a library from under its worker threads would crash them, so ours 
 AS_CASE([$host_os], [darwin* | mingw*], [], [AC_SUBST([NODELETE], [-Wl,-z,nodelete])])
 
 avx2="-mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt"
-dnl On Windows, gcc spills wide vectors to a stack that is aligned for narrow ones only.
 AC_CHECK_DECL([__clang__])
+dnl gcc would clear each call's structures with `rep stos`, which takes 30 ns of a 170 ns call.
+AS_IF([test $nbl_architecture = x86 && test $ac_cv_have_decl___clang__ = no],
+  [AC_SUBST([CLEARING_FLAGS], [-mstringop-strategy=libcall])])
+dnl On Windows, gcc spills wide vectors to a stack that is aligned for narrow ones only.
 AS_IF([test $nbl_system = windows && test $ac_cv_have_decl___clang__ = no],
   [avx2="$avx2 -Wa,-muse-unaligned-vector-move"])
 avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl"

@@ -1,7 +1,8 @@
 /* Memory and random data for a trial. */
+#include "system/memory.h"
+
 #include "bench.h"
 #include "system.h"
-#include "system/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
