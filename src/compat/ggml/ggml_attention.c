@@ -130,7 +130,8 @@ nbl_status nbl_ggml_attend(const ggml_tensor *node)
         .mask = tensor_of(node->src[MASK]),
         .sinks = sinks ? sinks->data : NULL,
         .cache_rows = rows ? rows->data : NULL,
-        .cache_height = rows ? (size_t)k->ne[1] : 0};
+        .cache_height = rows ? (size_t)k->ne[1] : 0,
+        .round_q = true}; /* only for quantised keys, as in ggml */
     float slopes[MOST_HEADS];
     if (p.max_bias > 0 && call.mask.data) {
         find_slopes(p.max_bias, call.heads, slopes);
