@@ -256,17 +256,20 @@ def test_gradients_pass_through(torch, model):
     assert error(result, expected) < 0.1
 
 
-def test_logits_are_rounded_only_without_outliers(torch):
-    layer = nb.Linear(torch.randn(300, 72) / 8)
+@pytest.mark.parametrize("settings", [{}, {"bits": 4}, {"group": None, "row_scales": True}])
+def test_logits_keep_more_bits_only_for_outliers(torch, settings):
+    layer = nb.Linear(torch.randn(300, 72) / 8, torch.randn(300), **settings)
     module, x = nb.torch.Logits(layer), torch.randn(2, 3, 72)
     assert torch.equal(module(x), torch.from_numpy(layer(x)))
-    x[..., 70] = 200
-    assert error(module(x), x @ module.weight.T) < 1e-6
+    x[..., :32], x[..., 70] = 0, 200
+    exact = x @ module.weight.T + module.bias
+    assert error(module(x), exact) < 1e-4 < error(torch.from_numpy(layer(x)), exact)
 
 
-@pytest.mark.parametrize("count", [2, 5, 40])
-def test_a_row_of_logits_ignores_the_others(torch, count):
-    module = nb.torch.Logits(nb.Linear(torch.randn(300, 1000) / 8, torch.randn(300)))
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("count", [2, 5, 140])
+def test_a_row_of_logits_ignores_the_others(torch, bits, count):
+    module = nb.torch.Logits(nb.Linear(torch.randn(300, 1000) / 8, torch.randn(300), bits))
     x = torch.randn(count, 1000)
     x[1::2] *= 50
     assert torch.equal(module(x), torch.stack([module(row) for row in x]))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import _narrowblas as _c
 from .._arrays import BF16, F16, F32, Array
-from ._packed import Opened, opened
+from ._packed import opened
 
 FLOATS = {torch.float32: _c.F32, torch.float16: _c.F16, torch.bfloat16: _c.BF16}
 _MASKS = FLOATS | {torch.bool: _c.U8}
@@ -21,8 +21,7 @@ _ACTIVATIONS = {
     "gelu_tanh": _c.OP_GELU_TANH,
     "silu": _c.OP_SILU,
 }
-# Noise of variance v in a language model's logits raises its perplexity by about v / 2.
-_MOST_NOISE = 0.02
+_OUTLIERS_AT_ONCE = 64  # rows, which bounds the memory that they take
 
 _c.set_host(torch._C.__file__, "PyInit__C")
 
@@ -70,18 +69,6 @@ def _with_strides(
     return x, x.data_ptr(), kind, strides
 
 
-def _row(x: Any, index: int, length: int) -> Any:
-    return x and (x[0], x[1] + index * length * x[0].element_size(), x[2])
-
-
-def _with_outliers(x: Tensor, w: Opened) -> list[int]:
-    """The rows whose rounding would add too much noise to logits."""
-    # Each of a block's 32 values is rounded to a step of 1/127 of the largest.
-    peaks = torch.max_pool1d(x.detach().abs().reshape(-1, 1, w.k).float(), 32, ceil_mode=True)
-    squares, gain = peaks.double().square().sum((1, 2)).tolist(), 32 / 12 / 127**2 * w.variance
-    return [i for i, each in enumerate(squares) if each * gain > _MOST_NOISE]
-
-
 def linear(
     x: Tensor,
     packed: Tensor,
@@ -103,14 +90,20 @@ def linear(
     add = None if bias is None else _by_address(bias, "bias", (n,))
     times = None if gate is None else _by_address(gate, "gate", y.shape)
     plus = None if residual is None else _by_address(residual, "residual", y.shape)
-    rough = _with_outliers(x, w) if logits and w.q8 and m and w.k else ()
-    multiply, handle = _c.tensor_linear, w.handles[0]
+    rough: Any = ()
+    if logits and w.q8 and m and w.k:
+        if kind or times or plus:
+            raise ValueError("logits take no activation, gate or residual")
+        rows = source[0].detach().view(m, w.k).float().numpy()
+        rough = w.outliers.find(rows)
     if len(rough) < m:
-        on_torch_threads(multiply, handle, w.q8, m, source, target, add, kind, times, plus)
-    # Sums of floats are added in another order when there are several rows, so each goes alone.
-    for i in rough:
-        out, *steps = (_row(each, i, n) for each in (target, times, plus))
-        on_torch_threads(multiply, handle, False, 1, _row(source, i, w.k), out, add, kind, *steps)
+        on_torch_threads(
+            _c.tensor_linear, w.handles[0], w.q8, m, source, target, add, kind, times, plus
+        )
+    for start in range(0, len(rough), _OUTLIERS_AT_ONCE):
+        some = rough[start : start + _OUTLIERS_AT_ONCE]
+        sums = as_tensor(on_torch_threads(w.outliers.multiply, rows[some]))
+        y.view(m, n)[as_tensor(some)] = (sums if bias is None else sums.add_(bias)).to(y.dtype)
     return y
 
 

@@ -260,9 +260,8 @@ class Linear(Quantised, torch.nn.Linear):
 
 
 class Logits(Linear):
-    """A language model's last layer. It leaves a row of its input unrounded when outliers make that
-    matter. In most models none do, but GPT-2 has values 400 times the rest here, and rounding would
-    raise its perplexity by 5%."""
+    """A language model's last layer. A row of its input whose outliers would raise the perplexity
+    by over 1%, as GPT-2's do, is multiplied with 15 bits or more, which is slower."""
 
     _are_logits = True
 

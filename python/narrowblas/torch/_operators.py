@@ -144,7 +144,7 @@ def _experts_gradients(
     return {0: each.sum(1) if x.ndim == 2 else each, 4: biases}
 
 
-# activation(x W^T + bias) * gate + residual. With `logits`, rows with outliers are not rounded.
+# activation(x W^T + bias) * gate + residual. With `logits`, rows with outliers keep more bits.
 linear = define(
     _kernels.linear, lambda x, packed, n, *_: x.new_empty((*x.shape[:-1], n)), _linear_gradients
 )

@@ -17,6 +17,7 @@ from .. import _linear
 from .._arrays import CACHE_LINE
 from .._weights import Weights
 from ._memory import allocate
+from ._outliers import Outliers
 
 _MAGIC, _VERSION = b"\x89NBT\r\n\x1a\n", 1
 # Magic, version, whether inputs are rounded, the first column in use and their count, and the
@@ -68,10 +69,8 @@ class Opened:
         self.handles = tuple(layer.weights._handle for layer in self.layers)
 
     @cached_property
-    def variance(self) -> float:
-        """Of the weights of one input across the outputs, on average, from a sample."""
-        sample = range(0, self.n, max(1, self.n // 256))
-        return float(self.layers[0].dequantise(sample).var(0).mean())
+    def outliers(self) -> Outliers:
+        return Outliers(self.layers[0])
 
 
 # By a tensor's id, for as long as it lives: where it lay, its count of changes, and its views.
