@@ -203,7 +203,7 @@ include make/python.am
 ## Fuzzers and emulators
 
 if FUZZERS
-FUZZ_TARGETS = test/fuzz/stored test/fuzz/import test/fuzz/aocl
+FUZZ_TARGETS = test/fuzz/stored test/fuzz/import test/fuzz/attention test/fuzz/aocl
 noinst_PROGRAMS += $(FUZZ_TARGETS)
 FUZZ_CFLAGS = $(AM_CFLAGS) -Wno-conversion -fsanitize=fuzzer
 FUZZ_FLAGS = -max_total_time=600
@@ -215,6 +215,10 @@ test_fuzz_stored_LDADD = libcore.la
 test_fuzz_import_SOURCES = test/fuzz/import_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_import_CFLAGS = $(FUZZ_CFLAGS)
 test_fuzz_import_LDADD = libcore.la
+
+test_fuzz_attention_SOURCES = test/fuzz/attention_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
+test_fuzz_attention_CFLAGS = $(FUZZ_CFLAGS)
+test_fuzz_attention_LDADD = libcore.la
 
 test_fuzz_aocl_SOURCES = test/fuzz/aocl_fuzz.c test/fuzz/fuzz.c test/fuzz/fuzz.h
 test_fuzz_aocl_CFLAGS = $(FUZZ_CFLAGS)

@@ -95,7 +95,7 @@ typedef struct op {
 
 /* Each list ends with an op that has no name. */
 extern const op int8_ops[], xnor_ops[], lut_ops[], codebook_ops[], blocks_ops[], sparse_ops[],
-    search_ops[], moe_ops[];
+    search_ops[], moe_ops[], attention_ops[];
 extern const op *const op_lists[];
 
 /* shapes.c */

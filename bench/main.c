@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-const op *const op_lists[] = {int8_ops,   xnor_ops,   lut_ops, codebook_ops, blocks_ops,
-                              sparse_ops, search_ops, moe_ops, NULL};
+const op *const op_lists[] = {int8_ops,   xnor_ops,   lut_ops, codebook_ops,  blocks_ops,
+                              sparse_ops, search_ops, moe_ops, attention_ops, NULL};
 
 /* A table shows both the worst data and the usual, unless it was told which. */
 static bool run_shape(const op *o, const settings *s, shape size)

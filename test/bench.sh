@@ -42,6 +42,9 @@ if grep -q 'define HAVE_ONEDNN' config.h; then
     expect 0 'onednn,matmul,.*,yes,0,' bench --shape 5x19x1 --onednn --op u8s8s32
 fi
 
+for type in f16 bf16 f32 q8_0 q4_0; do
+    expect 0 '^attention,narrowblas,.*,yes,' bench --op attention --shape 3x70x64 --type $type
+done
 expect 0 '^moe,model,.*,64,.*,yes,0,no,ideal,' bench --op moe --shape 70x200x300 --model 64
 expect 0 'of ideal on 8 modelled cores, in 1 region$' ./narrowblas-bench --shape 99x999x999 --seconds 0 --model 8 --alone
 expect 0 '^With one row it reached [0-9]+% of' ./narrowblas-bench --op xnor --shape 1x64x64 --seconds 0
