@@ -32,7 +32,7 @@ cmakedir = $(libdir)/cmake/narrowblas
 cmake_DATA = pkg/narrowblas-config.cmake pkg/narrowblas-config-version.cmake
 
 noinst_LTLIBRARIES = libcore.la libsettings.la libhost.la
-libcore_la_SOURCES =
+libcore_la_SOURCES = $(FOR_EACH_TARGET)
 libcore_la_LIBADD = -lm
 libsettings_la_SOURCES = src/system/settings.c
 libhost_la_SOURCES = src/compat/host/host.c src/compat/host/host.h src/compat/host/host_openmp.c
@@ -79,8 +79,11 @@ uninstall-hook:
 
 ## One convenience library for each instruction set carries its flags.
 
-libavx2_la_SOURCES =
-libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS)
+# Files that are compiled once for each vector width, as src/micro/cpu/target.h describes.
+FOR_EACH_TARGET =
+
+libavx2_la_SOURCES = $(FOR_EACH_TARGET)
+libavx2_la_CFLAGS = $(AM_CFLAGS) $(AVX2_CFLAGS) -DNBL_FOR_AVX2
 if HAVE_AVX2
 noinst_LTLIBRARIES += libavx2.la
 libcore_la_LIBADD += libavx2.la
@@ -93,8 +96,8 @@ noinst_LTLIBRARIES += libavxvnni.la
 libcore_la_LIBADD += libavxvnni.la
 endif
 
-libavx512_la_SOURCES =
-libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS)
+libavx512_la_SOURCES = $(FOR_EACH_TARGET)
+libavx512_la_CFLAGS = $(AM_CFLAGS) $(AVX512_CFLAGS) -DNBL_FOR_AVX512
 if HAVE_AVX512
 noinst_LTLIBRARIES += libavx512.la
 libcore_la_LIBADD += libavx512.la
@@ -121,8 +124,8 @@ noinst_LTLIBRARIES += libamx.la
 libcore_la_LIBADD += libamx.la
 endif
 
-libneon_la_SOURCES =
-libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS)
+libneon_la_SOURCES = $(FOR_EACH_TARGET)
+libneon_la_CFLAGS = $(AM_CFLAGS) $(NEON_CFLAGS) -DNBL_FOR_NEON
 if HAVE_NEON
 noinst_LTLIBRARIES += libneon.la
 libcore_la_LIBADD += libneon.la

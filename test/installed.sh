@@ -29,6 +29,7 @@ expect 0 '^nbl$' prefixes "$lib/libnarrowblas.so"
 expect 0 '^aocl$' prefixes "$lib/libnarrowblas-aocl.so"
 expect 0 '^cblas dnnl$' prefixes "$lib/libnarrowblas-mkl.so"
 expect 0 '^ggml$' prefixes "$lib/libggml-narrowblas.so"
+expect 0 '^CreateEpFactories ReleaseEpFactory$' prefixes "$lib/libnarrowblas-onnxruntime.so"
 expect 0 '^aocl bli$' prefixes "$standin/lib/libblis.so"
 expect 0 'SONAME +libblis.so.5$' objdump -p "$standin/lib/libblis.so"
 expect 1 '^0$' needs

@@ -235,8 +235,4 @@ static void finish(const nbl_output *output, nbl_rect part, const void *sums, si
         }
 }
 
-#define EPILOGUE_MEMBERS                                                                           \
-    .finish = finish, .convert = convert, .gather = gather, .range = range,                        \
-    .split_planes = split_planes
-
 #endif

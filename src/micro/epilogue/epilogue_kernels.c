@@ -1,14 +1,9 @@
-#include "micro/epilogue/epilogue_kernels.h"
+#include "micro/cpu/target.h"
 
-const nbl_kernel *const nbl_epilogue_kernels[] = {
-#ifdef HAVE_AVX512
-    &nbl_epilogue_avx512.kernel,
-#endif
-#ifdef HAVE_AVX2
-    &nbl_epilogue_avx2.kernel,
-#endif
-#ifdef HAVE_NEON
-    &nbl_epilogue_neon.kernel,
-#endif
-    &nbl_epilogue_portable.kernel, NULL,
-};
+#include "micro/epilogue/epilogue_body.h"
+
+const nbl_epilogue_kernel TARGETED(nbl_epilogue) = {
+    TARGET_KERNEL,    .finish = finish, .convert = convert,
+    .gather = gather, .range = range,   .split_planes = split_planes};
+
+LIST_TARGETS(nbl_epilogue);

@@ -1,18 +1,5 @@
 #include "micro/fit/fit.h"
 
-const nbl_kernel *const nbl_fit_kernels[] = {
-#ifdef HAVE_AVX512
-    &nbl_fit_avx512.kernel,
-#endif
-#ifdef HAVE_AVX2
-    &nbl_fit_avx2.kernel,
-#endif
-#ifdef HAVE_NEON
-    &nbl_fit_neon.kernel,
-#endif
-    &nbl_fit_portable.kernel, NULL,
-};
-
 /* The boundary at `place` in its tier of the search tree lies halfway between two levels. */
 static float boundary(const nbl_fit_job *job, unsigned tier, size_t place)
 {

@@ -6,9 +6,4 @@
 #include "micro/search/rescore_body.h"
 #include "micro/search/scaled_body.h"
 
-#define SEARCH_MEMBERS                                                                             \
-    .find = find, .euclidean_merits = euclidean_merits, .scaled_merits = scaled_merits,            \
-    .tabulate = tabulate, .multiply = multiply, .scratch = sizeof(spread_panel), .dot = dot,       \
-    .distance = distance
-
 #endif

@@ -1,14 +1,22 @@
-#include "micro/search/search_kernels.h"
+#include "micro/cpu/target.h"
 
-const nbl_kernel *const nbl_search_kernels[] = {
-#ifdef HAVE_AVX512
-    &nbl_search_avx512.kernel,
+#include "micro/search/search_body.h"
+
+#ifdef FOR_PORTABLE
+enum { PRODUCTS_PER_NS = 20 };
+#else
+enum { PRODUCTS_PER_NS = 16 * VECTOR_BYTES };
 #endif
-#ifdef HAVE_AVX2
-    &nbl_search_avx2.kernel,
-#endif
-#ifdef HAVE_NEON
-    &nbl_search_neon.kernel,
-#endif
-    &nbl_search_portable.kernel, NULL,
-};
+
+const nbl_search_kernel TARGETED(nbl_search) = {TARGET_KERNEL,
+                                                .products_per_ns = PRODUCTS_PER_NS,
+                                                .find = find,
+                                                .euclidean_merits = euclidean_merits,
+                                                .scaled_merits = scaled_merits,
+                                                .tabulate = tabulate,
+                                                .multiply = multiply,
+                                                .scratch = sizeof(spread_panel),
+                                                .dot = dot,
+                                                .distance = distance};
+
+LIST_TARGETS(nbl_search);
