@@ -59,9 +59,9 @@ def our_loops(cpu: Cpu) -> list[Loop]:
     lone = cpu.isa_for_one_row
     return [
         ours("int8", "int8", cpu.isa, "many_passes"),
-        ours("blocks Q4_0 and Q8_0", "blocks", cpu.isa, "tiles_SPANS_OF_32_NARROW_0_0_."),
-        ours("blocks Q4_0, one row", "blocks", lone, "tiles_SPANS_OF_32_NARROW_4_0_.", True),
-        ours("blocks Q8_0, one row", "blocks", lone, "tiles_SPANS_OF_32_WIDE_8_0_.", True),
+        ours("blocks Q4_0 and Q8_0", "blocks", cpu.isa, "tiles_SPANS_OF_32_NARROW_0_PLAIN_."),
+        ours("blocks Q4_0, one row", "blocks", lone, "tiles_SPANS_OF_32_NARROW_4_PLAIN_.", True),
+        ours("blocks Q8_0, one row", "blocks", lone, "tiles_SPANS_OF_32_WIDE_8_PLAIN_.", True),
         ours("attention, f32", "attention", cpu.isa_for_floats, "multiply_strip"),
     ]
 

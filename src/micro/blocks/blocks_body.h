@@ -5,10 +5,8 @@
  *   SHUFFLES       whether lookup() is one instruction
  *   SIGNS_APART    an optional macro: 1 on x86 without VNNI (see blocks_runs_body.h)
  *   PAIRS          an optional macro: 1 to have the tiles of blocks_pairs_body.h
+ *   SQUARES        an optional macro, with the functions that blocks_i8mm.c defines
  *   UNROLL_QUADS   an optional macro, to keep the loop over quads rolled
- *
- * An ISA whose products want B in another arrangement also defines ARRANGE_PANEL(panel, blocks) and
- * ADD_PANEL_QUADS(runs, rows, count, a, quads).
  *
  * A pass goes down each strip, a chunk at a time. Several rows share a chunk decoded into a panel.
  * A few rows decode it in registers, if its format is a common one.
@@ -217,8 +215,8 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
                     decode_factors(b, &chunk, decoded, s);
                 in.quads = quads_of(b, &chunk, decoded, s);
             }
-#ifdef ARRANGE_PANEL
-            ARRANGE_PANEL(decoded, in.blocks);
+#ifdef SQUARES
+            zip_panel(decoded, in.blocks);
 #endif
             if (PAIRS && b->recipe.paired)
                 sum_columns(&b->recipe, decoded, in.blocks);
@@ -233,7 +231,8 @@ static void multiply_panels(const nbl_blocks_operand *b, const nbl_blocks_pass *
 static void multiply(const nbl_blocks_operand *b, const nbl_blocks_pass *pass)
 {
     panel decoded;
-    const bool few = pass->rows <= rows_without_panel(b->recipe.scheme, b->format.bits, b->entries);
+    const bool few =
+        pass->rows <= rows_without_panel(b->recipe.scheme, b->format.bits, coding_of(b));
     tiling cut;
     if (few)
         cut_into_bands(b, pass->rows, true, &cut);

@@ -10,30 +10,47 @@ typedef struct stored_chunk {
     nbl_chunk_map at;
 } stored_chunk;
 
-/* Whether the lift is added as codes of this width are read. Common formats need it nowhere else.
- */
-NBL_INLINE bool lifts_codes(unsigned bits) { return bits == 8 && WIDE_BIAS == 0; }
+/* How a code becomes a byte, given a key. */
+typedef enum coding {
+    PLAIN,  /* it is one already */
+    LIFTED, /* the key is added to it */
+    TABLE,  /* it is looked up in the key */
+    NUDGED  /* the same, once it has its third bit */
+} coding;
 
-/* `key` is the table, or else the lift in every byte. */
-NBL_INLINE void unpack_with(const stored_chunk *chunk, vu8 key, vu8 (*to)[VECTORS], unsigned bits,
-                            bool table)
+/* Vector v of quad q of a block, from a chunk's codes. */
+NBL_INLINE vu8 decode_quad(const char *codes, size_t block, size_t q, size_t v, vu8 key,
+                           unsigned bits, coding how)
 {
-    const char *codes = chunk->strip + chunk->at.codes;
-    for (size_t p = 0, depth = chunk->at.depth; p < depth; p += BLOCK) {
+    vu8 quad = read_quad(codes + block * bits * NBL_LINE, q * bits, bits, v);
+    if (how == NUDGED) { /* bit `block` of byte i serves quads 2i and 2i + 1 */
+        const vu32 nudges = load_u32(codes - NBL_LINE + v * VECTOR_BYTES) >> (unsigned)block;
+        quad |= (vu8)((vs32)(nudges << (31 - q / 2 * 8)) >> 31) & 4;
+    }
+    return how == PLAIN ? quad : how == LIFTED ? quad + key : lookup(key, quad);
+}
+
+NBL_INLINE void unpack_with(const stored_chunk *chunk, vu8 key, vu8 (*to)[VECTORS], unsigned bits,
+                            coding how)
+{
+    const char *const codes = chunk->strip + chunk->at.codes;
+    const size_t blocks = nbl_ceil_div(chunk->at.depth, BLOCK);
+    for (size_t block = 0; block < blocks; block++, to += QUADS)
         for (size_t v = 0; v < STRIP_VECTORS; v++) {
             vu8 quads[QUADS];
             NBL_UNROLL
             for (size_t q = 0; q < QUADS; q++)
-                quads[q] = read_quad(codes, q * bits, bits, v);
+                quads[q] = decode_quad(codes, block, q, v, key, bits, how);
             NBL_UNROLL
             for (size_t q = 0; q < QUADS; q++)
-                to[q][v] = table               ? lookup(key, quads[q])
-                           : lifts_codes(bits) ? quads[q] + key
-                                               : quads[q];
+                to[q][v] = quads[q];
         }
-        codes += bits * NBL_LINE;
-        to += QUADS;
-    }
+}
+
+/* What is taken off each byte on its way to a panel. */
+NBL_INLINE uint8_t dropped_bias(const nbl_blocks_operand *b)
+{
+    return SIGNED_PANEL ? (uint8_t)b->recipe.bias : 0;
 }
 
 /* Lifts unpacked codes, or looks them up in a table of any size: 16 entries at a time, while that
@@ -41,7 +58,7 @@ NBL_INLINE void unpack_with(const stored_chunk *chunk, vu8 key, vu8 (*to)[VECTOR
 static void translate(const nbl_blocks_operand *b, size_t depth, vu8 (*quads)[VECTORS])
 {
     for (size_t q = 0; q < nbl_ceil_div(depth, BLOCK) * QUADS; q++)
-        for (size_t v = 0; v < STRIP_VECTORS; v++)
+        for (size_t v = 0; v < STRIP_VECTORS; v++) {
             if (!b->entries) {
                 quads[q][v] += b->lift;
             } else if (SHUFFLES && b->entries <= 8 * VECTOR_BYTES) {
@@ -55,34 +72,41 @@ static void translate(const nbl_blocks_operand *b, size_t depth, vu8 (*quads)[VE
                 for (size_t i = 0; i < VECTOR_BYTES; i++)
                     bytes[i] = b->table[bytes[i]];
             }
-}
-
-/* Gives unpacked codes their third bit. Byte i of a block's nudges serves its quads 2i and 2i + 1.
- */
-static void add_nudges(const stored_chunk *chunk, vu8 (*quads)[VECTORS])
-{
-    for (size_t block = 0; block < BLOCKS; block++, quads += QUADS)
-        for (size_t v = 0; v < STRIP_VECTORS; v++) {
-            const vu32 nudges =
-                (vu32)read_quad(chunk->strip + nbl_nudges_at(&chunk->at), block, 1, v);
-            NBL_UNROLL
-            for (size_t q = 0; q < QUADS; q++)
-                quads[q][v] |= (vu8)((vs32)(nudges << (31 - q / 2 * 8)) >> 31) & 4;
+            quads[q][v] -= dropped_bias(b);
         }
 }
 
+/* Whether codes of this width are lifted as they are read. Common formats need it nowhere else. */
+NBL_INLINE bool lifts_codes(unsigned bits) { return bits == 8 && WIDE_BIAS == 0; }
+
 static void unpack(const nbl_blocks_operand *b, const stored_chunk *chunk, vu8 (*to)[VECTORS])
 {
-    const vu8 lift = (vu8){0} + b->lift;
-    if (SHUFFLES && b->entries && b->format.bits == 4) {
-        unpack_with(chunk, load_table(b->table), to, 4, true);
+    const unsigned bits = b->format.bits;
+    if (b->format.levels == NBL_LEVELS_NUDGED) {
+        unpack_with(chunk, load_table(b->table) - dropped_bias(b), to, 2, NUDGED);
         return;
     }
+    if (SHUFFLES && b->entries && bits <= 4) {
+        const vu8 table = load_table(b->table) - dropped_bias(b);
+#define LOOK_UP(bits)                                                                              \
+    case bits:                                                                                     \
+        unpack_with(chunk, table, to, bits, TABLE);                                                \
+        return
+        switch (bits) {
+            LOOK_UP(1);
+            LOOK_UP(2);
+            LOOK_UP(3);
+        default:
+            unpack_with(chunk, table, to, 4, TABLE);
+            return;
+        }
+    }
+    const vu8 lift = (vu8){0} + (uint8_t)(b->entries ? 0 : b->lift - dropped_bias(b));
 #define UNPACK(bits)                                                                               \
     case bits:                                                                                     \
-        unpack_with(chunk, lift, to, bits, false);                                                 \
+        unpack_with(chunk, lift, to, bits, SIGNED_PANEL ? LIFTED : PLAIN);                         \
         break
-    switch (b->format.bits) {
+    switch (bits) {
         UNPACK(1);
         UNPACK(2);
         UNPACK(3);
@@ -91,12 +115,9 @@ static void unpack(const nbl_blocks_operand *b, const stored_chunk *chunk, vu8 (
         UNPACK(6);
         UNPACK(7);
     default:
-        unpack_with(chunk, lift, to, 8, false);
+        unpack_with(chunk, lift, to, 8, lifts_codes(8) ? LIFTED : PLAIN);
     }
-#undef UNPACK
-    if (b->format.levels == NBL_LEVELS_NUDGED)
-        add_nudges(chunk, to);
-    if (b->entries || (b->lift && !lifts_codes(b->format.bits)))
+    if (b->entries || (b->lift && !SIGNED_PANEL && !lifts_codes(bits)))
         translate(b, chunk->at.depth, to);
 }
 

@@ -1,7 +1,7 @@
-/* A tile is 4 x 16, in 16 runs. */
+/* A tile is 3 x 16, in 12 runs, which leaves registers for its totals. */
 #include "micro/cpu/vector_dotprod.h"
 
-enum { MR = 4, WIDE_MR = 4, PANEL_STRIPS = 1, SHUFFLES = true };
+enum { MR = 3, WIDE_MR = 3, PANEL_STRIPS = 1, SHUFFLES = true };
 
 #include "micro/blocks/blocks_body.h"
 

@@ -126,6 +126,9 @@ FACTOR_DECODER(odd_subs_32, decode_subs(b, chunk, to, strip, BLOCK, 4, false, 1)
 FACTOR_DECODER(odd_subs_32_halved, decode_subs(b, chunk, to, strip, BLOCK, 4, false, 2))
 FACTOR_DECODER(e4m3_spans, decode_spans(b, chunk, HALF, to, strip, NBL_E4M3, false))
 FACTOR_DECODER(one_f16_span, decode_chunk_scale(chunk, to, strip, 1, false))
+FACTOR_DECODER(exponent_spans, decode_spans(b, chunk, BLOCK, to, strip, NBL_EXPONENT, false))
+FACTOR_DECODER(f32_spans, decode_spans(b, chunk, BLOCK, to, strip, NBL_F32, false))
+FACTOR_DECODER(f32_spans_with_minima, decode_spans(b, chunk, BLOCK, to, strip, NBL_F32, true))
 FACTOR_DECODER(f16_spans, decode_spans(b, chunk, BLOCK, to, strip, NBL_F16, false))
 FACTOR_DECODER(f16_spans_with_minima, decode_spans(b, chunk, BLOCK, to, strip, NBL_F16, true))
 
@@ -162,6 +165,10 @@ static factor_decoder *choose_factors(const nbl_blocks_operand *b)
         return !format->offsets                            ? subs_32_by_8
                : SHORT_RUNS && scheme == NBL_SUB_SCALED_16 ? subs_32_by_6_halved
                                                            : subs_32_by_6_with_minima;
+    if (scheme == NBL_SPANS_OF_32 && format->scale_type == NBL_EXPONENT)
+        return exponent_spans;
+    if (scheme == NBL_SPANS_OF_32 && format->scale_type == NBL_F32)
+        return b->recipe.summed ? f32_spans_with_minima : f32_spans;
     if (format->scale_type != NBL_F16 || scheme == NBL_SPANS_OF_16)
         return any_spans;
     if (scheme == NBL_ONE_SPAN) /* no codebook has this scheme, so the step is 1 */

@@ -1,8 +1,9 @@
-/* smmla multiplies 2 rows by 2 columns over two quads: twice the work of an sdot. A tile is 4 x 16,
- * in 16 runs. Each two quads of a panel are zipped once, to give smmla its columns. */
+/* smmla multiplies 2 rows by 2 columns over two quads: twice the work of an sdot. A tile is 2 x 16,
+ * in 8 runs, which leaves registers for its totals. Each two quads of a panel are zipped once, to
+ * give smmla its columns. Until they end, the runs are squares of 2 x 2. */
 #include "micro/cpu/vector_i8mm.h"
 
-enum { MR = 4, WIDE_MR = 4, PANEL_STRIPS = 1, SHUFFLES = true };
+enum { MR = 2, WIDE_MR = 2, PANEL_STRIPS = 1, SHUFFLES = true };
 
 #include "micro/blocks/blocks_panel.h"
 
@@ -18,7 +19,7 @@ NBL_INLINE void zip_panel(panel *b, size_t blocks)
     }
 }
 
-/* Exchanges between two rows of four columns and two squares of 2 x 2. It is its own inverse. */
+/* Exchanges between two rows of four lanes and two squares of 2 x 2. It is its own inverse. */
 NBL_INLINE void exchange(vu32 *x, vu32 *y)
 {
     const uint64x2_t first = (uint64x2_t)*x, second = (uint64x2_t)*y;
@@ -26,44 +27,31 @@ NBL_INLINE void exchange(vu32 *x, vu32 *y)
     *y = (vu32)vzip2q_u64(first, second);
 }
 
-/* Adds a multiple of four quads to a tile's runs. A single row is paired with itself. */
-NBL_INLINE void add_zipped_quads(vu32 *runs, size_t rows, size_t count, const char *a,
-                                 const vu8 *quads)
+/* Adds a multiple of four quads to a tile's squares. A single row is paired with itself. */
+NBL_INLINE void add_to_squares(vu32 *squares, size_t rows, size_t count, const char *a,
+                               const vu8 *quads)
 {
-    const size_t pairs = (rows + 1) / 2, down = rows > 1 ? sizeof(nbl_q8_chunk) : 0;
-    vu32 *const left = runs, *const right = runs + VECTORS;
-    NBL_UNROLL
-    for (size_t at = 0; at < pairs * VECTORS; at++) {
-        const size_t i = at + at / VECTORS * VECTORS;
-        right[i] = rows > 1 ? right[i] : left[i];
-        exchange(&left[i], &right[i]);
-    }
     NBL_UNROLL
     for (size_t q = 0; q < count; q += 4) {
-        vu32 x[MR / 2][2];
-        NBL_UNROLL
-        for (size_t i = 0; i < pairs; i++) {
-            x[i][0] = load_u32(a + 2 * i * down + QUAD * q);
-            x[i][1] = load_u32(a + (2 * i + 1) * down + QUAD * q);
-            exchange(&x[i][0], &x[i][1]);
-        }
+        vu32 x[2] = {load_u32(a + QUAD * q),
+                     load_u32(a + (rows - 1) * sizeof(nbl_q8_chunk) + QUAD * q)};
+        exchange(&x[0], &x[1]);
         NBL_UNROLL
         for (size_t b = 0; b < 4 * VECTORS; b++) {
-            NBL_UNROLL
-            for (size_t i = 0; i < pairs; i++) {
-                vu32 *const square = &runs[2 * i * VECTORS + b % (2 * VECTORS)];
-                *square =
-                    dot_squares(*square, (vu8)x[i][b / (2 * VECTORS)], quads[q * VECTORS + b]);
-            }
+            vu32 *const square = &squares[b % (2 * VECTORS)];
+            *square = dot_squares(*square, (vu8)x[b / (2 * VECTORS)], quads[q * VECTORS + b]);
         }
     }
-    NBL_UNROLL
-    for (size_t at = 0; at < pairs * VECTORS; at++)
-        exchange(&left[at + at / VECTORS * VECTORS], &right[at + at / VECTORS * VECTORS]);
 }
 
-#define ARRANGE_PANEL zip_panel
-#define ADD_PANEL_QUADS add_zipped_quads
+NBL_INLINE void squares_to_rows(vu32 *runs)
+{
+    NBL_UNROLL
+    for (size_t v = 0; v < VECTORS; v++)
+        exchange(&runs[v], &runs[VECTORS + v]);
+}
+
+#define SQUARES
 
 #include "micro/blocks/blocks_body.h"
 

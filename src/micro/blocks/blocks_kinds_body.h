@@ -9,10 +9,10 @@ enum { HAS_FOUR_ROWS = STRIP_VECTORS == 1 && !SHORT_RUNS };
 
 /* The most rows that read the codes themselves. Two at a time, that pays only for the codes that
  * are cheapest to decode. Set on Zen 5. */
-NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, bool table)
+NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, coding how)
 {
-    const bool cheap = (bits == 4 && !table) || (bits == 2 && scheme == NBL_ONE_SPAN);
-    const size_t by_twos = cheap && SHORT_RUNS ? 5 : cheap || (bits == 8 && !table) ? 3 : 1;
+    const bool cheap = (bits == 4 && how == PLAIN) || (bits == 2 && scheme == NBL_ONE_SPAN);
+    const size_t by_twos = cheap && SHORT_RUNS ? 5 : cheap || bits == 8 ? 3 : 1;
     return nbl_max(by_twos, HAS_FOUR_ROWS ? 5 : 0);
 }
 
@@ -25,7 +25,7 @@ NBL_INLINE size_t height_of(tile_kind kind, size_t rank)
     /* Spans of 16 end too often for totals that are not in registers. */
     const bool tall =
         !kind.bits && kind.rows > 2 && !(kind.scheme == NBL_SPANS_OF_16 && is_crowded(kind));
-    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.table) > 1;
+    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.how) > 1;
     const size_t heights[HEIGHTS] = {tall ? kind.rows : 0, HAS_FOUR_ROWS ? 4 : 0, twos ? 2 : 0, 1};
     return heights[rank];
 }
@@ -56,46 +56,54 @@ NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t f
         input->ahead.at = in.ahead.at;
 }
 
-/* Scheme, levels, bits, table, and the ISAs that want it. Bits of 0 read the panel, and between
+/* Scheme, levels, bits, coding, and the ISAs that want it. Bits of 0 read the panel, and between
  * them serve every format. The others are a short cut for few rows of a common format. */
 #define TILE_KINDS(X)                                                                              \
-    X(SPANS_OF_16, NARROW, 0, 0, true)                                                             \
-    X(SPANS_OF_16, WIDE, 0, 0, SHORT_RUNS)                                                         \
-    X(SPANS_OF_32, NARROW, 0, 0, true)                                                             \
-    X(SPANS_OF_32, WIDE, 0, 0, SHORT_RUNS)                                                         \
-    X(ONE_SPAN, NARROW, 0, 0, true)                                                                \
-    X(ONE_SPAN, WIDE, 0, 0, SHORT_RUNS)                                                            \
-    X(SUB_SCALED_16, NARROW, 0, 0, true)                                                           \
-    X(SUB_SCALED_16, UNBIASED, 0, 0, true)                                                         \
-    X(SUB_SCALED_16, WIDE, 0, 0, SHORT_RUNS)                                                       \
-    X(SUB_SCALED_32, NARROW, 0, 0, true)                                                           \
-    X(SUB_SCALED_32, UNBIASED, 0, 0, true)                                                         \
-    X(SUB_SCALED_32, WIDE, 0, 0, true)                                                             \
-    X(SPANS_OF_16, PAIRED, 0, 0, PAIRS)                                                            \
-    X(SPANS_OF_32, PAIRED, 0, 0, PAIRS)                                                            \
-    X(ONE_SPAN, PAIRED, 0, 0, PAIRS)                                                               \
-    X(SUB_SCALED_16, PAIRED, 0, 0, PAIRS)                                                          \
-    X(SUB_SCALED_32, PAIRED, 0, 0, PAIRS)                                                          \
-    X(SPANS_OF_16, NARROW, 4, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, NARROW, 1, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, NARROW, 2, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, NARROW, 3, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, NARROW, 4, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, NARROW, 5, 0, SHUFFLES)                                                         \
-    X(SPANS_OF_32, WIDE, 8, 0, SHUFFLES)                                                           \
-    X(SPANS_OF_32, WIDE, 2, 1, SHUFFLES)                                                           \
-    X(SPANS_OF_32, WIDE, 3, 1, SHUFFLES)                                                           \
-    X(SPANS_OF_32, NARROW, 4, 1, SHUFFLES &&SHORT_RUNS)                                            \
-    X(SPANS_OF_32, WIDE, 4, 1, SHUFFLES)                                                           \
-    X(ONE_SPAN, NARROW, 2, 0, SHUFFLES)                                                            \
-    X(ONE_SPAN, WIDE, 8, 0, SHUFFLES)                                                              \
-    X(SUB_SCALED_16, UNBIASED, 2, 0, SHUFFLES)                                                     \
-    X(SUB_SCALED_16, NARROW, 3, 0, SHUFFLES)                                                       \
-    X(SUB_SCALED_16, UNBIASED, 5, 0, SHUFFLES &&SHORT_RUNS)                                        \
-    X(SUB_SCALED_16, NARROW, 6, 0, SHUFFLES)                                                       \
-    X(SUB_SCALED_32, UNBIASED, 4, 0, SHUFFLES)                                                     \
-    X(SUB_SCALED_32, UNBIASED, 5, 0, !SHORT_RUNS)                                                  \
-    X(SUB_SCALED_32, WIDE, 4, 1, SHUFFLES)
+    X(SPANS_OF_16, NARROW, 0, PLAIN, true)                                                         \
+    X(SPANS_OF_16, WIDE, 0, PLAIN, SHORT_RUNS)                                                     \
+    X(SPANS_OF_32, NARROW, 0, PLAIN, true)                                                         \
+    X(SPANS_OF_32, WIDE, 0, PLAIN, SHORT_RUNS)                                                     \
+    X(ONE_SPAN, NARROW, 0, PLAIN, true)                                                            \
+    X(ONE_SPAN, WIDE, 0, PLAIN, SHORT_RUNS)                                                        \
+    X(SUB_SCALED_16, NARROW, 0, PLAIN, true)                                                       \
+    X(SUB_SCALED_16, UNBIASED, 0, PLAIN, true)                                                     \
+    X(SUB_SCALED_16, WIDE, 0, PLAIN, SHORT_RUNS)                                                   \
+    X(SUB_SCALED_32, NARROW, 0, PLAIN, true)                                                       \
+    X(SUB_SCALED_32, UNBIASED, 0, PLAIN, true)                                                     \
+    X(SUB_SCALED_32, WIDE, 0, PLAIN, true)                                                         \
+    X(SPANS_OF_16, PAIRED, 0, PLAIN, PAIRS)                                                        \
+    X(SPANS_OF_32, PAIRED, 0, PLAIN, PAIRS)                                                        \
+    X(ONE_SPAN, PAIRED, 0, PLAIN, PAIRS)                                                           \
+    X(SUB_SCALED_16, PAIRED, 0, PLAIN, PAIRS)                                                      \
+    X(SUB_SCALED_32, PAIRED, 0, PLAIN, PAIRS)                                                      \
+    X(SPANS_OF_16, NARROW, 4, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_16, NARROW, 4, TABLE, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 1, TABLE, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 1, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 2, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 3, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 4, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_32, NARROW, 5, PLAIN, SHUFFLES)                                                     \
+    X(SPANS_OF_32, WIDE, 8, PLAIN, SHUFFLES)                                                       \
+    X(SPANS_OF_32, WIDE, 2, TABLE, SHUFFLES)                                                       \
+    X(SPANS_OF_32, WIDE, 3, TABLE, SHUFFLES)                                                       \
+    X(SPANS_OF_32, NARROW, 4, TABLE, SHUFFLES &&SHORT_RUNS)                                        \
+    X(SPANS_OF_32, WIDE, 4, TABLE, SHUFFLES)                                                       \
+    X(ONE_SPAN, NARROW, 2, PLAIN, SHUFFLES)                                                        \
+    X(ONE_SPAN, WIDE, 8, PLAIN, SHUFFLES)                                                          \
+    X(SUB_SCALED_16, UNBIASED, 2, PLAIN, SHUFFLES)                                                 \
+    X(SUB_SCALED_16, NARROW, 3, PLAIN, SHUFFLES)                                                   \
+    X(SUB_SCALED_16, UNBIASED, 5, PLAIN, SHUFFLES &&SHORT_RUNS)                                    \
+    X(SUB_SCALED_16, NARROW, 6, PLAIN, SHUFFLES)                                                   \
+    X(SUB_SCALED_16, NARROW, 2, NUDGED, SHUFFLES)                                                  \
+    X(SUB_SCALED_16, WIDE, 3, TABLE, SHUFFLES)                                                     \
+    X(SUB_SCALED_16, NARROW, 4, TABLE, SHUFFLES &&SHORT_RUNS)                                      \
+    X(SUB_SCALED_32, NARROW, 2, NUDGED, SHUFFLES)                                                  \
+    X(SUB_SCALED_32, WIDE, 3, TABLE, SHUFFLES)                                                     \
+    X(SUB_SCALED_32, NARROW, 4, TABLE, SHUFFLES &&SHORT_RUNS)                                      \
+    X(SUB_SCALED_32, UNBIASED, 4, PLAIN, SHUFFLES)                                                 \
+    X(SUB_SCALED_32, UNBIASED, 5, PLAIN, !SHORT_RUNS)                                              \
+    X(SUB_SCALED_32, WIDE, 4, TABLE, SHUFFLES)
 
 /* No level is too wide for runs of 32 bits. */
 NBL_INLINE level_kind as_compiled(level_kind levels)
@@ -107,7 +115,7 @@ NBL_INLINE level_kind as_compiled(level_kind levels)
     (tile_kind)                                                                                    \
     {                                                                                              \
         .scheme = NBL_##s, .levels = as_compiled(l), .vectors = (b) ? STRIP_VECTORS : VECTORS,     \
-        .bits = (b), .table = (t)                                                                  \
+        .bits = (b), .how = lifts_codes(b) ? LIFTED : (t)                                          \
     }
 
 /* Each height is a function of its own, so that a short tile does not set up a tall one's
@@ -134,6 +142,11 @@ NBL_INLINE level_kind levels_of(const nbl_blocks_operand *x)
                                                                      : NARROW;
 }
 
+NBL_INLINE coding coding_of(const nbl_blocks_operand *x)
+{
+    return x->format.levels == NBL_LEVELS_NUDGED ? NUDGED : x->entries ? TABLE : PLAIN;
+}
+
 /* A kind's tiles by rank, or NULL. */
 typedef struct tile_set {
     tiles_of_kind *sum[HEIGHTS];
@@ -144,14 +157,14 @@ typedef struct tile_set {
 NBL_INLINE tile_set choose_tiles(const nbl_blocks_operand *x, bool read_codes)
 {
     const unsigned bits = read_codes ? x->format.bits : 0;
-    const bool table = read_codes && x->entries;
+    const coding how = read_codes ? coding_of(x) : PLAIN;
     if (read_codes && x->lift && !lifts_codes(bits))
         return (tile_set){0};
 #define HEIGHT(s, l, b, t, rank)                                                                   \
     (height_of(KIND(s, l, b, t), rank) ? tiles_##s##_##l##_##b##_##t##_##rank : NULL)
 #define MATCH_TILES(s, l, b, t, wanted)                                                            \
     if ((wanted) && x->recipe.scheme == NBL_##s && as_compiled(levels_of(x)) == as_compiled(l) &&  \
-        bits == (b) && table == (t))                                                               \
+        bits == (b) && how == (t))                                                                 \
         return (tile_set){{HEIGHT(s, l, b, t, 0), HEIGHT(s, l, b, t, 1), HEIGHT(s, l, b, t, 2),    \
                            HEIGHT(s, l, b, t, 3)},                                                 \
                           height_of(KIND(s, l, b, t), 0)};

@@ -35,6 +35,10 @@ enum {
 /* The bias of a wide level's byte. */
 enum { WIDE_BIAS = SHORT_RUNS && !SIGNS_APART ? 0 : B_OFFSET };
 
+/* Where B is multiplied as signed bytes, a panel holds the levels themselves. Its runs then start
+ * at zero, which costs less than the starts in A. */
+enum { SIGNED_PANEL = B_OFFSET == 0 };
+
 /* Makes the compiler forget what an array holds, so that it stays in memory. gcc would otherwise
  * keep a copy of each element too, and then spill those. */
 #define FORGET(array) __asm__ volatile("" : : "r"(array) : "memory")

@@ -30,6 +30,13 @@ typedef struct tile_runs {
 /* From one row of A to the next, in nbl_q8_chunks. */
 NBL_INLINE size_t row_step(level_kind levels) { return 1 + (levels == WIDE && SIGNS_APART); }
 
+/* Loading a zero leaves the vector pipes free, where making or copying one may not. */
+NBL_INLINE vu32 new_zero(void)
+{
+    static const volatile vu32 zero;
+    return SHORT_RUNS ? (vu32){0} : zero;
+}
+
 NBL_INLINE void start_at(tile_runs *runs, size_t at, vu32 start, level_kind levels)
 {
     if (levels == WIDE)

@@ -9,7 +9,9 @@
 NBL_INLINE vu32 load_codes(const char *from)
 {
     vu32 codes = load_u32(from);
+#ifndef __clang__
     PIN(codes);
+#endif
     return codes;
 }
 
@@ -18,6 +20,10 @@ NBL_INLINE vu8 read_quad(const char *lines, size_t bit, unsigned bits, size_t v)
 {
     const char *const line = lines + bit / 8 * NBL_LINE + v * VECTOR_BYTES;
     const unsigned shift = bit % 8;
+#ifdef NBL_VECTOR_NEON_H
+    if (shift + bits == 8) /* bytes can be shifted, so the top of one needs no mask */
+        return (vu8)load_codes(line) >> shift;
+#endif
     const vu32 low = (bits < 8 ? load_codes(line) : load_u32(line)) >> shift,
                mask = splat_u32((0xffU >> (8 - bits)) * 0x01010101);
     if (shift + bits <= 8)

@@ -13,11 +13,11 @@ typedef struct tile_kind {
     level_kind levels;
     size_t rows, vectors;
     unsigned bits; /* of the codes; 0 to read the panel */
-    bool table;
+    coding how;
 } tile_kind;
 
 typedef struct tile_input {
-    vu8 key; /* as for unpack_with() */
+    vu8 key; /* as for decode_quad() */
     const panel *b;
     const char *quads; /* the panel's, or the codes */
     look_ahead ahead;
@@ -36,9 +36,23 @@ NBL_INLINE const nbl_q8_chunk *row_at(const nbl_q8_chunk *a, size_t at, tile_kin
 
 NBL_INLINE void start_runs(tile_runs *runs, const nbl_q8_chunk *a, size_t run, tile_kind kind)
 {
+#ifdef SQUARES
+    kind.rows = kind.bits ? kind.rows : 2;
+#endif
     NBL_UNROLL
     for (size_t at = 0; at < kind.rows * kind.vectors; at++)
-        start_at(runs, at, broadcast_u32(&row_at(a, at, kind)->starts[run]), kind.levels);
+        start_at(runs, at,
+                 SIGNED_PANEL && !kind.bits ? new_zero()
+                                            : broadcast_u32(&row_at(a, at, kind)->starts[run]),
+                 kind.levels);
+}
+
+NBL_INLINE void end_runs(tile_runs *runs NBL_UNUSED, tile_kind kind NBL_UNUSED)
+{
+#ifdef SQUARES
+    if (!kind.bits)
+        squares_to_rows(runs->narrow);
+#endif
 }
 
 /* Adds `count` quads of a block, from quad `first`. */
@@ -46,11 +60,11 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
                           size_t block, size_t first, size_t count, tile_kind kind)
 {
     const char *const values = (const char *)a->values + block * BLOCK;
-    const char *const quads = in->quads + block * (kind.bits ? kind.bits * NBL_LINE : BLOCK * NR);
-#ifdef ADD_PANEL_QUADS
+    const char *const quads = in->quads + block * BLOCK * NR; /* if they are a panel's */
+#ifdef SQUARES
     if (!kind.bits) {
-        ADD_PANEL_QUADS(runs->narrow, kind.rows, count, values + QUAD * first,
-                        (const vu8 *)quads + first * VECTORS);
+        add_to_squares(runs->narrow, kind.rows, count, values + QUAD * first,
+                       (const vu8 *)quads + first * VECTORS);
         return;
     }
 #endif
@@ -75,12 +89,8 @@ NBL_INLINE void add_quads(tile_runs *runs, const nbl_q8_chunk *a, const tile_inp
         vu8 b[VECTORS];
         NBL_UNROLL
         for (size_t v = 0; v < kind.vectors; v++) {
-            b[v] = kind.bits ? read_quad(quads, q * kind.bits, kind.bits, v)
+            b[v] = kind.bits ? decode_quad(in->quads, block, q, v, in->key, kind.bits, kind.how)
                              : load_u8(quads + (q * VECTORS + v) * VECTOR_BYTES);
-            if (kind.table)
-                b[v] = lookup(in->key, b[v]);
-            else if (lifts_codes(kind.bits))
-                b[v] += in->key;
             if (kind.rows > 1)
                 PIN(b[v]); /* or gcc loads it again for each row */
         }
@@ -97,6 +107,7 @@ NBL_INLINE void sum_sub_scaled(vu32 *sums, const nbl_q8_chunk *a, const tile_inp
         tile_runs runs;
         start_runs(&runs, a, block * count + r, kind);
         add_quads(&runs, a, in, block, r * quads, quads, kind);
+        end_runs(&runs, kind);
         if (is_crowded(kind))
             FORGET(sums);
         NBL_UNROLL

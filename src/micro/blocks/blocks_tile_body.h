@@ -75,13 +75,16 @@ NBL_INLINE void add_span(vf32 *totals, const nbl_q8_chunk *a, const tile_input *
     tile_runs runs;
     start_runs(&runs, a, span, kind);
     add_quads(&runs, a, in, block, part * quads, quads, kind);
+    end_runs(&runs, kind);
     NBL_UNROLL
-    for (size_t first = 0; first < kind.rows * kind.vectors; first += kind.vectors) {
-        const float a_scale = row_at(a, first, kind)->scales[block];
+    for (size_t i = 0; i < kind.rows; i++) {
+        const float a_scale = a[i * row_step(kind.levels)].scales[block];
         NBL_UNROLL
-        for (size_t v = 0, at = first; v < kind.vectors; v++, at++)
+        for (size_t v = 0; v < kind.vectors; v++) {
+            const size_t at = i * kind.vectors + v;
             totals[at] = add_scaled(totals[at], span_at(&runs, at, in->b, span, kind), a_scale,
                                     in->b->scales[span][v], kind);
+        }
     }
     if (is_crowded(kind))
         FORGET(totals);
@@ -146,10 +149,11 @@ NBL_INLINE void add_chunk(const totals_path *path, const nbl_q8_chunk *a, const 
                           tile_kind kind)
 {
     NBL_UNROLL
-    for (size_t first = 0; first < kind.rows * kind.vectors; first += kind.vectors) {
-        const float a_scale = row_at(a, first, kind)->scales[0];
+    for (size_t i = 0; i < kind.rows; i++) {
+        const float a_scale = a[i * row_step(kind.levels)].scales[0];
         NBL_UNROLL
-        for (size_t v = 0, at = first; v < kind.vectors; v++, at++) {
+        for (size_t v = 0; v < kind.vectors; v++) {
+            const size_t at = i * kind.vectors + v;
             const vf32 sum = runs ? span_at(runs, at, b, 0, kind) : to_f32((vs32)sums[at]);
             vf32 total =
                 add_scaled(take_total(path, at, kind), sum, a_scale, b->scales[0][v], kind);
@@ -184,6 +188,7 @@ NBL_INLINE void tile_of_one_span(const totals_path *path, const nbl_q8_chunk *a,
             sum_block_apart(sums, a, in, block, kind);
         next_turn(&in->ahead);
     }
+    end_runs(&runs, kind);
     NBL_UNROLL
     for (size_t at = 0; at < count; at++)
         sums[at] = (vu32)((vs32)sums[at] >> shift);
