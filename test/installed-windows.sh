@@ -29,6 +29,19 @@ $host-gcc -std=c99 -pedantic -Wall -Werror "$srcdir/examples/first.c" -I"$root/i
     -L"$root/lib" -lnarrowblas -o "$program"
 expect 0 49152 run "$program"
 
+mkdir "$scratch/project"
+cat >"$scratch/project/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.13)
+project(first C)
+find_package(narrowblas REQUIRED)
+add_executable(first "$srcdir/examples/first.c")
+target_link_libraries(first narrowblas::narrowblas)
+END
+cmake -S "$scratch/project" -B "$scratch/cmake" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_C_COMPILER=$host-gcc \
+    -Dnarrowblas_DIR="$root/lib/cmake/narrowblas" >/dev/null
+cmake --build "$scratch/cmake" >/dev/null
+expect 0 49152 run "$scratch/cmake/first.exe"
+
 # As Microsoft's compiler sees the headers, linked through an import library made from the .def.
 cp "$srcdir/test/outside/msvc_client.c" "$scratch"
 cd "$scratch"
