@@ -23,9 +23,8 @@ static nbl_status check_quantisation(const nbl_call *call, nbl_int8_problem *pro
     NBL_TRY(nbl_check_operand(&q->a_scale, call->m, groups));
     NBL_TRY(nbl_check_operand(&q->b_zero, groups, call->n));
     NBL_TRY(nbl_check_operand(&q->b_scale, groups, call->n));
-    problem->zero_points = q->a_zero.data || q->b_zero.data;
     problem->scales = q->a_scale.data || q->b_scale.data;
-    if (problem->zero_points || problem->scales)
+    if (q->a_zero.data || q->b_zero.data || problem->scales)
         problem->elementwise = nbl_pick_epilogue();
     else
         q->group = nbl_max(call->k, 1);
@@ -172,7 +171,6 @@ static void take_zero_point(nbl_int8_problem *pr)
         return;
     pr->elementwise->gather(&q->a_zero, 0, 0, 1, &pr->a_zero, NBL_S32);
     q->a_zero.data = NULL;
-    pr->zero_points = false;
     pr->elementwise = NULL;
 }
 

@@ -24,7 +24,7 @@ typedef struct nbl_int8_problem {
     size_t first_column; /* of the payload, where the weights are a view of some of its columns */
     nbl_int8_layout layout;        /* its group is 0 unless the stored sums suit this call */
     nbl_quantisation quantisation; /* its group is from 1 to k */
-    bool zero_points, scales;
+    bool scales;
     uint32_t a_zero;  /* for all of A, if it was taken out of `quantisation` */
     const char *bias; /* an s32 for each column, which the sums start from; or NULL */
 } nbl_int8_problem;

@@ -37,7 +37,7 @@ NBL_INLINE size_t carve(const nbl_int8_problem *pr, size_t rows, size_t columns,
                              : nbl_int8_sums_apart(pr) ? 4 * rows * padded
                                                        : 0);
     w->carried = take(&c, nbl_int8_has_spans(pr) ? sizeof(double) * rows * padded : 0);
-    w->column_sums = take(&c, pr->zero_points ? 4 * padded : 0);
+    w->column_sums = take(&c, pr->quantisation.a_zero.data ? 4 * padded : 0);
     w->terms = take(&c, groups * rows * sizeof *w->terms);
     w->b_zeros = take(&c, pr->quantisation.b_zero.data ? groups * 4 * STRIP : 0);
     w->b_scales = take(&c, pr->scales ? groups * 4 * STRIP : 0);

@@ -2,15 +2,16 @@
 
 #include "base/shuffle.h"
 #include "gemm/xnor/xnor_gemm.h"
+#include "micro/cpu/tuning.h"
 
 #include <narrowblas/search.h>
 
 /* Tables take 4 bytes for each value of a query, so a long one is taken in slices. */
-enum { BEST_DEPTH = 8192, FRUGAL_DEPTH = 512, FEWEST_ROWS = 8, MOST_ROWS = 256 };
+enum { FRUGAL_DEPTH = 512, FEWEST_ROWS = 8 };
 
 static size_t slice_depth(size_t k, bool frugal)
 {
-    return nbl_even_piece(k, frugal ? FRUGAL_DEPTH : BEST_DEPTH, NBL_XNOR_WORD);
+    return nbl_even_piece(k, frugal ? FRUGAL_DEPTH : nbl_tuned()->xnor->slice, NBL_XNOR_WORD);
 }
 
 static void sum_block(const void *problem, const nbl_block *block)
@@ -67,7 +68,7 @@ nbl_status nbl_scaled_plan(const nbl_call *call, nbl_scaled_problem *p)
 
     /* A block's tables take up to a quarter of L2. Spreading B costs as much as two more rows. */
     const size_t fitting = nbl_cache_size(2) / 4 / nbl_query_tables_size(slice_depth(k, false));
-    const size_t rows = nbl_min(MOST_ROWS, nbl_max(FEWEST_ROWS, fitting));
+    const size_t rows = nbl_min(nbl_tuned()->xnor->tall_block, nbl_max(FEWEST_ROWS, fitting));
     p->kernel = nbl_pick_search();
     p->b = call->b;
     job->mr = 1;
