@@ -87,6 +87,16 @@ def test_from_a_gguf_file(rng, tmp_path, name):
     assert_multiplies_by(layer, layer.dequantise(), rng.standard_normal((3, 512), "f4"), bias)
 
 
+@pytest.mark.parametrize("name", ["Q4_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_S", "IQ3_S", "NVFP4"])
+def test_gguf_types_that_only_ggml_can_write(rng, name):
+    kind = gguf.GGMLQuantizationType[name]
+    length, size = gguf.GGML_QUANT_SIZES[kind]
+    data = rng.integers(0, 48, (5, 512 // length * size), np.uint8)  # so every scale is finite
+    layer, w = nb.Linear.from_gguf(data, type=kind, in_features=512), gguf.dequantize(data, kind)
+    assert_same(layer.dequantise(), w)
+    assert_multiplies_by(layer, w, rng.standard_normal((3, 512), "f4"))
+
+
 def packed(codes, bits, dtype=np.int32):
     """Each row as a stream of bits, lowest first."""
     digits = np.unpackbits(codes.astype(np.uint8)[..., None], -1, bits, "little")
