@@ -195,9 +195,7 @@ include make/search.am
 include make/attention.am
 include make/aocl.am
 include make/mkl.am
-if !ON_WINDOWS
 include make/ggml.am
-endif
 include make/onnxruntime.am
 include make/bench.am
 include make/examples.am

@@ -5,16 +5,18 @@
 #include "compat/ggml/ggml_proof.h"
 #include "compat/ggml/ggml_system.h"
 #include "compat/ggml/ggml_weights.h"
+#include "system/thread.h"
 
 #include <stdlib.h>
 
-/* The model that this thread is loading. Sizes are in bytes. */
-static _Thread_local struct placing {
-    bool begun, has_gpu;
+/* The model that is being loaded, or all of them if threads load several. Sizes are in bytes. */
+static struct placing {
+    bool has_gpu;
     size_t free;          /* memory, before the model is loaded */
     size_t files;         /* the model's size, if it is read from GGUF files */
     size_t asked, growth; /* of all weights so far, and of those taken when they are reordered */
 } model;
+static nbl_mutex lock;
 
 /* ggml hands the large products of a CPU's weights to a GPU, but only if those weights are plain.
  */
@@ -52,11 +54,12 @@ static size_t free_memory(void)
 
 void nbl_ggml_begin_placing(void)
 {
-    model = (struct placing){.begun = true,
-                             .has_gpu = has_gpu(),
-                             .free = free_memory(),
-                             .files = nbl_size_of_open_files("GGUF")};
-    if (model.has_gpu)
+    const struct placing next = {
+        .has_gpu = has_gpu(), .free = free_memory(), .files = nbl_size_of_open_files("GGUF")};
+    nbl_lock(&lock);
+    model = next;
+    nbl_unlock(&lock);
+    if (next.has_gpu)
         NBL_GGML_SAY_ONCE("taking no weights, because a GPU could then no longer multiply them");
 }
 
@@ -88,11 +91,12 @@ static bool is_worth_taking(const ggml_tensor *node)
 bool nbl_ggml_wants_weights(const ggml_tensor *node)
 {
     const ggml_tensor *const w = node->src[0];
-    if (!model.begun)
-        nbl_ggml_begin_placing();
-    if (model.has_gpu || !nbl_ggml_is_ours(w))
+    if (!nbl_ggml_is_ours(w))
         return false;
+    nbl_lock(&lock);
     model.asked += nbl_ggml.nbytes(w);
-    return nbl_ggml_reordered_size(w) && nbl_ggml_is_product(node) && is_worth_taking(node) &&
-           nbl_ggml_prove_type(w->type) && make_room(w);
+    const bool wanted = !model.has_gpu && nbl_ggml_reordered_size(w) && nbl_ggml_is_product(node) &&
+                        is_worth_taking(node) && nbl_ggml_prove_type(w->type) && make_room(w);
+    nbl_unlock(&lock);
+    return wanted;
 }

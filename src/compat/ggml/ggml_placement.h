@@ -4,7 +4,7 @@
 
 #include "compat/ggml/ggml_api.h"
 
-/* This thread is about to ask about the weights of another model. */
+/* A loader is about to ask about the weights of another model. */
 void nbl_ggml_begin_placing(void);
 
 /* Whether to take the first source of `node`, which is a typical use of it. */

@@ -9,8 +9,7 @@
 #include "compat/ggml/ggml_placement.h"
 #include "compat/ggml/ggml_proof.h"
 #include "compat/ggml/ggml_weights.h"
-
-#include <pthread.h>
+#include "system/thread.h"
 
 /* ---- The CPU's calls ---- */
 
@@ -138,13 +137,13 @@ static ggml_registry *make_registry(void)
 
 ggml_registry *nbl_ggml_join(const void *caller)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static nbl_mutex lock;
     static ggml_registry *registry;
     static const char *said;
 
     nbl_ggml_api api;
     const char *refusal = nbl_ggml_connect(caller, &api);
-    pthread_mutex_lock(&lock);
+    nbl_lock(&lock);
     if (!refusal && !nbl_ggml.cpu) {
         nbl_ggml = api;
         refusal = join_cpu();
@@ -154,7 +153,7 @@ ggml_registry *nbl_ggml_join(const void *caller)
     }
     if (refusal && refusal != said)
         nbl_host_print("not loading the ggml plug-in", said = refusal);
-    pthread_mutex_unlock(&lock);
+    nbl_unlock(&lock);
     return refusal ? NULL : registry;
 }
 

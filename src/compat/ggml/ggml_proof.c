@@ -147,10 +147,12 @@ bool nbl_ggml_prove_layout(ggml_buffer_type *extra)
 bool nbl_ggml_prove_type(int type)
 {
     enum { UNTRIED, RIGHT, WRONG };
-    static _Atomic uint8_t verdicts[UINT8_MAX + 1];
-    _Atomic uint8_t *const verdict = &verdicts[(uint8_t)type];
-    if (*verdict == UNTRIED &&
-        atomic_exchange(verdict, products_agree(type) ? RIGHT : WRONG) == 0 && *verdict == WRONG) {
+    static uint8_t verdicts[UINT8_MAX + 1];
+    uint8_t *const verdict = &verdicts[(uint8_t)type];
+    if (*verdict != UNTRIED)
+        return *verdict == RIGHT;
+    *verdict = products_agree(type) ? RIGHT : WRONG;
+    if (*verdict == WRONG) {
         char line[128];
         (void)snprintf(line, sizeof line,
                        "leaving %s weights to ggml, whose products of them differ",

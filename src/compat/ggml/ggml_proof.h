@@ -9,7 +9,7 @@
 bool nbl_ggml_prove_layout(ggml_buffer_type *extra);
 
 /* Whether this ggml means by `type` what we do, as a fork of it may not. If not, it says so once.
- */
+ * Only one thread may ask at a time. */
 bool nbl_ggml_prove_type(int type);
 
 #endif

@@ -3,9 +3,9 @@
 #include "compat/ggml/ggml_layout.h"
 #include "compat/ggml/ggml_system.h"
 #include "reorder/gguf_restore.h"
+#include "system/thread.h"
 
 #include <narrowblas/blocks.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -75,14 +75,14 @@ static void write_blocks(const ggml_tensor *t, char *blocks)
 
 void nbl_ggml_restore(const ggml_tensor *tensor, bool to_write)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* contexts may share a model */
+    static nbl_mutex lock; /* contexts may share a model */
     const ggml_tensor *const t = tensor->view_src ? tensor->view_src : tensor;
     if (!t->data) /* a graph may be planned before it has memory */
         return;
     record *const r = record_of(t);
     const size_t size = nbl_ggml.nbytes(t);
     if (r->plain_size < size) {
-        pthread_mutex_lock(&lock);
+        nbl_lock(&lock);
         commit(t->data, size);
         if (r->reordered && r->plain_size < size) {
             NBL_GGML_SAY_ONCE("some weights are used in a way that only ggml's own code handles, "
@@ -90,7 +90,7 @@ void nbl_ggml_restore(const ggml_tensor *tensor, bool to_write)
             write_blocks(t, t->data);
         }
         r->plain_size = size;
-        pthread_mutex_unlock(&lock);
+        nbl_unlock(&lock);
     }
     if (to_write && r->reordered)
         r->reordered = false;
