@@ -72,7 +72,7 @@ typedef struct nbl_attention_call {
 } nbl_attention_call;
 
 /* batches x heads x rows is at most NBL_MAX_DIMENSION. The bits of the result depend on the shapes
- * and the instruction set, but not on the threads. */
+ * and strides and on the instruction set, but not on the threads. */
 NBL_API nbl_status nbl_attention(const nbl_attention_call *call);
 
 #ifdef __cplusplus

@@ -11,6 +11,10 @@ enum {
     WANTED_BLOCKS = 128, /* the depth is cut until there could be this many */
     SHORTEST_SPAN = 256, /* that repays starting and merging a tally */
 
+    /* A stretch of every head stays in the first level of cache. On Zen 5 that reads memory 1.3 to
+     * 1.5 times as fast as whole tiles do. */
+    STRETCH_SIZE = 40 << 10,
+    SHORTEST_STRETCH = 8,
     STACK_SCRATCH = 32 << 10
 };
 
@@ -22,32 +26,38 @@ typedef struct cut {
 
 } cut;
 
+static bool has_heads_side_by_side(const nbl_attention_call *call)
+{
+    return call->kv_heads > 1 && call->depth > 1 &&
+           llabs(call->k.strides.head) < llabs(call->k.strides.row);
+}
+
 static bool is_in_place(const nbl_attention_plan *plan, const nbl_tensor *x, size_t width)
 {
     return !x->strides.column && nbl_suits_in_place(plan->kernel, plan->rows, width);
 }
 
-static void make_plan(nbl_attention_plan *plan)
+static void choose_methods(nbl_attention_plan *plan)
 {
-    nbl_attention_call *const call = &plan->call;
-    if (call->window >= call->depth + call->rows)
-        call->window = 0;
-    if (!call->k_width) { /* Every score is 0. */
-        static const float zero = 0;
-        call->q = call->k = (nbl_tensor){.data = &zero, .type = NBL_F32};
-        call->k_width = 1;
-    }
+    const nbl_attention_call *const call = &plan->call;
     plan->kernel = nbl_pick_kernel(nbl_attention_kernels, 0);
-    plan->group = call->heads / call->kv_heads;
-    plan->rows = call->rows * plan->group;
     plan->k_in_place = is_in_place(plan, &call->k, call->k_width);
     plan->v_in_place = is_in_place(plan, &call->v, call->v_width);
-
     if (call->round_q && nbl_is_blocks(call->k.type) && call->k_width <= NBL_WIDEST_ROUNDED) {
         const nbl_rounded_kernel *const rounded = nbl_pick_kernel(nbl_rounded_kernels, plan->rows);
         plan->rounded = rounded->dot_rows ? rounded : NULL;
     }
+    const size_t position_size = call->kv_heads * nbl_bytes_of(call->k.type, call->k_width);
+    plan->stretch = TILE;
+    if (plan->k_in_place && plan->v_in_place && !plan->rounded && has_heads_side_by_side(call))
+        while (plan->stretch > SHORTEST_STRETCH && plan->stretch * position_size > STRETCH_SIZE)
+            plan->stretch /= 2;
+}
 
+/* They cover only what a window lets the first row see. */
+static void choose_spans(nbl_attention_plan *plan)
+{
+    const nbl_attention_call *const call = &plan->call;
     const size_t reach = call->window ? call->window + call->rows - 1 : call->depth;
     plan->top = (call->depth - nbl_min(reach, call->depth)) / TILE * TILE;
     const size_t depth = nbl_max(call->depth - plan->top, 1);
@@ -55,6 +65,22 @@ static void make_plan(nbl_attention_plan *plan)
     const size_t spans = nbl_max(nbl_min(WANTED_BLOCKS / blocks, depth / SHORTEST_SPAN), 1);
     plan->span = nbl_round_up(nbl_ceil_div(depth, spans), TILE);
     plan->spans = nbl_ceil_div(depth, plan->span);
+}
+
+static void make_plan(nbl_attention_plan *plan)
+{
+    static const float zero = 0;
+    nbl_attention_call *const call = &plan->call;
+    if (call->window >= call->depth + call->rows)
+        call->window = 0;
+    if (!call->k_width) { /* Every score is 0. */
+        call->q = call->k = (nbl_tensor){.data = &zero, .type = NBL_F32};
+        call->k_width = 1;
+    }
+    plan->group = call->heads / call->kv_heads;
+    plan->rows = call->rows * plan->group;
+    choose_methods(plan);
+    choose_spans(plan);
 }
 
 static double nanoseconds_of(const nbl_attention_plan *plan)
@@ -75,9 +101,9 @@ static void choose_blocks(cut *c, size_t threads)
     const size_t wanted = threads > 1 ? NBL_PIECES_PER_THREAD * threads : 1;
     c->deep = plan->parts ? plan->spans : 1;
 
-    const bool side_by_side = llabs(call->k.strides.head) < llabs(call->k.strides.row);
-    const size_t for_threads = call->kv_heads * call->batches * c->deep / wanted;
-    const size_t heads = side_by_side ? nbl_min(fitting / plan->rows, for_threads) : 1;
+    const size_t for_threads = call->kv_heads * call->batches * c->deep / (2 * threads - 1);
+    const size_t heads =
+        has_heads_side_by_side(call) ? nbl_min(fitting / plan->rows, for_threads) : 1;
     c->heads = nbl_even_piece(call->kv_heads, nbl_max(heads, 1), 1);
     c->across = nbl_ceil_div(call->kv_heads, c->heads);
 

@@ -19,9 +19,11 @@ typedef struct walk {
 
 typedef struct tile {
     nbl_scoring scoring;
-    int32_t indices[TILE + NBL_SPARE_ROWS]; /* the row of K and V for each position */
-    uint64_t present;                       /* the positions that have one */
-    ptrdiff_t next, next_step; /* the next tile's first row, and a guess at its spacing; or zeros */
+    int32_t indices[TILE + NBL_SPARE_ROWS]; /* a valid row of K and V for each position */
+    uint64_t present;                       /* the positions that really have one */
+    /* The positions that any row sees, and the range of each head's rows that see anything. */
+    uint64_t seen;
+    size_t first, last;
 } tile;
 
 /* The query and the head that a row stands for. */
@@ -107,105 +109,121 @@ static size_t at_least_zero(int64_t x) { return x < 0 ? 0 : (size_t)x; }
 static void find_indices(const walk *w, tile *t)
 {
     const nbl_attention_call *const call = &w->plan->call;
-    const size_t top = t->scoring.top, left = call->depth - top;
+    const size_t top = t->scoring.top, count = nbl_min(call->depth - top, NBL_COUNT(t->indices));
     t->present = UINT64_MAX;
     if (call->cache_rows) {
         const int32_t *const given = call->cache_rows + w->block.batch * call->depth + top;
-        for (size_t j = 0; j < nbl_min(left, TILE); j++) {
+        for (size_t j = 0; j < count; j++)
             t->indices[j] = given[j] < 0 ? 0 : given[j];
+        for (size_t j = 0; j < nbl_min(count, TILE); j++)
             t->present ^= (uint64_t)(given[j] < 0) << j;
-        }
-        const bool goes_on = left > TILE + 1 && given[TILE] >= 0 && given[TILE + 1] >= 0;
-        t->next = goes_on ? given[TILE] : 0;
-        t->next_step = goes_on ? given[TILE + 1] - given[TILE] : 0;
     } else {
-        for (uint32_t j = 0; j < TILE; j++)
-            t->indices[j] = (int32_t)((uint32_t)top + j);
-        t->next = left > TILE ? (ptrdiff_t)top + TILE : 0;
-        t->next_step = left > TILE;
+        for (size_t j = 0; j < count; j++)
+            t->indices[j] = (int32_t)(top + j);
     }
-    for (size_t j = 0; j < NBL_SPARE_ROWS; j++)
-        t->indices[nbl_min(left, TILE) + j] = t->indices[0];
+    for (size_t j = count; j < NBL_COUNT(t->indices); j++)
+        t->indices[j] = t->indices[0];
 }
 
-static void find_seen(const walk *w, const tile *t)
+static void find_seen(const walk *w, tile *t)
 {
     const nbl_attention_call *const call = &w->plan->call;
     const int64_t top = (int64_t)t->scoring.top;
-    nbl_query *const end = w->queries + w->block.heads * w->block.rows;
-    for (nbl_query *query = w->queries; query < end; query++) {
-        if (query > w->queries && query->position == query[-1].position &&
-            query->mask == query[-1].mask) {
-            query->seen = query[-1].seen;
-            query->biased = query[-1].biased;
-            continue;
+    uint64_t seen = 0;
+    size_t first = SIZE_MAX, last = 0;
+    nbl_query *query = w->queries;
+    for (size_t head = 0; head < w->block.heads; head++)
+        for (size_t row = 0; row < w->block.rows; row++, query++) {
+            if (query > w->queries && query->position == query[-1].position &&
+                query->mask == query[-1].mask) {
+                query->seen = query[-1].seen;
+                query->biased = query[-1].biased;
+            } else {
+                query->seen = t->present &
+                              nbl_first_positions(at_least_zero(highest_seen(call, query) - top)) &
+                              ~nbl_first_positions(at_least_zero(lowest_seen(call, query) - top));
+                if (query->mask && query->seen)
+                    w->plan->kernel->read_mask(&t->scoring, query);
+            }
+            if (query->seen) {
+                seen |= query->seen;
+                first = nbl_min(first, row);
+                last = nbl_max(last, row + 1);
+            }
         }
-        query->seen = t->present &
-                      nbl_first_positions(at_least_zero(highest_seen(call, query) - top)) &
-                      ~nbl_first_positions(at_least_zero(lowest_seen(call, query) - top));
-        if (query->mask && query->seen)
-            w->plan->kernel->read_mask(&t->scoring, query);
-    }
+    t->seen = seen;
+    t->first = first;
+    t->last = last;
 }
 
-/* Gives a product its head of K or V, and has it prefetch from the next tile. If that is one range
- * of memory, the heads each take a share of the range, which is faster than their own rows. */
-static void choose_head(const walk *w, const tile *t, const nbl_tensor *x, size_t width,
-                        size_t head, nbl_head_product *product)
+/* Gives a product its head of K or V, and has it prefetch the rows from `next` on. If those are one
+ * range of memory, each head takes a share of the range, which is faster than its own rows. */
+static void choose_head(const walk *w, const nbl_tensor *x, size_t width, size_t head,
+                        const int32_t *next, nbl_head_product *product)
 {
     const nbl_attention_block *const b = &w->block;
     const ptrdiff_t bytes = (ptrdiff_t)nbl_bytes_of(x->type, width);
     product->b = head_at(x, (place){.batch = b->batch, .head = b->head + head}, width);
-    product->ahead = (uintptr_t)product->b.data + t->next * x->strides.row;
-    product->ahead_stride = t->next_step * x->strides.row;
+    product->ahead = (uintptr_t)product->b.data + next[0] * x->strides.row;
+    product->ahead_stride = (next[1] - next[0]) * x->strides.row;
     if (x->strides.head == bytes && product->ahead_stride == (ptrdiff_t)b->heads * bytes) {
-        product->ahead += head * (TILE - 1) * bytes;
+        product->ahead += head * (w->plan->stretch - 1) * bytes;
         product->ahead_stride = bytes;
     }
 }
 
-/* Leaves out the rows at either end that see nothing, and the positions that none sees. */
-static void attend_tile(const walk *w, const tile *t, size_t head)
+static void score_head(const walk *w, size_t row, size_t position, nbl_head_product *product)
 {
     const nbl_attention_plan *const plan = w->plan;
-    const nbl_attention_call *const call = &plan->call;
-    size_t first = head * w->block.rows, last = first + w->block.rows;
-    while (first < last && !w->queries[first].seen)
-        first++;
-    while (first < last && !w->queries[last - 1].seen)
-        last--;
-    uint64_t seen = 0;
-    for (size_t i = first; i < last; i++)
-        seen |= w->queries[i].seen;
-    if (!seen)
-        return;
-    const size_t skipped = (size_t)__builtin_ctzll(seen);
-    nbl_tally *const tallies = nbl_tally_at(w->tallies, first, call->v_width);
-
-    nbl_head_product product = {.rows = last - first,
-                                .a = w->q + first * q_stride(call),
-                                .a_stride = q_stride(call),
-                                .c = w->scores + skipped,
-                                .c_stride = NBL_SCORES_STRIDE,
-                                .indices = t->indices + skipped,
-                                .count = TILE - (size_t)__builtin_clzll(seen) - skipped,
-                                .in_place = plan->k_in_place,
-                                .seen = seen >> skipped};
-    choose_head(w, t, &call->k, call->k_width, head, &product);
-    (plan->rounded ? plan->rounded->dot_rows : plan->kernel->dot_rows)(&product);
-
-    plan->kernel->weigh(&t->scoring, w->queries + first, last - first, w->scores, tallies);
-
-    product.a = product.c;
-    product.a_stride = product.c_stride;
-    product.c = tallies->sums;
-    product.c_stride = nbl_tally_size(call->v_width) / sizeof(float);
-    product.in_place = plan->v_in_place && !w->careful;
-    choose_head(w, t, &call->v, call->v_width, head, &product);
-    plan->kernel->add_rows(&product);
+    product->a_stride = q_stride(&plan->call);
+    product->a = w->q + row * product->a_stride;
+    product->c_stride = NBL_SCORES_STRIDE;
+    product->c = w->scores + row * NBL_SCORES_STRIDE + position;
+    product->in_place = plan->k_in_place;
+    (plan->rounded ? plan->rounded->dot_rows : plan->kernel->dot_rows)(product);
 }
 
-/* Each tile takes every head in turn, since a cache usually has a position's heads side by side. */
+static void sum_head(const walk *w, size_t row, size_t position, nbl_head_product *product)
+{
+    const nbl_attention_plan *const plan = w->plan;
+    product->a_stride = NBL_SCORES_STRIDE;
+    product->a = w->scores + row * NBL_SCORES_STRIDE + position;
+    product->c_stride = nbl_tally_size(plan->call.v_width) / sizeof(float);
+    product->c = nbl_tally_at(w->tallies, row, plan->call.v_width)->sums;
+    product->in_place = plan->v_in_place && !w->careful;
+    plan->kernel->add_rows(product);
+}
+
+/* Each stretch takes every head in turn, since a cache usually has a position's heads side by side.
+ */
+static void multiply_tile(const walk *w, const tile *t, const nbl_tensor *x, size_t width,
+                          void (*multiply)(const walk *, size_t, size_t, nbl_head_product *))
+{
+    const size_t end = TILE - (size_t)__builtin_clzll(t->seen);
+    nbl_head_product product = {.rows = t->last - t->first};
+    for (size_t j = (size_t)__builtin_ctzll(t->seen), next; j < end; j = next) {
+        next = (j | (w->plan->stretch - 1)) + 1;
+        product.indices = t->indices + j;
+        product.count = nbl_min(next, end) - j;
+        product.seen = t->seen >> j;
+        for (size_t head = 0; head < w->block.heads; head++) {
+            choose_head(w, x, width, head, t->indices + next, &product);
+            multiply(w, head * w->block.rows + t->first, j, &product);
+        }
+    }
+}
+
+static void attend_tile(const walk *w, const tile *t)
+{
+    const nbl_attention_call *const call = &w->plan->call;
+    multiply_tile(w, t, &call->k, call->k_width, score_head);
+    const size_t count = (w->block.heads - 1) * w->block.rows + t->last - t->first;
+    w->plan->kernel->weigh(&t->scoring, w->queries + t->first, count,
+                           w->scores + t->first * NBL_SCORES_STRIDE,
+                           nbl_tally_at(w->tallies, t->first, call->v_width));
+    multiply_tile(w, t, &call->v, call->v_width, sum_head);
+}
+
 static void walk_span(const walk *w, size_t span)
 {
     const nbl_attention_plan *const plan = w->plan;
@@ -226,8 +244,8 @@ static void walk_span(const walk *w, size_t span)
     for (; t.scoring.top < end; t.scoring.top += TILE) {
         find_indices(w, &t);
         find_seen(w, &t);
-        for (size_t head = 0; head < w->block.heads; head++)
-            attend_tile(w, &t, head);
+        if (t.seen)
+            attend_tile(w, &t);
     }
 }
 
@@ -281,7 +299,7 @@ void nbl_attend(const nbl_attention_plan *plan, const nbl_attention_block *block
     walk w = {.plan = plan, .block = *block};
     w.queries = nbl_carve(&scratch, count * sizeof(nbl_query));
     w.q = nbl_carve(&scratch, count * q_stride(call) * sizeof(float));
-    w.scores = nbl_carve(&scratch, block->rows * NBL_SCORES_STRIDE * sizeof(float));
+    w.scores = nbl_carve(&scratch, count * NBL_SCORES_STRIDE * sizeof(float));
     place at = place_of(plan, index);
     read_queries(&w, at);
     if (plan->parts) {

@@ -2,7 +2,8 @@
  *
  * The query heads that share K and V count as more rows: row r of a KV head is query r / group, in
  * the group's head r % group. The depth is cut into spans, whose tallies are merged in order. The
- * spans depend only on the call's shape, so threads that take them apart get the same bits. */
+ * spans depend only on the call's shape, so threads that take them apart get the same bits.
+ * A span is walked in tiles, and a tile is multiplied in stretches. */
 #ifndef NBL_ATTENTION_BLOCK_H
 #define NBL_ATTENTION_BLOCK_H
 
@@ -17,6 +18,7 @@ typedef struct nbl_attention_plan {
     size_t group, rows;                /* for each KV head */
     size_t top, span, spans;           /* the first span starts at `top`; both are whole tiles */
     bool k_in_place, v_in_place;
+    size_t stretch; /* the positions in one product: a tile, or a power of two below that */
     /* If threads take the spans apart, a tally for each span, batch, KV head and row. */
     nbl_tally *parts;
 } nbl_attention_plan;

@@ -9,7 +9,7 @@ enum {
     NBL_TILE_POSITIONS = 64, /* so that a set of them is one uint64_t */
     NBL_WIDEST_LANES = 16,   /* rows of floats in scratch are padded to a multiple of this */
     NBL_SCORES_STRIDE = NBL_TILE_POSITIONS + NBL_WIDEST_LANES,
-    NBL_SPARE_ROWS = 3,
+    NBL_SPARE_ROWS = 3, /* keys are taken four at a time, so this many may be read past the last */
     NBL_WIDEST_ROUNDED = 576, /* so that a strip of keys fits the stack */
     NBL_CACHE_BLOCK = 32      /* values in a block of NBL_Q8_0 or NBL_Q4_0, after its f16 scale */
 };

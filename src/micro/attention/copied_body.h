@@ -83,7 +83,7 @@ NBL_NOINLINE void multiply_strip(const tile *t, nbl_rect part, size_t vectors)
 NBL_NOINLINE void add_copied(const nbl_head_product *p)
 {
     vf32 strip[TILE * STRIP_VECTORS];
-    tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, strip, p, 0};
+    tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, strip, .product = p};
     for (size_t column = 0, vectors; column < p->b.width; column += vectors * LANES) {
         vectors = next_strip(p->b.width - column, STRIP_VECTORS);
         const nbl_rect part = {0, column, p->count, nbl_min(vectors * LANES, p->b.width - column)};

@@ -10,10 +10,16 @@ enum { FEW = 4 };
 NBL_INLINE void add_few(const nbl_head_product *p, size_t rows, nbl_type type)
 {
     const size_t most = rows <= 2 ? MOST_VECTORS : STRIP_VECTORS;
+    /* What is one range of memory is prefetched in order, and not strip by strip. */
+    const bool in_order = p->ahead_stride == (ptrdiff_t)nbl_bytes_of(type, p->b.width) &&
+                          nbl_bytes_of(type, most * LANES);
     tile t = {p->a, NULL, p->a_stride, p->c_stride, p->count, true, .product = p};
     for (size_t vectors; t.column < p->b.width; t.column += vectors * LANES) {
         vectors = next_strip(p->b.width - t.column, most);
         t.c = p->c + t.column;
+        t.ahead = p->ahead + nbl_bytes_of(type, t.column) * (in_order ? p->count : 1);
+        t.ahead_stride =
+            in_order ? (ptrdiff_t)nbl_bytes_of(type, vectors * LANES) : p->ahead_stride;
         if (vectors == most)
             multiply_tile(&t, rows, most, type, true);
         else if (vectors == 2 || nbl_is_blocks(type))

@@ -16,7 +16,10 @@ typedef struct tile {
     bool adds;         /* to C */
     const vf32 *strip; /* B, if it was copied */
     const nbl_head_product *product;
-    size_t column; /* of B in place */
+    /* For B in place: the tile's first column, and what to prefetch with each row. */
+    size_t column;
+    uintptr_t ahead;
+    ptrdiff_t ahead_stride;
 } tile;
 
 NBL_INLINE void multiply_tile(const tile *t, size_t rows, size_t vectors, nbl_type type,
@@ -34,9 +37,7 @@ NBL_INLINE void multiply_tile(const tile *t, size_t rows, size_t vectors, nbl_ty
             values[v] = in_place ? values_at(row_of(t->product, k), t->column, v, vectors, type)
                                  : t->strip[k * vectors + v];
         if (in_place)
-            fetch_values(t->product->ahead + nbl_bytes_of(type, t->column) +
-                             k * t->product->ahead_stride,
-                         vectors, type);
+            fetch_values(t->ahead + k * t->ahead_stride, vectors, type);
         NBL_UNROLL
         for (size_t i = 0; i < rows; i++) {
             const vf32 x = broadcast_f32(t->a + i * t->a_stride + k);
