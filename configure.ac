@@ -15,7 +15,9 @@ AS_CASE([$host_cpu],
 AM_CONDITIONAL([ON_X86], [test $nbl_architecture = x86])
 AM_CONDITIONAL([ON_ARM], [test $nbl_architecture = arm])
 
-AS_CASE([$host_os], [mingw*], [nbl_system=windows], [nbl_system=posix])
+AS_CASE([$host_os], [mingw*], [nbl_system=windows THREAD_LIBS=-lsynchronization],
+  [nbl_system=posix THREAD_LIBS=-pthread])
+AC_SUBST([THREAD_LIBS])
 AM_CONDITIONAL([ON_WINDOWS], [test $nbl_system = windows])
 
 AC_PROG_CC

@@ -11,6 +11,7 @@ size_t page_size(void) { return 4096; }
 /* Windows does not overcommit, so writable pages are only reserved until they are touched. */
 static LONG commit_on_touch(EXCEPTION_POINTERS *fault)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     void *const address = (void *)fault->ExceptionRecord->ExceptionInformation[1];
     MEMORY_BASIC_INFORMATION about;
     return fault->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION &&
@@ -51,4 +52,5 @@ static void *allocate(size_t size, size_t alignment)
 }
 
 /* The library calls _aligned_malloc through this pointer, which the C library would supply. */
+/* NOLINTNEXTLINE: the name is not ours to choose */
 void *(*__imp__aligned_malloc)(size_t, size_t) = allocate;

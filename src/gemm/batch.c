@@ -128,6 +128,7 @@ static void run_part(batch *b, const nbl_product *products, size_t count)
 {
     plan_part(b, products, count);
     run_planned(b);
+    b->part = NULL;
 }
 
 /* Without memory to copy rows into. A single row needs none. */

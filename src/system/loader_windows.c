@@ -4,6 +4,8 @@
 
 #include <psapi.h>
 
+/* NOLINTBEGIN(performance-no-int-to-ptr): C has no other way between code and data pointers */
+
 /* The module that has the symbol is kept loaded, so the address stays valid. */
 static void *find_in(HMODULE module, const char *name)
 {
@@ -34,3 +36,5 @@ nbl_any_function *nbl_host_function(const void *caller, const char *name)
     void *const own = module ? find_in(module, name) : NULL;
     return (nbl_any_function *)(uintptr_t)(own ? own : nbl_find_symbol(name));
 }
+
+/* NOLINTEND(performance-no-int-to-ptr) */

@@ -44,7 +44,7 @@ static void place_in_group(HANDLE thread)
 bool nbl_start_thread(void *(*function)(void *), void *argument)
 {
     stay_loaded();
-    const HANDLE thread =
+    HANDLE thread =
         CreateThread(NULL, NBL_WORKER_STACK, (LPTHREAD_START_ROUTINE)(void (*)(void))function,
                      argument, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     if (!thread)
@@ -58,6 +58,8 @@ bool nbl_start_thread(void *(*function)(void *), void *argument)
 int nbl_defer_cancellation(void) { return 0; }
 void nbl_resume_cancellation(int deferred NBL_UNUSED) {}
 void nbl_after_fork(void (*function)(void) NBL_UNUSED) {}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): these calls take no const pointers */
 
 /* A local holds its index plus one. */
 void *nbl_get_local(const nbl_local *local)
@@ -86,6 +88,8 @@ void nbl_sleep_if(const _Atomic uint32_t *word, uint32_t value)
 }
 
 void nbl_wake(const _Atomic uint32_t *word) { WakeByAddressAll((void *)(uintptr_t)word); }
+
+/* NOLINTEND(performance-no-int-to-ptr) */
 
 void nbl_yield(void) { SwitchToThread(); }
 
