@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 TYPES = {
     "Q4_0": 2, "Q4_1": 3, "Q5_0": 6, "Q5_1": 7, "Q8_0": 8, "MXFP4": 39, "TQ1_0": 34, "TQ2_0": 35,
     "Q2_K": 10, "Q3_K": 11, "Q4_K": 12, "Q5_K": 13, "Q6_K": 14, "IQ4_NL": 20, "IQ4_XS": 23,
+    "IQ3_S": 21, "IQ3_XXS": 18, "IQ2_S": 22, "IQ2_XS": 17, "IQ2_XXS": 16, "IQ1_M": 29, "IQ1_S": 19,
+    "Q2_0": 42, "Q1_0": 41, "NVFP4": 40,
 }  # fmt: skip
 NBL_F32, COLD_BYTES = 7, 128 << 20
 Array = NDArray[Any]
@@ -63,7 +65,8 @@ class Ggml:
     def quantise(self, kind: int, n: int, k: int) -> Array:
         w = np.random.default_rng(1).standard_normal((16, k), np.float32)
         blocks = np.empty((16, call(self.lib.ggml_row_size, kind, k)), np.uint8)
-        call(self.lib.ggml_quantize_chunk, kind, w, blocks, 0, len(w), k, 0)
+        importance = np.ones(k, np.float32)
+        call(self.lib.ggml_quantize_chunk, kind, w, blocks, 0, len(w), k, importance)
         return np.resize(blocks, (n, blocks.shape[1]))
 
     def context(self, tensors: int) -> int:
