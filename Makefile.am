@@ -41,7 +41,7 @@ libhost_la_LIBADD = $(DL_LIBS)
 if ON_WINDOWS
 libcore_la_SOURCES += src/system/loader_windows.c src/system/thread_windows.c
 libcore_la_LIBADD += $(THREAD_LIBS)
-LIBRARY_LINK = -no-undefined
+LIBRARY_LINK = -no-undefined -Wc,-static-libgcc
 else
 libcore_la_SOURCES += src/system/cpus_posix.c src/system/thread_posix.c
 libhost_la_SOURCES += src/system/loader_posix.c
