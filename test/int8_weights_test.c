@@ -1,6 +1,5 @@
 /* Reordered int8 buffers: sizes, bytes and opening. */
 #include "int8_test.h"
-#include "micro/cpu/tuning.h"
 #include "reorder/header.h"
 
 TEST(sizes_do_not_overflow)
@@ -41,15 +40,8 @@ TEST(bytes_depend_only_on_the_matrix)
         check_bytes(random_in(0, 300), random_in(0, 200), random_order());
         check_bytes(random_in(500, 1100), 32 * random_in(1, 3), random_order());
     }
-}
-
-TEST(a_matrix_too_large_for_the_caches_has_the_same_bytes)
-{
-    const size_t n = 1128, k = nbl_tuned()->int8->streamed_reorder / n + 7;
-    if (quick)
-        skip();
-    check_bytes(k, n, NBL_ROW_MAJOR);
-    check_bytes(k, n, NBL_COL_MAJOR);
+    check_bytes(quick ? 70 : 2100, 1128, NBL_ROW_MAJOR);
+    check_bytes(quick ? 70 : 2100, 1128, NBL_COL_MAJOR);
 }
 
 TEST(column_sums_hold_the_extremes)
@@ -102,10 +94,8 @@ void run_weights_tests(void)
     const struct CMUnitTest int8_buffers[] = {CASE(sizes_do_not_overflow),
                                               CASE(only_a_whole_buffer_opens),
                                               CASE(a_refused_reorder_writes_nothing)};
-    const struct CMUnitTest int8_reorders[] = {
-        CASE(bytes_depend_only_on_the_matrix),
-        CASE(a_matrix_too_large_for_the_caches_has_the_same_bytes),
-        CASE(column_sums_hold_the_extremes)};
+    const struct CMUnitTest int8_reorders[] = {CASE(bytes_depend_only_on_the_matrix),
+                                               CASE(column_sums_hold_the_extremes)};
     RUN_ONCE(int8_buffers);
     RUN_PER_KERNEL(nbl_int8_kernels, int8_reorders);
 }

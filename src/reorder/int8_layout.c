@@ -5,10 +5,11 @@
 enum {
     QUAD = NBL_INT8_QUAD,
     COLUMNS = NBL_INT8_COLUMNS,
-    /* A wide matrix that is stored by rows goes in thin slices, so that few of its rows are in use
-     * at once. */
-    SLICE_BY_COLUMNS = 256,
-    SLICE_BY_ROWS = 32
+    /* Rows of k that go at once. A wide matrix that is stored by rows takes thin slices, so that
+     * few of its rows are in use together. */
+    PACKED_BY_ROWS = 128,
+    UNPACKED_BY_ROWS = 32,
+    UNPACKED_BY_COLUMNS = 256
 };
 
 nbl_status nbl_int8_payload_size(const nbl_int8_layout *layout, size_t *size)
@@ -115,7 +116,7 @@ static void pack_group(const nbl_int8_layout *layout, const nbl_int8_tools *tool
         return;
     }
     const size_t slice =
-        b.transposed || last - first <= NBL_INT8_STRIP ? NBL_INT8_SUMMED_SLICE : SLICE_BY_ROWS;
+        b.transposed || last - first <= NBL_INT8_STRIP ? NBL_INT8_SUMMED_SLICE : PACKED_BY_ROWS;
     for (size_t p = top, depth; p < bottom; p += depth) {
         depth = nbl_min(nbl_min(slice, bottom - p), layout->block - p % layout->block);
         for (size_t j = first, columns; j < last; j += columns) {
@@ -225,7 +226,7 @@ void nbl_int8_unpack(const nbl_int8_layout *layout, const int8_t *payload, int8_
         nbl_copy_rows(layout->k, 1, payload, 1, b, by_columns ? 1 : stride);
         return;
     }
-    const size_t slice = by_columns ? SLICE_BY_COLUMNS : SLICE_BY_ROWS;
+    const size_t slice = by_columns ? UNPACKED_BY_COLUMNS : UNPACKED_BY_ROWS;
     for (size_t p = 0; p < layout->k; p += slice)
         for (size_t j = 0, columns; j < layout->n; j += columns) {
             const int8_t *const strip = payload + nbl_int8_offset(layout, p, j);

@@ -78,7 +78,7 @@ typedef struct nbl_int8_packing {
     int8_t *to;
     uint32_t
         *sums; /* NULL, or each column's sum is added here; depth is then at most a SUMMED_SLICE */
-    bool by_columns, streaming;
+    bool by_columns;
 } nbl_int8_packing;
 
 /* The inner loops of a reorder, as fast as the CPU has them. */
@@ -87,7 +87,6 @@ typedef struct nbl_int8_tools {
     size_t (*pack_bulk)(const nbl_int8_packing *packing);
     /* Sets sums[0 .. width) to each column's sum over `quads` quads of a strip, or adds it. */
     void (*sum_columns)(const int8_t *strip, size_t width, size_t quads, bool add, uint32_t *sums);
-    bool streaming; /* the stores may go past the caches */
 } nbl_int8_tools;
 
 /* nbl_int8_pack_strip() with these tools. Unless `sums` is NULL, it adds each column's sum there.
@@ -101,8 +100,7 @@ NBL_INLINE void nbl_int8_pack_with(const nbl_int8_tools *tools, nbl_matrix b, nb
                                       part.columns,
                                       strip,
                                       sums,
-                                      b.transposed,
-                                      tools->streaming};
+                                      b.transposed};
     const size_t done = tools->pack_bulk ? tools->pack_bulk(&packing) : 0, left = part.rows - done;
     if (left == 0)
         return;

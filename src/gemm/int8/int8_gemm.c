@@ -198,7 +198,7 @@ static void plan_tiles(nbl_int8_problem *pr)
 static void plan_lines(nbl_int8_problem *pr)
 {
     pr->job.mr = pr->kernel->mr;
-    pr->job.can_sum_in_c = !pr->scales;
+    pr->job.can_sum_in_c = !(pr->scales && pr->job.sum_block == nbl_int8_sum_lines);
     pr->job.best = pr->job.frugal = frugal_blocks(pr);
 }
 
@@ -246,10 +246,10 @@ nbl_status nbl_int8_plan(const nbl_call *call, nbl_int8_problem *problem)
     const struct route *route = routes;
     while (route->suits && !route->suits(problem))
         route++;
+    job->sum_block = route->sum_block;
     route->plan(problem);
     job->nr = STRIP;
     job->nanoseconds = nbl_int8_nanoseconds(problem->kernel, m, n, k);
-    job->sum_block = route->sum_block;
     return NBL_OK;
 }
 

@@ -42,10 +42,7 @@ static void reorder_share(void *argument, size_t first, size_t last)
 {
     const reorder_job *const j = argument;
     const nbl_int8_kernel *const kernel = nbl_pick_kernel(nbl_int8_kernels, 0);
-    nbl_int8_tools tools = kernel->tools;
-    tools.streaming = j->layout->k * j->layout->n >= nbl_tuned()->int8->streamed_reorder;
-    j->pack(j->layout, &tools, j->b, first, last, j->payload);
-    nbl_int8_end_streaming();
+    j->pack(j->layout, &kernel->tools, j->b, first, last, j->payload);
 }
 
 void nbl_int8_reorder(nbl_int8_packer *pack, const nbl_int8_layout *layout, nbl_matrix b,

@@ -19,7 +19,6 @@ static const nbl_int8_tuning int8_on_zen = {
     .rows_for_columns = 8,
     .across_b_columns = 128,
     .across_a_columns = 4,
-    .streamed_reorder = 8 << 20,
 };
 
 static const nbl_xnor_tuning xnor_on_zen = {

@@ -24,7 +24,6 @@ typedef struct nbl_int8_tuning {
     /* One row is multiplied across a plain B of at least so many columns, and a transposed A across
      * by at most so many. */
     size_t across_b_columns, across_a_columns;
-    size_t streamed_reorder; /* bytes; so many would not stay in cache, and are stored past it */
 } nbl_int8_tuning;
 
 typedef struct nbl_xnor_tuning {

@@ -180,14 +180,6 @@ NBL_INLINE size_t nbl_int8_prepared_stride(const nbl_int8_kernel *kernel, size_t
     return kernel->arrays * nbl_round_up(depth, NBL_LINE) + NBL_LINE;
 }
 
-/* Makes this thread's streaming stores visible, as ordinary ones would be. */
-NBL_INLINE void nbl_int8_end_streaming(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_sfence();
-#endif
-}
-
 nbl_int8_plain_routine nbl_int8_multiply_plain_avx2;
 nbl_int8_routine nbl_int8_multiply_flipped_avx512vnni;
 

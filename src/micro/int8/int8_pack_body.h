@@ -1,5 +1,9 @@
 /* Packs the bulk of a strip on x86, and sums its columns on the way. Needs what int8_sums_body.h
- * does. */
+ * does.
+ *
+ * Stores that go past the caches would be twice as fast into a large buffer that has been used
+ * before. But most are new, and the system has just cleared their pages in cache: those take up to
+ * a quarter longer. */
 #ifndef NBL_INT8_PACK_BODY_H
 #define NBL_INT8_PACK_BODY_H
 
@@ -12,7 +16,6 @@ _Static_assert((int)NBL_INT8_SUMMED_SLICE <= QUAD * SUMMED_QUADS, "partial sums 
  *   load_row(from, second, v)     vector v of a row whose second 32 bytes lie `second` further on,
  *                                 in the order that mixing wants
  *   load_square(from, stride, v)  four quads or more of LANES columns, a quad in each vector
- *   put(to, v, streaming)         a store, which may go past the caches if it is of a whole line
  */
 #if VECTOR_BYTES == 64
 enum { SQUARE_QUADS = LANES };
@@ -31,14 +34,6 @@ NBL_INLINE vu8 load_row(const char *from, size_t second, size_t v NBL_UNUSED)
         _mm512_castsi256_si512(_mm256_loadu_si256((const void *)from)), (__m512i)order,
         _mm512_castsi256_si512(_mm256_loadu_si256((const void *)(from + second))));
 }
-
-NBL_INLINE void put(int8_t *to, vu8 v, bool streaming)
-{
-    if (streaming)
-        _mm512_stream_si512((void *)to, (__m512i)v);
-    else
-        store_u8(to, v);
-}
 #else
 enum { SQUARE_QUADS = QUAD };
 
@@ -54,8 +49,6 @@ NBL_INLINE vu8 load_row(const char *from, size_t second, size_t v)
     const vs32 order = {0, 2, 4, 6, 1, 3, 5, 7};
     return (vu8)_mm256_permutevar8x32_epi32((__m256i)load_u8(from + v * second), (__m256i)order);
 }
-
-NBL_INLINE void put(int8_t *to, vu8 v, bool streaming NBL_UNUSED) { store_u8(to, v); }
 #endif
 
 /* Two perfect shuffles of four vectors, within each 16 bytes. */
@@ -103,7 +96,7 @@ NBL_INLINE void load_square(const char *from, size_t stride, vu8 v[SQUARE_QUADS]
 #endif
 
 /* A step packs one quad of 64 columns, or two quads of 32 as if they lay side by side. */
-NBL_INLINE void pack_rows(nbl_int8_packing s, bool summed, bool streaming)
+NBL_INLINE void pack_rows(nbl_int8_packing s, bool summed)
 {
     const size_t rows = s.width == HALF_STRIP ? 2 * QUAD : QUAD;
     const size_t second = s.width == HALF_STRIP ? QUAD * s.stride : HALF_STRIP;
@@ -121,7 +114,7 @@ NBL_INLINE void pack_rows(nbl_int8_packing s, bool summed, bool streaming)
             shuffle_twice(v, true);
             NBL_UNROLL
             for (size_t r = 0; r < QUAD; r++) {
-                put(s.to + r * VECTOR_BYTES, v[r], streaming);
+                store_u8(s.to + r * VECTOR_BYTES, v[r]);
                 partial[first + r] = summed ? add_bytes(partial[first + r], v[r]) : (vu32){0};
             }
         }
@@ -136,7 +129,7 @@ NBL_INLINE void pack_rows(nbl_int8_packing s, bool summed, bool streaming)
 }
 
 /* A few columns are read from end to end at a time, since their stride is often a power of two. */
-NBL_INLINE void pack_columns(nbl_int8_packing s, bool summed, bool streaming)
+NBL_INLINE void pack_columns(nbl_int8_packing s, bool summed)
 {
     for (size_t j = 0; j < s.width; j += LANES, s.from += LANES * s.stride) {
         vu32 partial[2] = {{0}};
@@ -151,7 +144,7 @@ NBL_INLINE void pack_columns(nbl_int8_packing s, bool summed, bool streaming)
                 load_square(s.from + p + at, s.stride, v);
                 NBL_UNROLL
                 for (size_t q = 0; q < SQUARE_QUADS; q++, to += QUAD * s.width) {
-                    put(to, v[q], streaming);
+                    store_u8(to, v[q]);
                     partial[q % 2] = summed ? add_bytes(partial[q % 2], v[q]) : (vu32){0};
                 }
             }
@@ -162,26 +155,20 @@ NBL_INLINE void pack_columns(nbl_int8_packing s, bool summed, bool streaming)
     }
 }
 
-NBL_INLINE void pack_either(nbl_int8_packing s, bool summed, bool streaming)
-{
-    if (s.by_columns)
-        pack_columns(s, summed, streaming);
-    else
-        pack_rows(s, summed, streaming);
-}
-
 static size_t pack_bulk(const nbl_int8_packing *packing)
 {
     nbl_int8_packing s = *packing;
     if (s.width % HALF_STRIP)
         return 0;
     s.depth -= s.depth % (s.by_columns ? NBL_LINE : 2 * QUAD);
-    if (VECTOR_BYTES == NBL_LINE && s.streaming && (uintptr_t)s.to % NBL_LINE == 0)
-        pack_either(s, s.sums, true);
+    if (s.by_columns && s.sums)
+        pack_columns(s, true);
+    else if (s.by_columns)
+        pack_columns(s, false);
     else if (s.sums)
-        pack_either(s, true, false);
+        pack_rows(s, true);
     else
-        pack_either(s, false, false);
+        pack_rows(s, false);
     return s.depth;
 }
 
