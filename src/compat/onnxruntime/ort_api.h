@@ -31,6 +31,15 @@ typedef struct OrtTypeInfo OrtTypeInfo;
 typedef struct OrtValue OrtValue;
 typedef struct OrtValueInfo OrtValueInfo;
 
+/* The names of files are wide strings on Windows. */
+#ifdef _WIN32
+typedef wchar_t nbl_ort_char;
+#define NBL_ORT_FILE L"" __FILE__
+#else
+typedef char nbl_ort_char;
+#define NBL_ORT_FILE __FILE__
+#endif
+
 enum { NBL_ORT_API_VERSION = 24 };
 enum { ORT_FAIL = 1, ORT_INVALID_ARGUMENT = 2 };
 enum { ORT_OP_ATTR_INT = 1, ORT_LOGGING_LEVEL_WARNING = 2, OrtHardwareDeviceType_CPU = 0 };
@@ -74,8 +83,8 @@ struct OrtApi { union {
     AT(237, OrtStatus *(*HasSessionConfigEntry)(const OrtSessionOptions *, const char *, int *));
     AT(238, OrtStatus *(*GetSessionConfigEntry)(const OrtSessionOptions *, const char *, char *,
                                                 size_t *));
-    AT(247, OrtStatus *(*Logger_LogMessage)(const OrtLogger *, unsigned, const char *, const char *,
-                                            int, const char *));
+    AT(247, OrtStatus *(*Logger_LogMessage)(const OrtLogger *, unsigned, const char *,
+                                            const nbl_ort_char *, int, const char *));
     AT(272, OrtStatus *(*ReadOpAttr)(const OrtOpAttr *, unsigned, void *, size_t, size_t *));
     AT(274, OrtStatus *(*KernelContext_ParallelFor)(const OrtKernelContext *, nbl_task *, size_t,
                                                     size_t, void *));

@@ -46,7 +46,7 @@ static void warn_once(provider *p, const nbl_ort_match *match)
     char line[512];
     snprintf(line, sizeof line, "narrowblas leaves the product '%.200s' to ONNX Runtime: %s",
              nbl_ort_name(nbl_ort_output(match->nodes[0], 0)), match->refusal);
-    nbl_ort_ok(nbl_ort->Logger_LogMessage(p->logger, ORT_LOGGING_LEVEL_WARNING, line, __FILE__,
+    nbl_ort_ok(nbl_ort->Logger_LogMessage(p->logger, ORT_LOGGING_LEVEL_WARNING, line, NBL_ORT_FILE,
                                           __LINE__, __func__));
 }
 
