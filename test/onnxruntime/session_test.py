@@ -17,6 +17,7 @@ import narrowblas as nb
 from narrowblas import _plugins
 
 F32 = np.float32
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 @pytest.fixture
@@ -123,6 +124,7 @@ def test_any_threads_give_the_same_bits(rng):
             np.testing.assert_array_equal(y, expected[:m])
 
 
+@linux_only
 def test_work_goes_to_onnx_runtimes_threads(rng):
     """Those do not spin here, so any time that they use is work. A busy machine needs more tries."""
     model, _, x = layer(rng, 256, 1024, 1024)
@@ -171,7 +173,8 @@ def test_other_nodes_are_left_with_a_warning(rng, capfd, make, kind):
     model = graph.model({y: dtype})
     session = load(model)
     assert taken(session) == []
-    assert capfd.readouterr().err.count(f"narrowblas leaves the product '{y}'") == 1
+    log = capfd.readouterr().err.replace("\0", "")  # it is UTF-16 on Windows
+    assert log.count(f"narrowblas leaves the product '{y}'") == 1
     np.testing.assert_array_equal(
         session.run(None, graph.feeds), stock(model).run(None, graph.feeds)
     )
@@ -289,6 +292,7 @@ print(during - before, resident() - before)
 """
 
 
+@linux_only
 @pytest.mark.parametrize("operator", ["MatMulNBits", "MatMulInteger"])
 @pytest.mark.parametrize("external", [False, True])
 def test_weights_are_held_once_and_then_freed(tmp_path, operator, external):
@@ -328,6 +332,6 @@ def test_library_declines_an_old_release():
     get_api = ctypes.CFUNCTYPE(pointer, ctypes.c_uint32)(
         lambda version: ctypes.addressof(create_status) if version <= 24 else None
     )
-    create = ctypes.CDLL(_plugins.path(_plugins.ONNXRUNTIME)).CreateEpFactories
+    create = ctypes.CDLL(str(_plugins.path(_plugins.ONNXRUNTIME))).CreateEpFactories
     assert create(b"narrowblas", ctypes.byref(get_api), None, None, ctypes.c_size_t(0), None) == 1
     assert messages == [b"narrowblas needs ONNX Runtime 1.25 or later"]
