@@ -28,12 +28,15 @@ static range find_range(tile *t)
 {
     vf32 low = splat_f32(FLT_MAX), high = -low;
     for (size_t top = 0; top < t->at.rows; top += RUN)
-        for (size_t i = 0, count = load_run(t, top); i < count; i++) {
-            low = min_f32(low, t->rows[i]);
-            high = max_f32(high, t->rows[i]);
+        for (size_t i = 0, count = load_run(t, top); 2 * i < count; i++) { /* from both ends */
+            low = min_f32(low, min_f32(t->rows[i], t->rows[count - 1 - i]));
+            high = max_f32(high, max_f32(t->rows[i], t->rows[count - 1 - i]));
         }
     return (range){low, high, max_f32(-low, high)};
 }
+
+/* Greater the smaller a distance is, except that it wraps round to the least of all at 0. */
+NBL_INLINE vs32 closeness(vf32 distance) { return (vs32)(0 - ((vu32)distance | 1U << 31)); }
 
 /* A bit for each lane that may lie on a grid. Even the finest grid that spans a group keeps unequal
  * weights some distance apart, which ordinary weights soon break. If it mirrors about 0, then it
@@ -48,17 +51,21 @@ static uint32_t screen_for_grids(tile *t, range r)
     const float finest = levels > 1 ? (float)job->grids.least_gap * job->level_unit / span : 1;
     const vf32 step = mirrored ? r.peak * finest : r.high * finest - r.low * finest;
     const vf32 least = step - (r.peak * (float)(2 * job->grids.rounding) + FLT_MIN);
-    const size_t count = nbl_min(load_run(t, 0), nbl_min(SCREENED_ROWS, 3 * levels));
+    const size_t count = nbl_min(load_run(t, 0), nbl_min(SCREENED_ROWS, QUAD * levels));
     uint32_t lanes = (1U << t->at.columns) - 1;
     vf32 seen[SCREENED_ROWS];
-    for (size_t i = 0; i < count && lanes; i++) {
-        seen[i] = mirrored ? abs_f32(t->rows[i]) : t->rows[i];
-        vs32 too_close = {0};
-        for (size_t j = 0; j < i; j++) {
-            const vf32 distance = abs_f32(seen[i] - seen[j]);
-            too_close |= (distance > 0) & (distance < least);
-        }
-        lanes &= ~sign_bits(too_close);
+    const vs32 limit = select_s32(least > 0, closeness(least), (vs32)splat_u32(INT32_MAX));
+    vs32 closest = (vs32)splat_u32(1U << 31);
+    for (size_t i = 0; i + QUAD <= count && lanes; i += QUAD) {
+        vf32 x[QUAD];
+        NBL_UNROLL
+        for (size_t q = 0; q < QUAD; q++)
+            x[q] = seen[i + q] = mirrored ? abs_f32(t->rows[i + q]) : t->rows[i + q];
+        for (size_t j = 0; j < i + QUAD - 1; j++)
+            closest = max_s32(
+                closest, max_s32(max_s32(closeness(x[0] - seen[j]), closeness(x[1] - seen[j])),
+                                 max_s32(closeness(x[2] - seen[j]), closeness(x[3] - seen[j]))));
+        lanes &= ~sign_bits(closest > limit);
     }
     return lanes;
 }
@@ -99,11 +106,14 @@ static found_grids find_grids(tile *t, range r)
     return found;
 }
 
+/* 1 / x for a power of two, without waiting for a division. */
+NBL_INLINE vf32 invert_power(vf32 x) { return (vf32)(0x7f000000 - (vu32)x); }
+
 /* From now on the weights are near 1, so that no square overflows or vanishes. */
 static void normalise(tile *t, range *r)
 {
     const vf32 held = min_f32(max_f32(r->peak, splat_f32(FLT_MIN)), splat_f32(0x1p126F));
-    t->unit = 1 / (vf32)((vu32)held & 0x7f800000);
+    t->unit = invert_power((vf32)((vu32)held & 0x7f800000));
     t->scaled = true;
     scale_rows(t, load_run(t, t->loaded));
     *r = (range){r->low * t->unit, r->high * t->unit, r->peak * t->unit};
@@ -111,7 +121,8 @@ static void normalise(tile *t, range *r)
 
 static line to_units(const tile *t, line l)
 {
-    return (line){l.scale * t->unit / t->job->level_unit, l.zero * t->job->level_unit};
+    return (line){l.scale * t->unit * invert_power(splat_f32(t->job->level_unit)),
+                  l.zero * t->job->level_unit};
 }
 
 static line from_units(const tile *t, line l)
@@ -230,16 +241,16 @@ NBL_INLINE vf32 round_to_bf16(vf32 x)
     return (vf32)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
 }
 
-/* With this many bits, rounding a scale to bf16 moves the outer levels so far that it undoes what
+/* At 8 bits, rounding a scale to bf16 moves the outer levels so far that it undoes what
  * least squares gained. It is better, and faster, to try the few finest scales that span a group.
  */
-enum { SCANNED_BITS = 7, SCANNED_SCALES = 5 };
+enum { SCANNED_SCALES = 4 };
 
 static vf32 scan_scales(tile *t, range r, const found_grids *found)
 {
     /* The peak takes the lowest level, since the levels reach further that way. */
-    const float reach = (float)(1U << (t->job->bits - 1)) + 0.49F;
-    const vf32 finest = max_f32(r.peak / reach, min_f32(-r.low, r.high) / (reach - 1));
+    const float reach = 128.49F;
+    const vf32 finest = max_f32(r.peak * (1 / reach), min_f32(-r.low, r.high) * (1 / (reach - 1)));
     const vu32 first = (((vu32)finest + 0xffff) & 0xffff0000) | ((vu32)(r.high > -r.low) << 31);
     vf32 scales[SCANNED_SCALES], slopes[SCANNED_SCALES], misses[SCANNED_SCALES];
     NBL_UNROLL
@@ -255,19 +266,18 @@ static vf32 scan_scales(tile *t, range r, const found_grids *found)
         for (size_t p = 0, count = load_run(t, top); p < count; p++) {
             NBL_UNROLL
             for (size_t i = 0; i < SCANNED_SCALES; i++) {
-                const vf32 position = t->rows[p] * slopes[i];
-                const vf32 miss = position - to_f32(round_f32(position));
+                const vf32 level = to_f32(round_f32(t->rows[p] * slopes[i]));
+                const vf32 miss = fma_f32(-level, scales[i], t->rows[p]);
                 misses[i] += miss * miss;
             }
         }
     vf32 best = {0}, least = splat_f32(INFINITY);
     NBL_UNROLL
     for (size_t i = SCANNED_SCALES; i--;) {
-        const vf32 error = misses[i] * scales[i] * scales[i];
-        best = select_f32(error < least, scales[i], best);
-        least = min_f32(error, least);
+        best = select_f32(misses[i] < least, scales[i], best);
+        least = min_f32(misses[i], least);
     }
-    return best / t->unit;
+    return best * invert_power(t->unit);
 }
 
 /* Gives the scales, and the offsets as the job wants them. */
@@ -277,7 +287,7 @@ static void choose_lines(tile *t, range r, vf32 *scales, vf32 *offsets)
     const found_grids found = find_grids(t, r);
     normalise(t, &r);
     line l = found.line;
-    if (job->in_bf16 && !job->offsets && job->bits >= SCANNED_BITS)
+    if (job->in_bf16 && !job->offsets && job->bits == NBL_MAX_CODE_BITS)
         l.scale = scan_scales(t, r, &found);
     else if (sign_bits(found.exact) != (1U << t->at.columns) - 1)
         l = select_line(found.exact, l, fit_lines(t, r, &found));
@@ -309,7 +319,7 @@ static void quantise(const nbl_fit_job *job, nbl_rect at, float lines[2][NBL_BLO
         }
         if (!q)
             continue;
-        if (job->in_bf16)
+        if (job->in_bf16 && job->offsets)
             l.zero = select_f32(l.scale != 0, -l.zero / l.scale, (vf32){0});
         t.q = q + (job->b.transposed ? j * job->ldq : j);
         round_tile(&t, to_units(&t, l), true);

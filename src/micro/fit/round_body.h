@@ -11,6 +11,7 @@
 #include "micro/fit/fit.h"
 
 enum { QUAD = NBL_BLOCKS_QUAD, RUN = 512 };
+enum { SHORT_RUN = 64 }; /* too short for the CPU to fetch the next by itself */
 
 /* A scale and a zero point for each lane. */
 typedef struct line {
@@ -51,6 +52,9 @@ static size_t load_run(tile *t, size_t top)
     char *const to = job->type == NBL_F32 ? (char *)t->rows : (char *)halves;
     if (t->at.columns < LANES)
         memset(to, 0, count * LANES * size);
+    for (size_t j = 0; job->b.transposed && count <= SHORT_RUN && j < t->at.columns; j++)
+        for (size_t at = 0; at < count * size; at += NBL_LINE)
+            prefetch((uintptr_t)from + j * job->b.stride + 2 * count * size + at);
     if (job->b.transposed)
         nbl_transpose(size, t->at.columns, count, from, job->b.stride, to, LANES * size);
     else
@@ -206,6 +210,8 @@ NBL_NOINLINE moments round_tile(tile *t, line l, bool store)
         if (store)
             store_indices(t, top, count, quads);
     }
+    if (store)
+        return (moments){{0}, {0}, {0}, {0}, {0}};
     /* For even levels, this also goes from 0, 1, ... back to their values. */
     const float share = 1 / (float)t->at.rows;
     const vf32 level = s.level * share, miss = t->mean * slope + offset - level;
