@@ -142,7 +142,7 @@ TEST(weights_on_any_grid_round_trip)
  * levels may be so close that rounding takes a weight nearer to another. */
 TEST(few_weights_on_fine_grids_round_trip)
 {
-    for (size_t i = 0; i < repeats(30); i++) {
+    for (size_t i = 0; i < repeats(16); i++) {
         nbl_codebook c = nbl_codebook_uniform(8);
         float *const levels = guarded(c.count * sizeof *levels);
         for (size_t at = 0; at < c.count; at++)

@@ -113,6 +113,16 @@ nbl_status nbl_blocks_payload_size(const nbl_blocks_format *format, size_t k, si
     return *size <= NBL_MAX_BYTES ? NBL_OK : NBL_ERR_TOO_LARGE;
 }
 
+/* A header's type is that of the scales, and any bit that is not shown is zero.
+ *
+ *   blocks    variant    0-3 bits, 4-7 levels, 8-9 offsets, 10-11 rounding, 12 ordered
+ *             detail[0]  0-31 group, 32-39 sub_group, 40-47 sub_bits
+ *   codebook  variant    0-3 bits, 15 zero points
+ *             detail[0]  the group, but max(k, 1) if there is only one
+ *             detail[1]  the count of levels
+ *
+ * An order is k int32, padded to whole lines. Strips are padded with zeros past n, and past k to a
+ * whole block. */
 nbl_weights nbl_blocks_view(const nbl_blocks_format *format, size_t k, size_t n,
                             const void *payload)
 {

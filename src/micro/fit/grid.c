@@ -111,25 +111,43 @@ size_t nbl_exact_place(const nbl_value_set *levels, nbl_grid grid, float weight,
     return SIZE_MAX;
 }
 
-enum { TOO_LOW = 1, TOO_HIGH = 2 };
+enum { UP = 1, DOWN = 2 };
 
-/* Which ways the chosen levels miss the weights, when decoded as the kernels do it. */
-static unsigned compare(search *s, float scale, float zero)
+/* The ways in which a weight's decoded value would have to move. Among crowded levels it may be
+ * either, since the weight may belong to a neighbour. */
+static unsigned ways_to(const search *s, nbl_grid grid, size_t i, bool crowded)
 {
     const nbl_value_set *const levels = &s->grids->levels;
+    const size_t place = s->places[i], reach = crowded ? 2 : 0;
+    unsigned ways = 0;
+    for (size_t at = place - nbl_min(place, reach); at <= place + reach && at < levels->count;
+         at++) {
+        const float miss = (levels->values[at] - grid.zero) * grid.scale - s->weights->values[i];
+        if (miss == 0)
+            return 0;
+        if (at == place || fabs((double)miss) <= s->noise)
+            ways |= miss < 0 ? UP : DOWN;
+    }
+    return ways;
+}
+
+/* Keeps this grid if it gives every weight, when decoded as the kernels do it. Otherwise returns
+ * the ways to move that would suit them all. */
+static unsigned compare(search *s, float scale, float zero)
+{
     const nbl_grid grid = {scale, zero, NBL_ON_GRID};
     const bool crowded = nbl_is_crowded(s->grids, zero);
-    unsigned misses = 0;
+    unsigned ways = UP | DOWN;
+    bool exact = true;
     s->trials++;
-    for (size_t i = 0; i < s->weights->count && misses != (TOO_LOW | TOO_HIGH); i++) {
-        const float decoded = (levels->values[s->places[i]] - zero) * scale;
-        const float wanted = s->weights->values[i];
-        if (!crowded || nbl_exact_place(levels, grid, wanted, s->places[i]) == SIZE_MAX)
-            misses |= (decoded >= wanted ? 0 : TOO_LOW) | (decoded <= wanted ? 0 : TOO_HIGH);
+    for (size_t i = 0; i < s->weights->count && ways; i++) {
+        const unsigned own = ways_to(s, grid, i, crowded);
+        ways &= own ? own : ways;
+        exact &= !own;
     }
-    if (!misses)
+    if (exact)
         s->best = grid;
-    return misses;
+    return ways;
 }
 
 /* The zero point moves all weights the same way, so bisection finds one that suits, if any does.
@@ -137,14 +155,18 @@ static unsigned compare(search *s, float scale, float zero)
 static void bisect_zero(search *s, float scale, size_t smallest)
 {
     const double distance = value(s->weights, smallest) / (double)scale;
-    double zero = chosen(s, smallest) - distance;
-    double step = (fabs(distance) + fabs(zero)) * 0x1p-23;
-    for (int halvings = 0; halvings < FLT_MANT_DIG && step >= fabs(zero) * 0x1p-26; halvings++) {
-        const unsigned misses = compare(s, scale, (float)zero);
-        if (misses != TOO_LOW && misses != TOO_HIGH)
-            return;
-        zero += (misses == TOO_HIGH) == (scale > 0) ? step : -step;
-        step /= 2;
+    struct trial {
+        double zero, step;
+    } stack[2 * FLT_MANT_DIG] = {{chosen(s, smallest) - distance, 0}};
+    stack[0].step = (fabs(distance) + fabs(stack[0].zero)) * 0x1p-23;
+    const double finest = fmax(stack[0].step * 0x1p-23, fabs(stack[0].zero) * 0x1p-26);
+    for (size_t count = 1; count && !is_over(s);) {
+        const struct trial t = stack[--count];
+        const unsigned ways = compare(s, scale, (float)t.zero);
+        for (unsigned way = UP; way <= DOWN && t.step / 2 > finest; way++)
+            if (ways & way)
+                stack[count++] = (struct trial){
+                    t.zero + ((way == DOWN) == (scale > 0) ? t.step : -t.step), t.step / 2};
     }
 }
 
@@ -248,19 +270,23 @@ static window possible_levels(const search *s, size_t i, size_t pair, double fro
     return w;
 }
 
-/* Two close weights give only a rough grid. The lowest and the highest make it precise. */
-static void try_pair(search *s, size_t pair, double from, double to)
+/* Gives the lowest and the highest weight each of these levels. */
+static void try_ends(search *s, window low, window high)
 {
     const nbl_value_set *const levels = &s->grids->levels;
-    const window low = possible_levels(s, 0, pair, from, to);
-    if (low.first >= low.end)
-        return;
-    const window high = possible_levels(s, s->weights->count - 1, pair, from, to);
     for (size_t i = low.first; i < low.end; i++)
         for (size_t j = high.first; j < high.end && !is_over(s); j++)
             if (i != j)
                 try_grid(s, span(s->weights) / (value(levels, j) - value(levels, i)),
                          value(levels, i), value(s->weights, 0));
+}
+
+/* Two close weights give only a rough grid. The lowest and the highest make it precise. */
+static void try_pair(search *s, size_t pair, double from, double to)
+{
+    const window low = possible_levels(s, 0, pair, from, to);
+    if (low.first < low.end)
+        try_ends(s, low, possible_levels(s, s->weights->count - 1, pair, from, to));
 }
 
 /* The two closest weights must have levels so close that the other weights stay within the
@@ -272,6 +298,10 @@ static void search_zero_points(search *s, const nbl_value_set *weights)
     const double widest = span(levels) * (gap(weights, pair) + s->tolerance) / span(weights);
     s->weights = weights;
     s->trials = 0;
+    if (gap(weights, pair) < 16 * s->noise) { /* so close that they say nothing */
+        try_ends(s, (window){0, levels->count}, (window){0, levels->count});
+        return;
+    }
     bool any = true;
     for (size_t apart = 1; any; apart++) {
         any = false;
