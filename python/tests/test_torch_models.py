@@ -117,7 +117,7 @@ def test_a_block_known_by_name_gives_the_same_bits(torch, family):
     kind = getattr(transformers, f"{family}Model")
     small = {"head_dim": 20, "num_experts": 8, "moe_intermediate_size": 32, "sliding_window": 4}
     model = nb.torch.quantise(kind(kind.config_class(**MODELS["llama"][1] | small)).eval())
-    short, known = results(), (nb.torch.EncoderBlock, nb.torch.RotaryAttentionBlock)
+    short, known = results(), (nb.torch.EncoderBlock, nb.torch.DecoderBlock)
     blocks = [module for module in model.modules() if isinstance(module, known)]
     for block in blocks:
         block.__class__ = type(block).__bases__[1]
@@ -142,6 +142,14 @@ def test_training_modes_and_recorded_outputs_survive_fusion(torch, name):
     model.set_attn_implementation("eager")
     assert len(model(**inputs(model), output_attentions=True).attentions) == 2
     assert all(m.training for m in model.train().modules())
+
+
+@pytest.mark.parametrize("before", [True, False])
+def test_a_patch_to_attention_is_not_passed_over(torch, before, monkeypatch):
+    model = tiny("llama") if before else nb.torch.quantise(tiny("llama"))
+    kind = type(model.model.layers[0].self_attn)
+    monkeypatch.setattr(kind, "forward", lambda self, hidden_states, **_: (hidden_states, None))
+    assert error(logits(nb.torch.quantise(model)), logits(tiny("llama"))) < 0.03
 
 
 def test_attention_drops_out_while_training(torch):
@@ -182,6 +190,18 @@ def test_a_model_of_another_quantiser_is_refused(torch):
     with pytest.raises(ValueError, match="by compressed-tensors.*nb.torch.load"):
         nb.torch.quantise(model)
     assert type(model.lm_head) is torch.nn.Linear
+
+
+def test_no_count_of_threads_changes_a_result(torch):
+    model, before = nb.torch.quantise(tiny("qwen3-moe")), torch.get_num_threads()
+    try:
+        results = []
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            results.append(logits(model, rows=4, length=300))
+    finally:
+        torch.set_num_threads(before)
+    assert error(*results) < 1e-3  # the router is PyTorch's own
 
 
 def test_threads_share_a_model(torch):

@@ -37,6 +37,6 @@ else:
 
     def __getattr__(name: str) -> Any:
         """If the import above failed, this one says why."""
-        if name not in ("Config", "EncoderBlock", "Quantiser", "RotaryAttentionBlock", "load"):
+        if name not in ("Config", "EncoderBlock", "Quantiser", "DecoderBlock", "load"):
             raise AttributeError(f"module 'narrowblas.torch' has no attribute {name!r}")
         return getattr(importlib.import_module("._transformers", __name__), name)

@@ -34,14 +34,14 @@ class Frozen(torch.Tensor):
     """Models often ask only for `weight.dtype` or `weight.shape`, which costs nothing here. A view
     of this is Frozen too. PyTorch's fused layers stand aside for a subclass."""
 
-    values: Callable[[], torch.Tensor]
+    compute: Callable[[], torch.Tensor]
     source: torch.Tensor | None = None  # the packed weights, unless this is a view
 
-    def __new__(cls, like: torch.Tensor, values: Callable[[], torch.Tensor]) -> Frozen:
+    def __new__(cls, like: torch.Tensor, compute: Callable[[], torch.Tensor]) -> Frozen:
         self: Frozen = torch.Tensor._make_wrapper_subclass(
             cls, like.shape, like.stride(), like.storage_offset(), dtype=like.dtype, device="cpu"
         )
-        self.values = values
+        self.compute = compute
         return self
 
     @classmethod
@@ -50,7 +50,7 @@ class Frozen(torch.Tensor):
     ) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name in _READERS:
-            result = function(args[0].values(), *args[1:], **kwargs)
+            result = function(args[0].compute(), *args[1:], **kwargs)
             if name in ("numpy", "__array__"):
                 result.flags.writeable = False
             return result
@@ -77,15 +77,15 @@ class Frozen(torch.Tensor):
             return function(*positional, **named)
 
         if not (function.is_view and isinstance(args[0], cls)):
-            return on(lambda x: x.values())
+            return on(lambda x: x.compute())
         if (parts := function.decompose(*args, **kwargs)) is not NotImplemented:
             return parts  # such as reshape() and to(), which are views only at times
         shapes = on(_without_values)
         with torch.inference_mode(args[0].is_inference()):
             if isinstance(shapes, torch.Tensor):
-                return cls(shapes, lambda: on(lambda x: x.values()))
+                return cls(shapes, lambda: on(lambda x: x.compute()))
             return [
-                cls(like, lambda i=i: on(lambda x: x.values())[i])  # type: ignore[misc]
+                cls(like, lambda i=i: on(lambda x: x.compute())[i])  # type: ignore[misc]
                 for i, like in enumerate(shapes)
             ]
 

@@ -31,17 +31,18 @@ _ACTIVATIONS = {
 def short_way(inputs: tuple[Tensor, ...], layers: tuple[Any, ...], *others: Any) -> Any:
     """What to give the layers' fused() as `by`. None if they, or the other modules that a block
     would pass over, must be called."""
+    has_gradients = torch.is_grad_enabled()
     for layer in layers:
         if type(layer) is not Linear:
             return None
     for m in layers + others:
-        if m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks:
+        if m._forward_hooks or m._forward_pre_hooks or "forward" in m.__dict__:
             return None
-        if "forward" in m.__dict__:
+        if has_gradients and (m._backward_hooks or m._backward_pre_hooks):
             return None
     if _has_any_global_hook():
         return None
-    is_watched = torch.is_grad_enabled() or _operators.is_watched(inputs)
+    is_watched = has_gradients or _operators.is_watched(inputs)
     return _operators.linear if is_watched else _kernels.linear
 
 
@@ -88,8 +89,9 @@ class ResidualBlock(torch.nn.Module):
 class RmsNormBlock(torch.nn.Module):
     def forward(self: Any, hidden_states: Tensor) -> Any:
         x, weight = hidden_states, self._parameters.get("weight")
-        if weight is not None and x.dtype == weight.dtype == torch.float32 and x.is_cpu:
-            return _operators.rms_norm(x, weight, self.variance_epsilon)
+        if weight is not None and weight.ndim == 1:
+            if x.dtype == weight.dtype == torch.float32 and x.is_cpu:
+                return _operators.rms_norm(x, weight, self.variance_epsilon)
         return super().forward(x)
 
 

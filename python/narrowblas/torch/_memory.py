@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import threading
 import weakref
@@ -34,4 +35,20 @@ def allocate(size: int) -> torch.Tensor:
             _newest = weakref.ref(slab := _mapping(_SLAB))
         start = slab.tell()
         slab.seek(start + size + -size % CACHE_LINE)
-        return torch.frombuffer(slab, dtype=torch.uint8, count=size, offset=start)
+        tensor = torch.frombuffer(slab, dtype=torch.uint8, count=size, offset=start)
+    tensor.untyped_storage().is_in_slab = True
+    return tensor
+
+
+def owned(given: torch.Tensor) -> torch.Tensor:
+    """These bytes, copied if they came from a file. They might lie in a mapping of it."""
+    given, storage = given.detach().flatten(), given.untyped_storage()
+    if storage.resizable() or hasattr(storage, "is_in_slab"):
+        return given
+    return allocate(len(given)).copy_(given)
+
+
+def trim_heap() -> None:
+    """glibc seldom reuses the holes that large tensors leave, so they must go back to the system."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)

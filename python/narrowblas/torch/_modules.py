@@ -130,7 +130,7 @@ class Quantised(torch.nn.Module):
             destination[prefix + name] = destination.pop(f"{prefix}packed_{name}")
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
-        metadata, _, missing, _, errors = arguments
+        _, _, missing, _, errors = arguments
         for name, shape in self._shapes.items():
             own = f"packed_{name}"
             given, held = state.pop(prefix + name, None), getattr(self, own)

@@ -1,7 +1,7 @@
-"""Shorter ways through the attention of the most used models, which give the same bits.
+"""Shorter ways through the layers of the most used models. In float32 they give the same bits.
 
 These blocks have branches and a cache, so they are known by name and not by formula. What each
-computes is fixed by its checkpoints, and its arguments are checked against ours.
+computes is fixed by its checkpoints, and one that has been patched or hooked goes its own way.
 """
 
 from __future__ import annotations
@@ -36,57 +36,63 @@ def _is_plain(attention: Any, kwargs: dict[str, Any]) -> bool:
     return bool(attention.config._attn_implementation == METHOD)
 
 
-class RotaryAttentionBlock(torch.nn.Module):
-    def forward(
-        self: Any,
-        hidden_states: Tensor,
-        position_embeddings: Any = None,
-        attention_mask: Tensor | None = None,
-        cache: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        x, children = hidden_states, self._modules
-        layers = children["q_proj"], children["k_proj"], children["v_proj"], children["o_proj"]
-        if not (_is_plain(self, kwargs) and (by := short_way((x,), layers))):
-            if cache is not None:
-                kwargs["cache"] = cache
-            return super().forward(x, position_embeddings, attention_mask, **kwargs)
-        (batches, rows, _), (cos, sin), width = x.shape, position_embeddings, self.head_dim
-        q, k, v = [layer.fused(by, x).view(batches, rows, -1, width) for layer in layers[:3]]
-        if "q_norm" in children:
-            q, k = children["q_norm"](q), children["k_norm"](k)
-        rotate = _kernels.rotate if by is _kernels.linear else _rotate
-        if not q.dtype == cos.dtype == torch.float32:
-            rotate = _rotate_in_pytorch
-        q, k = rotate(q, cos, sin), rotate(k, cos, sin)
-        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-        if cache is not None:
-            k, v = cache.update(k, v, self.layer_idx, kwargs=kwargs)
-        y, _ = attend(self, q, k, v, attention_mask, 0.0, self.scaling, **kwargs)
-        return layers[3].fused(by, y.view(batches, rows, -1)), None
+def _attend_rotated(self: Any, by: Any, x: Tensor, kwargs: dict[str, Any]) -> Tensor:
+    """What a decoder's attention gives to its last layer."""
+    children, (batches, rows, _), width = self._modules, x.shape, self.head_dim
+    q = children["q_proj"].fused(by, x).view(batches, rows, -1, width)
+    k = children["k_proj"].fused(by, x).view(batches, rows, -1, width)
+    v = children["v_proj"].fused(by, x).view(batches, rows, -1, width).transpose(1, 2)
+    if "q_norm" in children:
+        q, k = children["q_norm"](q), children["k_norm"](k)
+    cos, sin = kwargs.pop("position_embeddings")
+    rotate = _kernels.rotate if by is _kernels.linear else _rotate
+    if not q.dtype == cos.dtype == torch.float32:
+        rotate = _rotate_in_pytorch
+    q, k = rotate(q, cos, sin).transpose(1, 2), rotate(k, cos, sin).transpose(1, 2)
+    mask, cache = kwargs.pop("attention_mask", None), kwargs.pop("cache", None)
+    if cache is not None:
+        k, v = cache.update(k, v, self.layer_idx, kwargs=kwargs)
+    return attend(self, q, k, v, mask, 0.0, self.scaling, **kwargs)[0].view(batches, rows, -1)
+
+
+class DecoderBlock(torch.nn.Module):
+    passed_over = ("self_attn",)
+
+    def forward(self: Any, hidden_states: Tensor, *others: Any, **kwargs: Any) -> Any:
+        x, children, by = hidden_states, self._modules, None
+        attention, mlp = children["self_attn"], children["mlp"]
+        first, second = children["input_layernorm"], children["post_attention_layernorm"]
+        if (
+            not others
+            and (type(attention).forward,) == self._forwards
+            and _is_plain(attention, kwargs)
+        ):
+            parts = attention._modules
+            layers = parts["q_proj"], parts["k_proj"], parts["v_proj"], parts["o_proj"]
+            by = short_way((x,), layers, attention, mlp, first, second)
+        if not by:
+            return super().forward(x, *others, **kwargs)
+        y = _attend_rotated(attention, by, first.forward(x), kwargs)
+        x = layers[3].fused(by, y, None, None, x)
+        return x + mlp.forward(second.forward(x))
 
 
 class EncoderBlock(torch.nn.Module):
+    passed_over = ("attention", "attention.self")
+
     def forward(
-        self: Any,
-        hidden_states: Tensor,
-        attention_mask: Tensor | None = None,
-        encoder_hidden_states: Tensor | None = None,
-        encoder_attention_mask: Tensor | None = None,
-        cache: Any = None,
-        **kwargs: Any,
+        self: Any, hidden_states: Tensor, attention_mask: Any = None, *others: Any, **kwargs: Any
     ) -> Any:
-        x, children = hidden_states, self._modules
-        outer, by = children["attention"], None
-        inner = outer._modules.get("self")
-        if cache is None and encoder_hidden_states is None and not self.chunk_size_feed_forward:
-            if (type(outer), type(inner)) == self._kinds and _is_plain(inner, kwargs):
+        x, children, by = hidden_states, self._modules, None
+        outer = children["attention"]
+        inner = outer._modules.get("self", outer)
+        if (type(outer).forward, type(inner).forward) == self._forwards and _is_plain(
+            inner, kwargs
+        ):
+            if not (self.is_decoder or self.chunk_size_feed_forward):
                 layers = inner._modules["query"], inner._modules["key"], inner._modules["value"]
                 by = short_way((x,), layers, outer, inner)
-        if not by:
-            if cache is not None:
-                kwargs["cache"] = cache
-            others = encoder_hidden_states, encoder_attention_mask
+        if not by or len(others) > 2 or kwargs.get("cache") is not None:
             return super().forward(x, attention_mask, *others, **kwargs)
         (batches, rows, _), width = x.shape, inner.attention_head_size
         q, k, v = [m.fused(by, x).view(batches, rows, -1, width).transpose(1, 2) for m in layers]
@@ -105,20 +111,26 @@ class EncoderBlock(torch.nn.Module):
 
 _DECODERS = ("Llama", "Mistral", "Mixtral", "Qwen2", "Qwen3", "Qwen3Moe")
 _ENCODERS = ("Bert", "Electra", "Roberta", "XLMRoberta")
-_BY_NAME: dict[str, Any] = {f"{name}Attention": RotaryAttentionBlock for name in _DECODERS}
+_BY_NAME: dict[str, Any] = {f"{name}DecoderLayer": DecoderBlock for name in _DECODERS}
 _BY_NAME |= {f"{name}Layer": EncoderBlock for name in _ENCODERS}
 
 
-def _arguments(kind: Any) -> list[str]:
-    return [*inspect.signature(kind.forward).parameters]
+def _is_as_we_know_it(forward: Any) -> bool:
+    """Not patched by another library, and with the cache under the name that we look for."""
+    own = inspect.unwrap(forward)
+    rotary = own.__globals__.get("apply_rotary_pos_emb", own)
+    return (
+        own.__module__.startswith("transformers.models.")
+        and getattr(rotary, "__module__", "").startswith(("transformers.", "kernels."))
+        and "cache" in inspect.signature(own).parameters
+    )
 
 
 def shorten(model: torch.nn.Module) -> None:
     module: Any
     for module in model.modules():
-        kind, block = type(module), _BY_NAME.get(type(module).__name__)
-        if block and kind.__module__.startswith("transformers.models."):
-            if _arguments(kind) == _arguments(block):
-                module.__class__ = derive(block, kind)
-                if block is EncoderBlock:
-                    module._kinds = type(module.attention), type(module.attention.self)
+        kind = type(module)
+        if kind.__module__.startswith("transformers.") and (block := _BY_NAME.get(kind.__name__)):
+            forwards = tuple(type(module.get_submodule(name)).forward for name in block.passed_over)
+            if all(map(_is_as_we_know_it, (kind.forward, *forwards))):
+                module.__class__, module._forwards = derive(block, kind), forwards

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..._linear import Linear
+from .._memory import owned
 from .._modules import bias_of, from_release_0_2
 from .._packed import pack
 
@@ -222,3 +223,10 @@ def translate_release_0_2(slices: Slices) -> list[str]:
                 slices[f"{name}.bias"] = bias_of(layer)
             keys.append(f"{name}.weight")
     return keys
+
+
+def read_ours_in_place(slices: Slices) -> None:
+    """Has packed weights moved to their last place as they are read, so that they are held once."""
+    for key, stored in slices.items():
+        if stored.get_dtype() == "U8" and len(stored.get_shape()) == 1:
+            slices[key] = _Later(key, lambda stored=stored: owned(stored[...]))  # type: ignore[misc]

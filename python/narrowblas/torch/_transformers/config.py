@@ -20,6 +20,9 @@ class Config(QuantizationConfigMixin):
     """Give this to from_pretrained() as `quantization_config`, to quantise a model as it is read.
     The arguments are those of quantise()."""
 
+    # While another library's checkpoint is read, whose last layer is yet to be quantised.
+    is_imported = False
+
     def __init__(
         self,
         bits: int = 8,
@@ -36,8 +39,6 @@ class Config(QuantizationConfigMixin):
         self.settings = {name: np.asarray(x).tolist() for name, x in settings.items()}  # for JSON
         # Weights that the model's class ties to others, but which are stored apart.
         self.untied: list[str] = []
-        # Whether the checkpoint is another library's, whose last layer is yet to be quantised.
-        self.is_imported = False
 
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], *_: Any, **__: Any) -> Any:

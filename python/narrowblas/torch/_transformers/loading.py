@@ -14,7 +14,7 @@ import transformers
 from safetensors import safe_open
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
-from .checkpoints import Slices, convention_of, translate, translate_release_0_2
+from .checkpoints import Slices, convention_of, read_ours_in_place, translate, translate_release_0_2
 from .config import METHOD, Config
 
 _OF_LINEAR = ("levels", "group", "symmetric", "row_scales", "q8")
@@ -77,6 +77,7 @@ def load(
         name, return_unused_kwargs=True, **hub, **options
     )
     options = {key: x for key, x in options.items() if key not in (*_OF_HUB, "name_or_path")}
+    options.setdefault("use_kernels", False)  # those of the Hub would take the place of ours
     kind = _class_of(config, model_class)
     theirs = getattr(config, "quantization_config", None)
     if not theirs and (path := _find(name, "quantize_config.json", hub)):  # AutoGPTQ's own file
@@ -92,7 +93,9 @@ def load(
         if packed:
             ours.untied, ours.is_imported = packed, bool(convention)
             config.quantization_config = ours.to_dict()
-        elif not theirs:
+        elif theirs:
+            read_ours_in_place(slices)
+        else:
             options["quantization_config"] = ours
         # Transformers itself must read floats that are not in safetensors.
         options |= {"state_dict": slices} if slices else hub

@@ -18,7 +18,7 @@ from transformers.quantizers import HfQuantizer, register_quantizer
 from .. import _operators
 from .._fusions import fuse
 from .._layers import Layer, find_layers, skipped, swap
-from .._memory import allocate
+from .._memory import owned, trim_heap
 from .._modules import Embedding, Logits
 from .._reports import report_floats
 from .attention import prefer_our_attention
@@ -33,6 +33,8 @@ class _Round(ConversionOps):
 
     def convert(self, input_dict: dict[str, Any], *_: Any, **__: Any) -> dict[str, Any]:
         tensors = {key: x[0] if isinstance(x, list) else x for key, x in input_dict.items()}
+        if any(x.ndim == 3 for x in tensors.values()):  # experts, which took copies to join
+            trim_heap()
         return {
             key: self.layers[key].round(x, self.settings) if key in self.layers else x
             for key, x in tensors.items()
@@ -79,17 +81,13 @@ class Quantiser(HfQuantizer):
         config.untied = untie(model, config.untied)
         self._expected = dict(model.named_parameters(remove_duplicate=False))
         self._layers = find_layers(model)
-        self._chosen = (
-            _chosen(model, config) if config.is_imported or not self.pre_quantized else []
-        )
+        self._chosen = [] if self.pre_quantized else _chosen(model, config)
+        if config.is_imported:
+            self._chosen = [x for x in _chosen(model, config) if x.kind in (Logits, Embedding)]
         self._to_round = {key: layer for layer in self._chosen for key in _keys(layer)}
-        if not self.pre_quantized:
-            # Weights would otherwise be cast to the model's dtype, only for us to round them.
-            uncast, plan = (
-                dict.fromkeys(f"^{key}$" for key in self._to_round),
-                model._get_dtype_plan,
-            )
-            model._get_dtype_plan = lambda dtype: uncast | plan(dtype)
+        # Weights would otherwise be cast to the model's dtype, only for us to round them.
+        uncast, plan = dict.fromkeys(f"^{key}$" for key in self._to_round), model._get_dtype_plan
+        model._get_dtype_plan = lambda dtype: uncast | plan(dtype)
 
     def param_needs_quantization(self, model: Any, param_name: str, **_: Any) -> bool:
         """Saying yes also lets a tensor of another shape in."""
@@ -111,16 +109,14 @@ class Quantiser(HfQuantizer):
                     packed[w] = torch.nn.Parameter(rounded, requires_grad=False)
                 layer.module._parameters["weight"] = packed[w]
 
-    def _replace(self, model: Any, layer: Layer, owned: dict[int, Tensor]) -> None:
+    def _replace(self, model: Any, layer: Layer, made: dict[int, Tensor]) -> None:
         parameters: Any = layer.module._parameters
         packed = {}
         for name in layer.shapes:
             given, parameters[name] = parameters[name], None
-            if id(given) not in owned:
-                # A tensor from a file may lie in a mapping of it, and start on any byte.
-                own = given.detach().flatten()
-                owned[id(given)] = allocate(len(own)).copy_(own) if self.pre_quantized else own
-            packed[name] = owned[id(given)]
+            if id(given) not in made:
+                made[id(given)] = owned(given)
+            packed[name] = made[id(given)]
         if parameters.get("bias") is not None:  # tying pads it to the length of the packed bytes
             bias = parameters["bias"]
             bias.data = bias.data[: layer.shapes["weight"][0]].clone()
@@ -145,10 +141,10 @@ class Quantiser(HfQuantizer):
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> Any:
         config = self.quantization_config
         self._round_the_last_layer(model)
-        owned: dict[int, Tensor] = {}
+        made: dict[int, Tensor] = {}
         for layer in self._layers:
             if all(layer.module.get_parameter(name).dtype == torch.uint8 for name in layer.shapes):
-                self._replace(model, layer, owned)
+                self._replace(model, layer, made)
         self._check_the_rest(model)
         fuse(model)
         shorten(model)
@@ -157,7 +153,6 @@ class Quantiser(HfQuantizer):
             prefer_our_attention(model, even_to_eager=True)
         if self._chosen:
             report_floats(model, skipped(model, config.skip))
-        config.is_imported = False
-        vars(model).pop("_get_dtype_plan", None)
-        del self._expected, self._layers, self._chosen, self._to_round
+        config.__dict__.pop("is_imported", None)
+        del model._get_dtype_plan, self._expected, self._layers, self._chosen, self._to_round
         return model
