@@ -68,7 +68,12 @@ void on_small_stack(void *(*function)(void *), void *argument)
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    assert_int_equal(pthread_attr_setstacksize(&attributes, 128 << 10), 0);
+#ifdef NBL_ADDRESS_SANITIZED
+    const size_t bytes = 192 << 10; /* it pads every frame */
+#else
+    const size_t bytes = 128 << 10;
+#endif
+    assert_int_equal(pthread_attr_setstacksize(&attributes, bytes), 0);
     assert_int_equal(pthread_create(&thread, &attributes, function, argument), 0);
     pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);

@@ -7,8 +7,8 @@
 
 /* Sizes of shared A, in bytes. */
 enum {
-    SMALL_SHARE = 12 << 10, /* lives on the stack; one thread shares no more for a few rows */
-    LARGE_SHARE = 1 << 20,  /* outgrows a core's cache */
+    SMALL_SHARE = 8 << 10, /* lives on the stack; one thread shares no more for a few rows */
+    LARGE_SHARE = 1 << 20, /* outgrows a core's cache */
     LARGEST_LONE_SHARE = 16 << 20, /* for a job that is not cut by columns */
     LARGEST_KEPT_SHARE = 64 << 20,
     FEW_ROWS = 16

@@ -16,17 +16,16 @@ char *nbl_worker_memory(nbl_worker *worker, size_t size)
     return worker->memory;
 }
 
-/* With more threads than this, neighbours have one share between them. */
-enum { MOST_SHARES = 128 };
+/* The claims on a share: from its front in the low half, and from its back in the high. */
+typedef struct claims {
+    _Alignas(NBL_LINE) _Atomic uint64_t count;
+} claims;
 
 typedef struct region {
     nbl_pieces pieces;
     size_t threads, shares;
     nbl_float_mode mode; /* the caller's */
-    /* The claims on each share: from its front in the low half, and from its back in the high. */
-    struct {
-        _Alignas(NBL_LINE) _Atomic uint64_t count;
-    } claims[MOST_SHARES];
+    claims *claims;
 } region;
 
 /* The owner goes forwards and the others backwards, so that it is not disturbed until they meet. */
@@ -34,9 +33,9 @@ static void drain(region *r, size_t share, bool owner, nbl_worker *worker)
 {
     const size_t first = r->pieces.count * share / r->shares;
     const size_t size = r->pieces.count * (share + 1) / r->shares - first;
-    _Atomic uint64_t *const claims = &r->claims[share].count;
-    for (uint64_t seen; seen = *claims, (seen & UINT32_MAX) + (seen >> 32) < size;) {
-        seen = atomic_fetch_add(claims, owner ? 1 : (uint64_t)1 << 32);
+    _Atomic uint64_t *const count = &r->claims[share].count;
+    for (uint64_t seen; seen = *count, (seen & UINT32_MAX) + (seen >> 32) < size;) {
+        seen = atomic_fetch_add(count, owner ? 1 : (uint64_t)1 << 32);
         const size_t front = seen & UINT32_MAX, back = seen >> 32;
         if (front + back < size)
             r->pieces.run(r->pieces.argument, first + (owner ? front : size - 1 - back), worker);
@@ -65,10 +64,13 @@ static void work_as_guest(void *argument, size_t index)
 
 NBL_NOINLINE void run_region(nbl_pieces pieces, size_t threads)
 {
-    region r;
-    r.pieces = pieces;
-    r.threads = threads;
-    r.shares = nbl_min(threads, MOST_SHARES);
+    /* If there is no memory for more, neighbouring threads have one share between them. */
+    claims few[32];
+    claims *const many = threads > NBL_COUNT(few) ? nbl_allocate(threads * sizeof *many) : NULL;
+    region r = {.pieces = pieces,
+                .threads = threads,
+                .shares = many ? threads : nbl_min(threads, NBL_COUNT(few)),
+                .claims = many ? many : few};
     nbl_get_float_mode(&r.mode);
     for (size_t share = 0; share < r.shares; share++)
         atomic_init(&r.claims[share].count, 0);
@@ -79,6 +81,7 @@ NBL_NOINLINE void run_region(nbl_pieces pieces, size_t threads)
         pool->parallel_for(pool->context, work_as_guest, &r, threads);
     else
         nbl_pool_run(work, &r, threads);
+    nbl_free(many);
     nbl_resume_cancellation(deferred);
 }
 
