@@ -1,5 +1,6 @@
 """The plug-in under llama-cpp-python's ggml, with graphs that a small Llama does not have."""
 
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_bool, c_int, c_void_p
 from pathlib import Path
 
@@ -122,6 +123,23 @@ def test_a_graph_may_write_to_weights(ggml, graph, draw, x):
     assert graph.run(before, copy, after) == 0
     assert_near(graph.read(before), x @ old.T)
     assert_near(graph.read(after), x @ new.T)
+
+
+def test_threads_share_weights(ggml, graph, draw, x):
+    """Half of the graphs need the weights restored, while the others multiply."""
+    blocks, floats = draw("Q4_K", 20 * N)
+    w = graph.weights("Q4_K", blocks)
+
+    def multiply(index):
+        g = Graph(ggml)
+        used = g.op("view_tensor", w) if index % 2 else w
+        y = g.compute(g.op("mul_mat", used, g.input(x)))
+        g.close()
+        return y
+
+    with ThreadPoolExecutor(4) as pool:
+        for y in pool.map(multiply, range(16)):
+            assert_near(y, x @ floats.T)
 
 
 def test_an_infinite_scale_spoils_only_its_own_output(graph, draw, x):

@@ -59,6 +59,8 @@ int main(void)
     if (strcmp(ggml_backend_buft_name(ours), "narrowblas") != 0)
         return 1;
 
+    ggml_backend_unload(ggml_backend_reg_by_name("narrowblas")); /* which must do no harm */
+
     static float expected[ROWS * N], taken[ROWS * N], restored[ROWS * N];
     compute(stock, ggml_backend_cpu_buffer_type(), expected);
     compute(ggml_backend_dev_init(cpu, NULL), ours, taken);

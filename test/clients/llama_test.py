@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -115,6 +116,15 @@ def test_preloading_is_enough(run, model, rng, plugin):
     assert_near(results, weights)
     assert "narrowblas: ggml: running" in said
     assert megabytes_taken(said) * 2**20 > 0.97 * model.stat().st_size
+
+
+def test_a_second_copy_declines(run, model, rng, plugin, tmp_path):
+    weights = write_model(model, rng, ["Q4_0"], layers=1)
+    results, said = run(backends=[plugin, shutil.copy(plugin, tmp_path)])
+    assert_near(results, weights)
+    [line] = complaints(said)
+    assert "another copy" in line
+    assert megabytes_taken(said) > 0
 
 
 def test_preloading_passes_on_a_call_from_anywhere(plugin, compile_library):

@@ -89,11 +89,15 @@ static const char *join_cpu(void)
     ggml_buffer_type *const *const others = list ? ((ggml_extra_types_function *)list)(cpu) : NULL;
     if (!others || !others[0])
         return "this ggml was built without GGML_CPU_REPACK";
+    if (strcmp(nbl_ggml.backend_buft_name(others[0]), NBL_GGML_NAME) == 0)
+        return "another copy of it is in use";
     nbl_host_mend_settings();
     nbl_ggml_define_buffer_type();
     if (!nbl_ggml_prove_layout(others[0]))
         return "a trial in this ggml did not give the right result";
 
+    /* ggml may unload us, but goes on calling what follows. On Windows a lookup prevents that. */
+    nbl_host_function(extra_types, "ggml_backend_init");
     extra_types[0] = nbl_ggml_buffer_type;
     for (size_t i = 0; others[i] && i + 2 < NBL_COUNT(extra_types); i++)
         extra_types[i + 1] = others[i];
@@ -107,7 +111,7 @@ static const char *join_cpu(void)
 
 /* ---- Our own entry in ggml's list of backends ---- */
 
-static const char *name_of(ggml_registry *registry NBL_UNUSED) { return "narrowblas"; }
+static const char *name_of(ggml_registry *registry NBL_UNUSED) { return NBL_GGML_NAME; }
 
 static size_t count_devices(ggml_registry *registry NBL_UNUSED) { return 0; }
 

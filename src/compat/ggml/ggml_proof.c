@@ -9,8 +9,7 @@
 
 enum { K = 256, N = 16, MOST_BYTES = 2 * K * N };
 
-/* Weights of any bytes have finite scales, as long as the bytes are small. Other values are whole
- * numbers that rounding to int8 keeps. */
+/* Weights of any bytes have finite scales, as long as the bytes are small. */
 static void fill(ggml_tensor *t)
 {
     union {
@@ -22,7 +21,7 @@ static void fill(ggml_tensor *t)
     for (size_t i = 0; i < size / (t->type == GGML_F32 ? sizeof(float) : 1); i++) {
         seed = seed * 1664525 + 1013904223;
         if (t->type == GGML_F32)
-            data.floats[i] = i % 16 ? (float)(seed >> 25) - 64 : 127;
+            data.floats[i] = (float)(seed >> 24) - 96;
         else
             data.bytes[i] = (uint8_t)(seed >> 26);
     }

@@ -212,7 +212,7 @@ static ggml_buffer *allocate(ggml_buffer_type *type, size_t size)
     return nbl_ggml.backend_buffer_init(type, buffer_calls, base, size);
 }
 
-static const char *type_name(ggml_buffer_type *type NBL_UNUSED) { return "narrowblas"; }
+static const char *type_name(ggml_buffer_type *type NBL_UNUSED) { return NBL_GGML_NAME; }
 
 static size_t alignment(ggml_buffer_type *type NBL_UNUSED) { return nbl_page_size(); }
 

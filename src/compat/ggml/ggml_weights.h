@@ -9,6 +9,8 @@
 
 #include "compat/ggml/ggml_api.h"
 
+#define NBL_GGML_NAME "narrowblas"
+
 extern ggml_buffer_type *nbl_ggml_buffer_type;
 
 void nbl_ggml_define_buffer_type(void);
