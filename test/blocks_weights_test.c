@@ -207,14 +207,14 @@ TEST(threads_and_old_contents_change_no_byte)
     }
 }
 
-/* Weights near 0 have the most ties, and those on a grid take another path. */
+/* Weights on a grid take another path, and groups of zeros have no scale to invert. */
 TEST(every_cpu_quantises_to_the_same_bytes)
 {
     for (size_t i = 0; i < repeats(42); i++) {
         const nbl_precision precision = random_precision(i % 2 ? 8 : 2 + i % 7);
         const matrix w = random_weights(random_in(1, 1100), random_in(1, 70));
         for (size_t at = 0; at < w.rows * w.columns; at++) {
-            const double x = get(w, at / w.columns, at % w.columns);
+            const double x = at / 300 % 4 == 3 ? 0 : get(w, at / w.columns, at % w.columns);
             put(w, at / w.columns, at % w.columns, i % 5 ? x * x * x : rint(7 * x) * 0.3);
         }
         const layer l = float_layer_of(w, &precision);

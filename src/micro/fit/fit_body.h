@@ -241,8 +241,9 @@ NBL_INLINE vf32 round_to_bf16(vf32 x)
     return (vf32)((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
 }
 
-/* At 8 bits, rounding a scale to bf16 moves the outer levels so far that it undoes what
- * least squares gained. It is better, and faster, to try the few finest scales that span a group.
+/* At 8 bits, rounding a scale to bf16 moves the outer levels so far that it undoes what least
+ * squares gained. It is better, and faster, to try the few finest bf16 scales that span a group.
+ * A grid's scale takes the last one's place, and wins a tie. Their products with levels are exact.
  */
 enum { SCANNED_SCALES = 4 };
 
