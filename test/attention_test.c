@@ -319,7 +319,7 @@ TEST(every_type_and_count_of_rows)
 {
     static const nbl_type types[] = {NBL_F32, NBL_F16, NBL_BF16, NBL_Q8_0, NBL_Q4_0};
     for (size_t t = 0; t < NBL_COUNT(types); t++)
-        for (size_t rows = 1; rows < 20; rows += quick && rows > 3 ? 5 : 1) {
+        for (size_t rows = 1; rows < 31; rows += quick && rows > 3 ? 5 : 1) {
             const size_t width = block_bytes(types[t]) ? 96 : 112 + rows % 2 * 4;
             const problem p =
                 problem_of((nbl_attention_call){1, 1, 1, rows, 67, width, width, .k.type = types[t],
@@ -332,7 +332,7 @@ TEST(every_type_and_count_of_rows)
 TEST(wide_heads_and_many_rows)
 {
     static const size_t shapes[][4] = {
-        {3, 70, 576, 512}, {15, 70, 576, 512}, {14, 9, 2048, 2048}, {900, 70, 8, 16}};
+        {3, 70, 576, 512}, {25, 70, 576, 512}, {26, 9, 2048, 2048}, {900, 70, 8, 16}};
     for (size_t i = 0; i < NBL_COUNT(shapes); i++) {
         const size_t *const s = shapes[i];
         problem p =
@@ -478,7 +478,7 @@ TEST(strides_past_4_gib)
 TEST(batches_of_float_products)
 {
     for (size_t round = 0; round < repeats(60); round++) {
-        const size_t count = random_in(1, 3), m = random_in(1, round % 10 == 1 ? 300 : 24);
+        const size_t count = random_in(1, 3), m = random_in(1, round % 10 == 1 ? 300 : 36);
         const size_t length = round % 4 ? random_in(1, 140) : 64 * random_in(1, 2),
                      width = random_width();
         const bool transposed = random_bool();

@@ -119,10 +119,10 @@ typedef struct nbl_attention_kernel {
     void (*finish)(nbl_tally *tally, const float *sink, size_t width, void *to);
 } nbl_attention_kernel;
 
-/* On Zen 5, copying B pays from 24 rows of A with AVX-512, and from 16 with AVX2. */
+/* On Zen 5, copying B pays beyond 24 rows of A with AVX-512, and beyond 16 with AVX2. */
 NBL_INLINE bool nbl_suits_in_place(const nbl_attention_kernel *kernel, size_t rows, size_t width)
 {
-    return rows <= kernel->lanes + 4 && width % kernel->lanes == 0;
+    return rows <= kernel->lanes + 8 && width % kernel->lanes == 0;
 }
 
 /* Roughly what one value of B costs, with memory read at 20 GB/s. */
