@@ -15,6 +15,8 @@ needs() { $host-objdump -p "${binaries[@]}" | awk '/DLL Name/ { print tolower($3
 expect 0 '^aocl$' prefixes libnarrowblas-aocl-0.dll
 expect 0 '^aocl bli$' prefixes libblis-5.dll
 expect 0 '^cblas dnnl$' prefixes libnarrowblas-mkl-0.dll
+expect 0 '^ggml$' prefixes libggml-narrowblas.dll
+expect 0 '^CreateEpFactories ReleaseEpFactory$' prefixes libnarrowblas-onnxruntime.dll
 expect 0 '^api-ms-win-core-synch-l1-2-0.dll kernel32.dll msvcrt.dll$' needs
 on_linux() { nm -D --defined-only ../../.libs/libnarrowblas.so | awk '{ print $3 }' | sort; }
 diff <(on_linux) <(exports "$root/bin/libnarrowblas-0.dll" | sort)
