@@ -1,6 +1,7 @@
 #include "gemm/blocks/blocks_operand.h"
 
 #include "base/shuffle.h"
+#include "micro/cpu/tuning.h"
 
 #include <float.h>
 #include <math.h>
@@ -142,13 +143,12 @@ static nbl_scheme choose_scheme(const nbl_blocks_kernel *kernel, const nbl_block
 static void choose_pairs(const nbl_blocks_kernel *kernel, size_t m, int highest,
                          nbl_blocks_operand *b)
 {
-    enum { FEWEST_ROWS = 10 }; /* that repay summing the columns' terms, on Zen 5 */
     const bool small = b->format.bits <= 4 && !b->entries && highest < 1 << b->format.bits;
     /* A paired run of 16 is multiplied by its sub-scale in 16 bits. */
     const bool fits = b->recipe.scheme != NBL_SUB_SCALED_16 || b->format.bits <= 3;
     b->recipe.limit = (uint8_t)(small ? 128 - (1 << (b->format.bits - 1)) : 127);
-    b->recipe.paired =
-        small && fits && m >= FEWEST_ROWS && kernel->pairs && nbl_cpu_has(NBL_SPARE_PIPES);
+    b->recipe.paired = small && fits && kernel->pairs && m >= nbl_tuned()->blocks->paired_rows &&
+                       nbl_cpu_has(NBL_SPARE_PIPES);
 }
 
 nbl_status nbl_blocks_operand_for(const nbl_blocks_kernel *kernel, const nbl_weights *weights,

@@ -41,6 +41,7 @@ static const nbl_blocks_tuning blocks_on_zen = {
     .shortest_block = 48,
     .tallest_block = 192,
     .staged_columns = 512,
+    .paired_rows = 10,
     .tallest_f32_block = 512,
     .widest_f32_block = 1024,
 };

@@ -44,6 +44,7 @@ typedef struct nbl_lut_tuning {
 typedef struct nbl_blocks_tuning {
     size_t shortest_block, tallest_block;
     size_t staged_columns; /* in a block whose sums go through the epilogue */
+    size_t paired_rows;    /* that repay summing the columns' terms for Winograd's inner product */
     size_t tallest_f32_block, widest_f32_block;
 } nbl_blocks_tuning;
 
