@@ -16,18 +16,26 @@ NBL_INLINE size_t rows_without_panel(nbl_scheme scheme, unsigned bits, coding ho
     return nbl_max(by_twos, HAS_FOUR_ROWS ? 5 : 0);
 }
 
-/* A kind has tiles of up to four heights, tallest first. This is 0 for one that it lacks. */
+/* A kind has tiles of up to four heights, which are ranked. Rank 0 is a loop of the tallest, for
+ * the bulk of the rows. The others are single tiles of 4, 2 and 1 rows. */
 enum { HEIGHTS = 4 };
 
+NBL_INLINE size_t short_height(size_t rank) { return (size_t)8 >> rank; }
+
+/* 0 if the kind lacks that rank. */
 NBL_INLINE size_t height_of(tile_kind kind, size_t rank)
 {
+    if (kind.bits) {
+        const bool fits =
+            short_height(rank) <= rows_without_panel(kind.scheme, kind.bits, kind.how);
+        return fits && (rank > 1 || HAS_FOUR_ROWS) ? short_height(rank) : 0;
+    }
     kind.rows = kind.levels == WIDE ? WIDE_MR : MR;
-    /* Spans of 16 end too often for totals that are not in registers. */
-    const bool tall =
-        !kind.bits && kind.rows > 2 && !(kind.scheme == NBL_SPANS_OF_16 && is_crowded(kind));
-    const bool twos = !kind.bits || rows_without_panel(kind.scheme, kind.bits, kind.how) > 1;
-    const size_t heights[HEIGHTS] = {tall ? kind.rows : 0, HAS_FOUR_ROWS ? 4 : 0, twos ? 2 : 0, 1};
-    return heights[rank];
+    if (kind.scheme == NBL_SPANS_OF_16 && is_crowded(kind))
+        kind.rows = 2; /* such spans end too often for totals that are not in registers */
+    if (rank == 0)
+        return kind.rows;
+    return short_height(rank) < kind.rows && (rank > 1 || HAS_FOUR_ROWS) ? short_height(rank) : 0;
 }
 
 /* Sums rows `first` up to `end`, which make whole tiles. */
@@ -51,7 +59,7 @@ NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t f
         pass_rows(&path, kind.rows, kind);
         a += kind.rows * step;
         first += kind.rows;
-    } while (kind.rows > 1 && first < end);
+    } while (rank == 0 && first < end);
     if (!kind.bits)
         input->ahead.at = in.ahead.at;
 }
@@ -70,7 +78,7 @@ NBL_INLINE void tiles(const totals_path *totals, const nbl_q8_chunk *a, size_t f
     X(SUB_SCALED_16, WIDE, 0, PLAIN, SHORT_RUNS)                                                   \
     X(SUB_SCALED_32, NARROW, 0, PLAIN, true)                                                       \
     X(SUB_SCALED_32, UNBIASED, 0, PLAIN, true)                                                     \
-    X(SUB_SCALED_32, WIDE, 0, PLAIN, true)                                                         \
+    X(SUB_SCALED_32, WIDE, 0, PLAIN, SHORT_RUNS)                                                   \
     X(SPANS_OF_16, PAIRED, 0, PLAIN, PAIRS)                                                        \
     X(SPANS_OF_32, PAIRED, 0, PLAIN, PAIRS)                                                        \
     X(ONE_SPAN, PAIRED, 0, PLAIN, PAIRS)                                                           \
@@ -172,7 +180,9 @@ NBL_INLINE tile_set choose_tiles(const nbl_blocks_operand *x, bool read_codes)
     return (tile_set){0};
 }
 
-/* A pass's rows, cut into bands that each have tiles of one height. */
+_Static_assert(MR <= 6, "the rows that are left over must fit three bands");
+
+/* A pass's rows, cut into bands that each take one call. */
 typedef struct tiling {
     tiles_of_kind *sum[HEIGHTS];
     size_t edges[HEIGHTS + 1], bands;
@@ -182,15 +192,15 @@ typedef struct tiling {
 static void cut_into_bands(const nbl_blocks_operand *x, size_t rows, bool read_codes, tiling *to)
 {
     const tile_set set = choose_tiles(x, read_codes);
-    const size_t heights[HEIGHTS] = {set.tallest, 4, 2, 1};
     to->bands = to->edges[0] = 0;
-    NBL_UNROLL
-    for (size_t rank = 0, left = rows; rank < HEIGHTS; rank++)
-        if (set.sum[rank] && left >= heights[rank]) {
-            left %= heights[rank];
+    for (size_t rank = 0, left = rows; rank < HEIGHTS; rank++) {
+        const size_t height = rank ? short_height(rank) : set.tallest;
+        while (set.sum[rank] && left >= height) {
+            left = rank ? left - height : left % height;
             to->sum[to->bands++] = set.sum[rank];
             to->edges[to->bands] = rows - left;
         }
+    }
 }
 
 NBL_INLINE void sum_bands(const tiling *cut, const totals_path *totals, const nbl_q8_chunk *a,

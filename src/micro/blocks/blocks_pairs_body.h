@@ -23,6 +23,7 @@
  * A span starts at this, so one subtraction both converts it and takes out the column's term. */
 enum { FLOAT_ORIGIN = 0x4b400000 };
 
+/* Only a kernel with PAIRS is ever given a paired recipe. */
 NBL_INLINE vu32 add_pair(vu32 sum, vu8 a0, vu8 a1, vu8 c0, vu8 c1)
 {
 #if PAIRS
@@ -68,7 +69,7 @@ NBL_INLINE void sum_columns_by(const nbl_q8_recipe *recipe, panel *b, size_t blo
                 totals[v] += sub_scaled ? sum * b->sub_scales[run][v] : sum;
             else
                 b->column_terms[run][v] = sum + FLOAT_ORIGIN;
-            if (sub_scaled && quads < QUADS)
+            if (sub_scaled && quads < QUADS) /* tiles multiply such runs by halves */
                 b->sub_scales[run][v] &= 0xffff;
         }
     }

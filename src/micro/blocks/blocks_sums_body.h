@@ -36,7 +36,7 @@ NBL_INLINE const nbl_q8_chunk *row_at(const nbl_q8_chunk *a, size_t at, tile_kin
 
 NBL_INLINE void start_runs(tile_runs *runs, const nbl_q8_chunk *a, size_t run, tile_kind kind)
 {
-#ifdef SQUARES
+#ifdef SQUARES /* even one row has whole squares */
     kind.rows = kind.bits ? kind.rows : 2;
 #endif
     NBL_UNROLL
