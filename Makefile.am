@@ -17,7 +17,7 @@ override CPPFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CPPFLAGS))
 override CFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(CFLAGS))
 override LDFLAGS := $(call without,$(FLOAT_FLAGS) $(TARGET_FLAGS),$(LDFLAGS))
 
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs quickstart
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE NOTICE README.md docs quickstart
 
 ## The library
 
