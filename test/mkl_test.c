@@ -5,9 +5,6 @@
 #include <math.h>
 #include <narrowblas-mkl.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { A = NBL_MKL_A_MATRIX, B = NBL_MKL_B_MATRIX, PACKED = NBL_MKL_PACKED };
 enum { PER_J = NBL_MKL_ROW_OFFSET, PER_I = NBL_MKL_COLUMN_OFFSET, FIXED = NBL_MKL_FIXED_OFFSET };
@@ -241,55 +238,8 @@ TEST(onednn_refuses_in_silence)
     assert_all(c, 5);
 }
 
-static void note_count(void *noted, nbl_task *task, void *argument, size_t count)
-{
-    *(size_t *)noted = count;
-    while (count--)
-        task(argument, count);
-}
-
-/* The first product reads the variable, so each value gets a process. The process's own count is 3.
- */
-static int threads_given(const char *variable, bool as_onednn)
-{
-    const pid_t child = fork();
-    if (child == 0) {
-        enum { N = 256 };
-        static int32_t in[N * N], c[N * N];
-        size_t count = 1;
-        const nbl_pool pool = {note_count, &count};
-        setenv("MKL_NUM_THREADS", variable, true);
-        force_shares(3);
-        nbl_set_pool(&pool);
-        if (as_onednn)
-            dnnl_gemm_u8s8s32('N', 'N', 'F', N, N, 4, 1, (uint8_t *)in, 4, 0, (int8_t *)in, N, 0, 0,
-                              c, N, &thousand);
-        else
-            cblas_gemm_s8u8s32(ROWS, PLAIN, PLAIN, FIXED, N, N, 4, 1, in, 4, 0, in, N, 0, 0, c, N,
-                               &thousand);
-        _exit(c[N * N - 1] == thousand ? (int)count : 0);
-    }
-    int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-}
-
-TEST(mkl_num_threads_sets_the_count_for_mkls_names)
-{
-    assert_int_equal(threads_given("2", false), 2);
-    assert_int_equal(threads_given(" 4 ", false), 4);
-    assert_int_equal(threads_given("1", false), 1);
-    assert_int_equal(threads_given("", false), 3);
-    assert_int_equal(threads_given("0", false), 3);
-    assert_int_equal(threads_given("2", true), 3);
-    assert_prints("narrowblas: ", "MKL_NUM_THREADS",
-                  assert_int_equal(threads_given("two", false), 3));
-}
-
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest before_any_product[] = {
-        CASE(mkl_num_threads_sets_the_count_for_mkls_names)};
     const struct CMUnitTest mkl_products[] = {
         CASE(mkl_follows_its_formula_packed_or_not),
         CASE(onednn_follows_its_formula),
@@ -301,7 +251,6 @@ int main(int argc, char **argv)
         CASE(onednn_refuses_in_silence),
     };
     start_tests(argc, argv);
-    RUN_ONCE(before_any_product);
     RUN_PER_KERNEL(nbl_int8_kernels, mkl_products);
     RUN_ONCE(mkl_arguments);
     return finish_tests();

@@ -7,7 +7,7 @@
 #define NBL_ATTENTION_BODY_H
 
 #if VECTOR_BYTES == 16
-#define add_fours add_pairs /* never reached */
+NBL_INLINE vf32 add_fours(vf32 a, vf32 b) { return a + b; } /* never reached */
 #endif
 
 #include "micro/attention/copied_body.h"
