@@ -9,11 +9,11 @@
 
 #include "micro/int8/int8_groups_body.h"
 
-/* Left to itself, clang finds each row from the one before, in every step. */
+/* Left to itself, clang finds each row from the one before in every step, which slows x86. */
 NBL_INLINE size_t row_offset(size_t row, size_t stride)
 {
     size_t offset = row * stride;
-#ifdef __clang__
+#if defined(__clang__) && defined(__x86_64__)
     if (row > 1)
         __asm__("" : "+r"(offset));
 #endif
@@ -28,8 +28,9 @@ NBL_INLINE void step(accumulator *sums, size_t rows, size_t vectors, const char 
     for (size_t at = 0; at < rows * vectors; at++) {
         const size_t i = rows < vectors ? at % rows : at / vectors,
                      v = rows < vectors ? at / rows : at % vectors;
-        sums[i * vectors + v] = dot(sums[i * vectors + v], load_quad(a + row_offset(i, a_stride), array_size),
-                                    load_u8(b + v * VECTOR_BYTES));
+        sums[i * vectors + v] =
+            dot(sums[i * vectors + v], load_quad(a + row_offset(i, a_stride), array_size),
+                load_u8(b + v * VECTOR_BYTES));
     }
 }
 
