@@ -18,9 +18,7 @@ def test_every_matrix_is_converted_and_gradients_pass(torch, name):
         y = model(**given | {"input_ids": None, "inputs_embeds": x}).logits
         return torch.autograd.grad(y.square().sum(), x)[0]
 
-    model = tiny(
-        name, **{"num_experts_per_tok": 4} if "num_experts_per_tok" in MODELS[name][1] else {}
-    )
+    model = tiny(name)
     given = inputs(model)
     expected, slope = logits(model), gradient(model)
     nb.torch.quantise(model)

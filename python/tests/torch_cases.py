@@ -9,7 +9,8 @@ _SMALL = dict(
     vocab_size=96, hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=2
 )
 _DECODER = _SMALL | dict(num_key_value_heads=1, head_dim=32)
-_SPARSE = _DECODER | dict(num_experts_per_tok=2)
+# Every token takes all four experts, or rounding could tip a choice between two.
+_SPARSE = _DECODER | dict(num_experts_per_tok=4)
 # By name, a class of Transformers and the settings of a tiny model.
 MODELS = {
     "llama": ("LlamaForCausalLM", _DECODER | dict(tie_word_embeddings=True)),
