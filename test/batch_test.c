@@ -6,6 +6,11 @@
 
 enum { MOST_PRODUCTS = 80 };
 
+/* A released structure grows only into its reserved words, since its padding may hold anything. */
+_Static_assert(offsetof(nbl_product, scalars) == offsetof(nbl_product, q8) + 8 &&
+                   sizeof(nbl_product) == offsetof(nbl_product, scalars) + 4 * sizeof(uint64_t),
+               "");
+
 /* Real threads and forced shares in turn, with and without memory. */
 static void vary_conditions(size_t round)
 {
@@ -244,6 +249,22 @@ TEST(experts_accumulate_into_the_rows_of_their_tokens)
     }
 }
 
+TEST(rows_accumulate_into_one_row_of_c_that_is_given_as_a_bias)
+{
+    enum { M = 3, N = 70 };
+    const any_layer l = random_layer(INT8_LAYER, 40, N);
+    const matrix a = random_input(&l, M), c = tight_matrix(NBL_S32, 1, N);
+    const nbl_op add_c = {.kind = NBL_OP_ADD_S32, .x = nbl_per_column(c.data, NBL_S32)};
+    nbl_product p = product_of(&l, a, c);
+    p.c_rows = (nbl_rows){(const int32_t[M]){0}, 1};
+    p.epilogue = &(nbl_epilogue){.type = NBL_S32, .ops = &add_c, .count = 1};
+    fill_matrix(c, 7);
+    assert_ok(nbl_gemm(&p));
+    for (size_t j = 0; j < N; j++)
+        assert_true(get(c, 0, j) ==
+                    7 + layer_sum(&l, a, 0, j) + layer_sum(&l, a, 1, j) + layer_sum(&l, a, 2, j));
+}
+
 static void count_rounds(void *rounds, nbl_task *task, void *argument, size_t count)
 {
     ++*(size_t *)rounds;
@@ -394,6 +415,7 @@ int main(int argc, char **argv)
         CASE(rounded_products_pick_their_rows_where_they_lie),
         CASE(a_very_long_batch_runs_in_parts),
         CASE(experts_accumulate_into_the_rows_of_their_tokens),
+        CASE(rows_accumulate_into_one_row_of_c_that_is_given_as_a_bias),
         CASE(products_that_start_at_different_places_in_one_c_take_turns),
         CASE(one_bad_product_stops_the_whole_batch),
         CASE(a_batch_fits_a_small_stack_and_one_row_allocates_nothing),

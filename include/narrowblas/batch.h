@@ -47,9 +47,9 @@ typedef struct nbl_product {
      * That is several times as fast as the default, which multiplies in f32. */
     bool q8;
 
+    const nbl_scalars *scalars; /* NULL is an alpha of 1 and a beta of 0 */
     nbl_order order;            /* of A and C; 0 is NBL_ROW_MAJOR */
     nbl_trans transa;           /* 0 is NBL_NO_TRANS */
-    const nbl_scalars *scalars; /* NULL is an alpha of 1 and a beta of 0 */
 
     uint64_t reserved[2]; /* must be zero */
 } nbl_product;

@@ -125,7 +125,6 @@ typedef struct nbl_weights {
     const void *data;
     uint64_t detail[2];
     uint16_t variant;
-    bool is_part;
     uint32_t first_column;
 } nbl_weights;
 

@@ -103,8 +103,7 @@ nbl_status nbl_view_columns(const nbl_weights *weights, size_t first, size_t cou
         if (first && view->k)
             view->data = nbl_element(nbl_int8_plain_matrix(view), 0, first, 1);
     } else {
-        view->first_column += (uint32_t)first;
-        view->is_part = true;
+        view->first_column = (view->first_column + (uint32_t)first) | NBL_SOME_COLUMNS;
     }
     return NBL_OK;
 }

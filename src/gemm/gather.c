@@ -53,7 +53,7 @@ static void start_at_row(nbl_operand *x, size_t row)
 
 void nbl_point_at_range(const nbl_product *p, nbl_call *call, nbl_quantisation *quantisation)
 {
-    if (p->m == 0 || p->b->k == 0)
+    if (p->b->k == 0)
         return;
     const size_t first = (size_t)p->a_rows.indices[0];
     call->a = (const char *)p->a + first * p->lda * unit(p);

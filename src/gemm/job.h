@@ -40,7 +40,6 @@ typedef struct nbl_blocking {
 typedef struct nbl_shared_a {
     size_t size; /* in bytes; 0 if A is not worth sharing */
     size_t step; /* threads take ranges of rows that start at multiples of this */
-    double nanoseconds;
     void (*prepare)(const void *problem, size_t first_row, size_t last_row, char *prepared);
     /* Neighbours in a list of jobs share one preparation if their m, size, `prepare` and all of
      * these are equal. `form` is whatever else the prepared bytes depend on, such as k and type. */

@@ -20,7 +20,7 @@
 #ifndef NBL_BLOCKS_LAYOUT_H
 #define NBL_BLOCKS_LAYOUT_H
 
-#include "base/base.h"
+#include "reorder/header.h"
 
 enum {
     NBL_BLOCKS_STRIP = 16,
@@ -118,7 +118,7 @@ nbl_strip_map nbl_blocks_map(const nbl_blocks_format *format, size_t k);
 NBL_INLINE const char *nbl_first_strip(const nbl_weights *weights, const nbl_strip_map *map)
 {
     return (const char *)weights->data + map->strips +
-           weights->first_column / NBL_BLOCKS_STRIP * map->stride;
+           nbl_first_column(weights) / NBL_BLOCKS_STRIP * map->stride;
 }
 
 /* The parts of one chunk, in bytes from its strip. */

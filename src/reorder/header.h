@@ -18,11 +18,20 @@ _Static_assert(sizeof(nbl_weights) == 56, "public structures keep their size");
 
 bool nbl_is_family(nbl_family family);
 
+/* A view starts at a multiple of NBL_COLUMN_STEP, which leaves this bit of its first column free to
+ * say that it is one. */
+enum { NBL_SOME_COLUMNS = 1 };
+
+NBL_INLINE size_t nbl_first_column(const nbl_weights *weights)
+{
+    return weights->first_column & ~(uint32_t)NBL_SOME_COLUMNS;
+}
+
 /* The columns of the buffer behind a view. The view itself has n of them, from its first on. */
 NBL_INLINE size_t nbl_stored_columns(const nbl_weights *weights)
 {
     uint64_t n = weights->n;
-    if (weights->is_part)
+    if (weights->first_column & NBL_SOME_COLUMNS)
         memcpy(&n, (const char *)weights->data - NBL_HEADER_SIZE + NBL_HEADER_N, sizeof n);
     return n;
 }

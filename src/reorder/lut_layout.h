@@ -77,7 +77,7 @@ NBL_INLINE size_t nbl_lut_stride(const nbl_weights *b, size_t column)
 NBL_INLINE size_t nbl_lut_offset(const nbl_weights *b, size_t row, size_t column)
 {
     const size_t stride = nbl_lut_stride(b, column);
-    column += b->first_column;
+    column += nbl_first_column(b);
     if (nbl_lut_is_thin(b))
         return column * b->k + row;
     if (b->type == NBL_S8) {
@@ -93,7 +93,7 @@ NBL_INLINE size_t nbl_lut_offset(const nbl_weights *b, size_t row, size_t column
 NBL_INLINE size_t nbl_lut_totals_offset(const nbl_weights *view)
 {
     const nbl_weights whole = {.type = view->type, .k = view->k, .n = nbl_stored_columns(view)};
-    const size_t k = whole.k, n = whole.n, skipped = sizeof(int32_t) * view->first_column;
+    const size_t k = whole.k, n = whole.n, skipped = sizeof(int32_t) * nbl_first_column(view);
     if (nbl_lut_is_thin(&whole))
         return nbl_round_up(k * n, NBL_LINE) + skipped;
     if (whole.type == NBL_S8)

@@ -22,7 +22,7 @@ NBL_INLINE nbl_sparse_index nbl_sparse_index_of(const nbl_weights *b)
     return (nbl_sparse_index){.layout = layout,
                               .columns = b->n,
                               .values = payload,
-                              .starts = starts + b->first_column / NBL_SPARSE_SIDE,
+                              .starts = starts + nbl_first_column(b) / NBL_SPARSE_SIDE,
                               .positions = (const void *)(payload + layout.positions)};
 }
 

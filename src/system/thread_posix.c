@@ -67,7 +67,8 @@ static void open_dormitories(void)
         dormitories[i] = (struct dormitory){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 }
 
-__attribute__((constructor)) static void start_up(void)
+/* Early, since a static program's own constructors may multiply. */
+__attribute__((constructor(101))) static void start_up(void)
 {
     open_dormitories();
     nbl_after_fork(open_dormitories);

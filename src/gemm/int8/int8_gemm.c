@@ -40,7 +40,7 @@ static void describe_weights(const nbl_weights *b, nbl_int8_problem *problem)
         return;
     }
     problem->payload = b->data;
-    problem->first_column = b->first_column;
+    problem->first_column = nbl_first_column(b);
     /* With only one strip, each block of k starts where the last ends, so they can count as one. */
     const bool lone = nbl_int8_strip_columns(n, 0) == n;
     problem->layout.block = lone ? nbl_round_up(b->k + 1, NBL_LINE) : b->detail[0];
@@ -151,7 +151,7 @@ static void take_bias(nbl_int8_problem *pr)
     const nbl_op *const op = epilogue->ops;
     if (epilogue->count && op->kind == NBL_OP_ADD_S32 && op->x.type == NBL_S32 &&
         op->x.row_stride == 0 && op->x.column_stride == 1 && pr->job.output.alpha == 1 &&
-        pr->layout.k && !pr->elementwise) {
+        pr->layout.k && !pr->elementwise && op->x.data != pr->job.output.c) {
         pr->bias = op->x.data;
         epilogue->ops++;
         epilogue->count--;

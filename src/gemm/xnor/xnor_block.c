@@ -79,7 +79,7 @@ nbl_xnor_task nbl_xnor_start_task(const nbl_weights *b, const nbl_block *block)
 void nbl_xnor_slice_task(nbl_xnor_task *task, const nbl_weights *b, const nbl_block *block,
                          size_t top, size_t depth)
 {
-    const size_t strip = (b->first_column + block->at.column) / NBL_XNOR_STRIP;
+    const size_t strip = (nbl_first_column(b) + block->at.column) / NBL_XNOR_STRIP;
     task->depth = nbl_min(depth, b->k - top);
     task->same_a = block->same_rows && depth >= b->k;
     task->b = (const char *)b->data + strip * task->b_stride + nbl_xnor_strip_size(top);
