@@ -19,13 +19,6 @@ SOURCE = Path(__file__).resolve().parent
 WORK = SOURCE / "build-python"
 # A free-threaded Python has no stable ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
-# What goes in the package's folder lib/: each target of make, and the file that it builds.
-EXTRAS = {
-    "libggml-narrowblas.la": ".libs/libggml-narrowblas.so",
-    "libnarrowblas-mkl.la": ".libs/libnarrowblas-mkl.so",
-    "libnarrowblas-onnxruntime.la": ".libs/libnarrowblas-onnxruntime.so",
-    "narrowblas-bench": "narrowblas-bench",
-}
 
 
 def run(folder: Path, *command: str) -> None:
@@ -63,12 +56,10 @@ class MakeExtension(build_ext):
         self.folder = configured_folder()
         super().run()
         if sys.platform == "linux":
-            make(self.folder, *EXTRAS)
+            make(self.folder, "python-extras")
             lib = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name("lib")
-            lib.mkdir(exist_ok=True)
-            for file in EXTRAS.values():
-                (lib / Path(file).name).unlink(missing_ok=True)  # a program may be running it
-                shutil.copy(self.folder / file, lib)
+            shutil.rmtree(lib, ignore_errors=True)  # a program may be running the old files
+            shutil.copytree(self.folder / "python/extras", lib)
 
     def build_extension(self, ext: Extension) -> None:
         for stale in self.folder.glob("python/binding/*.lo"):  # perhaps for another Python
@@ -76,7 +67,10 @@ class MakeExtension(build_ext):
         make(self.folder, "python-module", f"PYTHON={sys.executable}")
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(self.folder / "python/.libs/_narrowblas.so", target)
+        built = self.folder / "python/.libs/_narrowblas.so"
+        if not built.exists():  # a cross build for Windows
+            built, target = built.with_suffix(".dll"), target.with_name("_narrowblas.pyd")
+        shutil.copy(built, target)
 
 
 class MakeDist(sdist):

@@ -4,7 +4,9 @@
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
+#ifndef _WIN32
 #include <sys/mman.h>
+#endif
 
 PyObject *raise_status(nbl_status status)
 {
@@ -226,6 +228,7 @@ static PyObject *bounds(PyObject *Py_UNUSED(module), PyObject *array)
     return Py_BuildValue("nn", (Py_ssize_t)e.start, (Py_ssize_t)e.end);
 }
 
+#ifndef _WIN32
 /* The capsule of a mapping points to its start, and has its end as the context. */
 static void unmap(PyObject *capsule)
 {
@@ -256,6 +259,7 @@ FUNCTION(map_file)
     Py_DECREF(capsule);
     return array;
 }
+#endif
 
 bool add_arrays(PyObject *module)
 {
@@ -265,7 +269,10 @@ bool add_arrays(PyObject *module)
                                     {"address", address, METH_O, NULL},
                                     {"bounds", bounds, METH_O, NULL},
                                     ENTRY(may_overlap),
+
+#ifndef _WIN32
                                     ENTRY(map_file),
+#endif
                                     {0}};
     return PyArray_ImportNumPyAPI() == 0 && PyModule_AddFunctions(module, methods) == 0;
 }

@@ -3,7 +3,9 @@
 
 #include "binding.h"
 
+#ifndef _WIN32
 #include <dlfcn.h>
+#endif
 
 FUNCTION(set_isa)
 {
@@ -48,9 +50,13 @@ FUNCTION(set_host)
     const char *name;
     if (!PyArg_ParseTuple(args, "O&s", PyUnicode_FSConverter, &path, &name))
         return NULL;
+#ifdef _WIN32
+    host = nbl_find_symbol(name);
+#else
     void *const library = dlopen(PyBytes_AsString(path), RTLD_LAZY | RTLD_NOLOAD);
-    Py_DECREF(path);
     host = library ? dlsym(library, name) : NULL;
+#endif
+    Py_DECREF(path);
     return Py_NewRef(Py_None);
 }
 

@@ -1,7 +1,9 @@
 /* Layers, experts and attention, on PyTorch's tensors. */
 #include "tensors.h"
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 int to_tensor(PyObject *object, void *result)
 {

@@ -69,6 +69,7 @@ def _become(command: list[str], environment: dict[str, str]) -> int:
 
 
 def run(command: list[str]) -> int:
+    _plugins.need_linux("`run`")
     environment = _own_environment()
     _preload(environment)
     if "NBL_RUN_MARK" in environment:  # an outer `narrowblas run` is watching
@@ -86,19 +87,25 @@ def run(command: list[str]) -> int:
     return status
 
 
-def info() -> int:
+def _cpu_name() -> str:
+    if _plugins.ON_WINDOWS:
+        return platform.processor()
     text = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^(?:model name\s*: |(?=CPU part))(.*)", text, re.MULTILINE)
-    cpu = " ".join(model[1].split()) if model else "unknown"
+    return " ".join(model[1].split()) if model else "unknown"
+
+
+def info() -> int:
     lines = {
         "narrowblas": __version__,
-        "CPU": f"{cpu} ({platform.machine()}, {_c.get_num_cpus()} available)",
+        "CPU": f"{_cpu_name()} ({platform.machine()}, {_c.get_num_cpus()} available)",
         "kernels in use": get_isa(),
         "kernels built": _c.BUILT_ISAS,
         "ggml plug-in": _plugins.path(_plugins.GGML),
-        "MKL names": _plugins.path(_plugins.MKL),
         "ONNX plug-in": _plugins.path(_plugins.ONNXRUNTIME),
     }
+    if not _plugins.ON_WINDOWS:
+        lines["MKL names"] = _plugins.path(_plugins.MKL)
     for name, value in lines.items():
         print(f"{name + ':':16}{value}")
     return 0
@@ -116,6 +123,8 @@ def main() -> NoReturn:
                 sys.exit(info())
             case ["bench", *options]:
                 program = str(_plugins.path(_plugins.BENCHMARK))
+                if _plugins.ON_WINDOWS:  # where a process cannot be replaced
+                    sys.exit(subprocess.call([program, *options]))
                 sys.exit(_become([program, *options], _own_environment()))
     except OSError as error:
         sys.exit(f"narrowblas: {error}")

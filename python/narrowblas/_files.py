@@ -156,6 +156,8 @@ def _read(file: File, mmap: bool) -> Array:
         size = os.fstat(stream.fileno()).st_size
         if not size:  # as a pipe has
             return _read(stream, False)
+        if mmap and os.name == "nt":  # where an open file counts against no limit
+            return np.asarray(np.memmap(stream, U8, "r"))
         if mmap:
             mapped: Array = _c.map_file(stream.fileno(), size)
             return mapped

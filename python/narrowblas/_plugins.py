@@ -1,11 +1,20 @@
 """Finds the plug-ins and the benchmark, which setup.py puts in the package's folder lib/."""
 
+import os
 from pathlib import Path
 
-GGML = "libggml-narrowblas.so"
-MKL = "libnarrowblas-mkl.so"
-ONNXRUNTIME = "libnarrowblas-onnxruntime.so"
-BENCHMARK = "narrowblas-bench"
+ON_WINDOWS = os.name == "nt"
+_LIBRARY, _PROGRAM = (".dll", ".exe") if ON_WINDOWS else (".so", "")
+
+GGML = f"libggml-narrowblas{_LIBRARY}"
+MKL = "libnarrowblas-mkl.so"  # which is preloaded, so Windows has no use for it
+ONNXRUNTIME = f"libnarrowblas-onnxruntime{_LIBRARY}"
+BENCHMARK = f"narrowblas-bench{_PROGRAM}"
+
+
+def need_linux(what: str) -> None:
+    if ON_WINDOWS:
+        raise OSError(f"{what} needs Linux; docs/llama-cpp.md says how to load {path(GGML)}")
 
 
 def path(name: str) -> Path:

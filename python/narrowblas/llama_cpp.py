@@ -15,6 +15,7 @@ def enable() -> bool:
     Returns whether the plug-in accepted this ggml. If not, it has said why on stderr, and models
     run as they did before. A second call does no harm.
     """
+    _plugins.need_linux("enable()")
     # A lookup in libllama also searches the libggml that it really uses, whatever that is called.
     llama = importlib.import_module("llama_cpp.llama_cpp")._lib
     load = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(("ggml_backend_load", llama))

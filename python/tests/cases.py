@@ -1,13 +1,16 @@
 """Operands for the tests: every family, and every way in which NumPy can store an array."""
 
+import os
 import tracemalloc
 
 import numpy as np
+import pytest
 import scipy.sparse
 from hypothesis import strategies as st
 
 import narrowblas as nb
 
+posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no such thing")
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 lengths = st.sampled_from([0, 1, 2, 3, 7, 8, 17, 32, 65, 130])
 leading_axes = st.lists(st.integers(0, 4), max_size=3).map(tuple) | st.just((37,))

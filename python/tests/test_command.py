@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from cases import posix
 
 import narrowblas as nb
 
@@ -38,11 +39,13 @@ def narrowblas(tmp_path):
     return call
 
 
+@posix
 def test_a_program_takes_it_up(narrowblas):
     assert narrowblas("run", sys.executable, "-c", CLIENT) == (0, "-600\n", "")
     assert narrowblas("run", *COMMAND, "run", sys.executable, "-c", CLIENT) == (0, "-600\n", "")
 
 
+@posix
 def test_an_installation_whose_path_has_a_space(narrowblas, tmp_path):
     folder = tmp_path / "my packages"
     shutil.copytree(Path(nb.__file__).parent, folder / "narrowblas")
@@ -51,6 +54,7 @@ def test_an_installation_whose_path_has_a_space(narrowblas, tmp_path):
     assert result == (0, "-600\nTrue\n", "")
 
 
+@posix
 def test_arguments_streams_and_the_status_pass_through(narrowblas):
     words = ["", "two words", "--help", "--", "$HOME", "*", "é"]
     program = "import json, sys; print(json.dumps([*sys.argv[1:], input()])); sys.exit(42)"
@@ -59,6 +63,7 @@ def test_arguments_streams_and_the_status_pass_through(narrowblas):
     assert UNUSED in said and said.count("\n") == 1
 
 
+@posix
 def test_the_users_settings_stay(narrowblas):
     lines = narrowblas("run", "env", LD_PRELOAD="libm.so.6", CT2_USE_MKL="0")[1].splitlines()
     seen = dict(line.split("=", 1) for line in lines)
@@ -68,8 +73,10 @@ def test_the_users_settings_stay(narrowblas):
     assert seen["CT2_USE_MKL"] == "0"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGPIPE, signal.SIGKILL])
-def test_signals_reach_the_program_itself(number):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGPIPE", "SIGKILL"])
+@posix
+def test_signals_reach_the_program_itself(name):
+    number = getattr(signal, name)
     command = [*COMMAND, "run", "sh", "-c", "echo $$; exec sleep 600"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert int(process.stdout.readline()) == process.pid
@@ -77,6 +84,7 @@ def test_signals_reach_the_program_itself(number):
         assert process.wait(120) == -number
 
 
+@posix
 def test_mistakes(narrowblas):
     message = "narrowblas: cannot run nothing: No such file or directory\n"
     assert narrowblas("run", "nothing") == (127, "", message)
@@ -91,6 +99,6 @@ def test_info_and_bench(narrowblas):
     facts = {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
     assert facts["kernels in use"] == "portable"
     assert nb.get_isa() in facts["kernels built"].split()
-    assert Path(facts["ggml plug-in"]).is_file() and Path(facts["MKL names"]).is_file()
+    assert Path(facts["ggml plug-in"]).is_file() and Path(facts["ONNX plug-in"]).is_file()
     status, table, _ = narrowblas("bench", "--op", "xnor", "--shape", "2x16x64", "--csv")
     assert status == 0 and "xnor,narrowblas," in table and ",yes" in table

@@ -3,7 +3,6 @@ import functools
 import io
 import os
 import pickle
-import resource
 import stat
 import threading
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from cases import KINDS, assert_same, peak_bytes, product, values
+from cases import KINDS, assert_same, peak_bytes, posix, product, values
 
 import narrowblas as nb
 
@@ -52,7 +51,8 @@ def test_everything_saves_maps_and_pickles(rng, tmp_path, kind):
     nb.save(stream, original)
     assert stream.getvalue() == path.read_bytes()
     mapped = nb.load(str(path), mmap=True)
-    mapped.save(path)
+    if os.name == "posix":  # Windows refuses to replace a file that is mapped
+        mapped.save(path)
     for twin in (
         mapped,
         type(original).load(path),
@@ -91,7 +91,9 @@ def test_any_damage_raises(rng, kind):
 
 
 @contextmanager
-def limited(kind, most):
+def limited(name, most):
+    resource = pytest.importorskip("resource")
+    kind = getattr(resource, f"RLIMIT_{name}")
     limits = resource.getrlimit(kind)
     resource.setrlimit(kind, (most, limits[1]))
     try:
@@ -103,7 +105,7 @@ def limited(kind, most):
 def test_a_failed_save_leaves_the_old_file(rng, tmp_path):
     path, weights = tmp_path / "stored", example(rng, "int8")[0]
     path.write_bytes(b"old")
-    with limited(resource.RLIMIT_FSIZE, 1000), pytest.raises(OSError, match="too large.*stored"):
+    with limited("FSIZE", 1000), pytest.raises(OSError, match="too large.*stored"):
         weights.save(path)
     assert (os.listdir(tmp_path), path.read_bytes()) == (["stored"], b"old")
 
@@ -112,10 +114,11 @@ def test_a_failed_save_leaves_the_old_file(rng, tmp_path):
 def test_a_short_write_raises(rng, tmp_path, buffering):
     weights = nb.reorder(values(rng, (256, 256), np.int8))
     with open(tmp_path / "stored", "wb", buffering) as stream:
-        with limited(resource.RLIMIT_FSIZE, 50_000), pytest.raises(OSError, match="too large"):
+        with limited("FSIZE", 50_000), pytest.raises(OSError, match="too large"):
             weights.save(stream)
 
 
+@posix
 def test_pipes(rng, tmp_path):
     path, weights = tmp_path / "pipe", nb.reorder(values(rng, (2048, 1024), np.int8))
     os.mkfifo(path)
@@ -143,7 +146,7 @@ def test_what_was_loaded_does_not_depend_on_its_file(rng, tmp_path, kind):
 def test_no_file_stays_open_or_mapped(rng, tmp_path, mmap):
     path, (layer, compute) = tmp_path / "stored", example(rng, "layer")
     layer.save(path)
-    with limited(resource.RLIMIT_NOFILE, 256):
+    with limited("NOFILE", 256):
         layers = [nb.load(path, mmap=mmap) for _ in range(300)]
     assert_same(compute(layers[-1]), compute(layer))
     assert (str(path) in Path("/proc/self/maps").read_text()) == mmap
@@ -151,6 +154,7 @@ def test_no_file_stays_open_or_mapped(rng, tmp_path, mmap):
     assert str(path) not in Path("/proc/self/maps").read_text()
 
 
+@posix
 def test_a_save_keeps_links_and_permissions(rng, tmp_path):
     path, link = tmp_path / "stored", tmp_path / "link"
     path.touch(0o600)
@@ -175,7 +179,7 @@ def test_mistakes_say_what_was_expected(rng, tmp_path):
     path, weights = tmp_path / "stored.npy", example(rng, "int8")[0]
     with pytest.raises(FileNotFoundError):
         nb.load(path)
-    with pytest.raises(FileNotFoundError, match="nowhere/stored"):
+    with pytest.raises(FileNotFoundError, match="nowhere.+stored"):
         weights.save(tmp_path / "nowhere/stored")
     with pytest.raises(TypeError, match=r"save\(file, x\)"):
         nb.save(weights, path)

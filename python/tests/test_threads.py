@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from cases import KINDS, assert_same, product
+from cases import KINDS, assert_same, posix, product
 
 import narrowblas as nb
 
@@ -107,6 +107,7 @@ def test_an_index_is_shared_between_threads(eager_switching, with_ids):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@posix
 def test_a_search_and_a_forked_child_do_not_wait_for_a_writer():
     index = nb.BinaryIndex(8)
     index.add([1])
@@ -121,6 +122,7 @@ def test_a_search_and_a_forked_child_do_not_wait_for_a_writer():
 
 
 @pytest.mark.parametrize("method", ["search", "range_search"])
+@posix
 def test_ctrl_c_stops_a_search(rng, method):
     """The whole search would take minutes. The timer counts only this process's own time."""
     codes, index = rng.integers(0, 256, (500_000, 32), np.uint8), nb.BinaryIndex(256)
@@ -152,6 +154,7 @@ def threaded_product(a, weights):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@posix
 def test_a_forked_worker(rng):
     a, weights, expected = product(rng, "int8", (300,), 512, 512)
     assert_same(threaded_product(a, weights), expected)
@@ -163,4 +166,7 @@ def test_numpy_is_the_only_requirement():
     hide = "import sys; sys.modules.update(dict.fromkeys(sys.argv[1:]))"
     use = "import narrowblas as nb; print([1, 2] @ nb.reorder([[3], [4]]))"
     others = ["scipy", "threadpoolctl", "torch", "ml_dtypes", "typing_extensions"]
-    assert subprocess.check_output([sys.executable, "-c", f"{hide}; {use}", *others]) == b"[11]\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", f"{hide}; {use}", *others]).strip()
+        == b"[11]"
+    )
