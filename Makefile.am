@@ -249,4 +249,4 @@ list-tests:
 	@echo $(check_PROGRAMS)
 
 distclean-local:
-	rm -rf emulation venv wheels frameworks
+	rm -rf emulation venv wheels frameworks free-threads
