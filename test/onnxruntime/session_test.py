@@ -256,6 +256,11 @@ def test_vectors_lose_their_axis(rng, a_shape, b_shape):
         ([(3, 8), (8, 4), (2,), ()], "each row of A"),
         ([(3, 8), (8, 4), (), (3,)], "column of B"),
         ([(3, 8), (8, 4), (), (0,)], "column of B"),
+        ([(4, 4), (4, 4), (1, 4), ()], "each row of A"),
+        ([(4, 4, 4), (4, 4, 4), (4, 1, 1), ()], "each row of A"),
+        ([(4, 4), (4, 4), (), (4, 1)], "column of B"),
+        ([(4, 4), (4, 4, 4), (), (4, 1, 1)], "column of B"),
+        ([(4, 4), (2, 3, 4, 4), (), (3, 2, 1, 4)], "column of B"),
     ],
 )
 def test_shapes_that_do_not_fit_are_refused(shapes, message):
@@ -264,6 +269,26 @@ def test_shapes_that_do_not_fit_are_refused(shapes, message):
     session = load(graph.model({graph.node("MatMulInteger", *inputs): np.int32}))
     with pytest.raises(Exception, match=message):
         session.run(None, graph.feeds)
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (2, 2), (0,), (3,)])
+def test_constant_zero_points_of_another_shape_are_left_to_be_refused(shape):
+    graph, ones = Graph(), np.ones((4, 4), np.int8)
+    inputs = graph.value(ones, False), graph.value(ones), "", graph.value(np.zeros(shape, np.int8))
+    session = load(graph.model({graph.node("MatMulInteger", *inputs): np.int32}))
+    assert taken(session) == []
+    with pytest.raises(Exception, match="zero point"):
+        session.run(None, graph.feeds)
+
+
+@pytest.mark.parametrize("name", ["codes", "scales", "zeros", "g_idx"])
+def test_transposed_or_empty_weights_are_left_to_be_refused(rng, name):
+    graph, w = Graph(), NBits(rng, 64, 4, zeros="float")
+    wrong = np.int32([]) if name == "g_idx" else getattr(w, name).swapaxes(0, 1)
+    setattr(w, name, wrong)
+    y = w.node(graph, graph.value(np.ones((1, 64), F32), constant=False))
+    with pytest.raises(Exception, match="shape"):
+        load(graph.model({y: F32})).run(None, graph.feeds)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -56,7 +56,13 @@ static bool read_attributes(const OrtNode *node, attributes *to)
     return true;
 }
 
-/* This and the next clear the inputs that have gone into the weights. */
+/* Older exporters flatten their tensors. Any other shape might be a transpose. */
+static bool has_rows(nbl_ort_tensor t, size_t rows, size_t columns)
+{
+    return t.count == rows * columns && (t.rank <= 1 || (size_t)t.shape[0] == rows);
+}
+
+/* Each import clears the inputs that have gone into the weights. */
 static const char *import_nbits(nbl_ort_layer *layer, const OrtNode *node, nbl_ort_tensor *in)
 {
     attributes a = {.bits = 4};
@@ -76,11 +82,12 @@ static const char *import_nbits(nbl_ort_layer *layer, const OrtNode *node, nbl_o
                                .g_idx = array_of(in[ORT_G_IDX])};
     const size_t k = (size_t)a.k, n = (size_t)a.n, groups = nbl_ceil_div(k, packed.group);
     const size_t zeros = packed.float_zeros ? groups : nbl_ceil_div(groups * packed.bits, 8);
-    if (in[ORT_B].count != n * groups * packed.group * packed.bits / 8 ||
-        in[ORT_B_SCALE].count != n * groups ||
-        (in[ORT_B_ZERO].type && (in[ORT_B_ZERO].count != n * zeros ||
-                                 (!packed.float_zeros && in[ORT_B_ZERO].type != NBL_U8))))
-        return "MatMulNBits has weights, scales or zero points of an unusual size or type";
+    if (!has_rows(in[ORT_B], n, groups * packed.group * packed.bits / 8) ||
+        !has_rows(in[ORT_B_SCALE], n, groups) ||
+        (in[ORT_B_ZERO].type && (!has_rows(in[ORT_B_ZERO], n, zeros) ||
+                                 (!packed.float_zeros && in[ORT_B_ZERO].type != NBL_U8))) ||
+        (in[ORT_G_IDX].type && in[ORT_G_IDX].count < k))
+        return "MatMulNBits has an input of an unusual shape or type";
     size_t size;
     nbl_status status = nbl_reorder_size_packed(k, n, &packed, &size);
     if (status == NBL_OK) {
@@ -100,19 +107,23 @@ static void make_signed(void *to, const void *from, size_t count)
         ((uint8_t *)to)[i] = ((const uint8_t *)from)[i] ^ 0x80;
 }
 
-static nbl_status import_int8(nbl_ort_layer *layer, nbl_ort_tensor *in)
+static const char *import_int8(nbl_ort_layer *layer, nbl_ort_tensor *in)
 {
     const nbl_ort_tensor b = in[ORT_B];
     const size_t k = (size_t)b.shape[0], n = (size_t)b.shape[1];
-    size_t size;
-    NBL_TRY(nbl_reorder_size_s8(k, n, &size));
     nbl_ort_tensor zero = in[ORT_B_ZERO];
     if (!zero.type)
         zero = (nbl_ort_tensor){.count = 1, .data = ""};
+    if (zero.count != 1 && (zero.count != n || (size_t)zero.shape[zero.rank - 1] != n))
+        return "the zero point of B is not one number, or one for each column";
+    size_t size;
+    nbl_status status = nbl_reorder_size_s8(k, n, &size);
+    if (status != NBL_OK)
+        return reason(status);
     void *const buffer = keep(layer, NULL, size);
     int8_t *const zeros = keep(layer, zero.data, zero.count);
     int8_t *const moved = nbl_allocate(b.type == NBL_U8 ? b.count : 0);
-    nbl_status status = NBL_ERR_MEMORY;
+    status = NBL_ERR_MEMORY;
     if (buffer && zeros && moved) {
         if (b.type == NBL_U8) {
             make_signed(moved, b.data, b.count);
@@ -129,7 +140,7 @@ static nbl_status import_int8(nbl_ort_layer *layer, nbl_ort_tensor *in)
     }
     nbl_free(moved);
     in[ORT_B] = in[ORT_B_ZERO] = (nbl_ort_tensor){0};
-    return status;
+    return reason(status);
 }
 
 static const char *fill(nbl_ort_layer *layer, const nbl_ort_match *match)
@@ -148,7 +159,7 @@ static const char *fill(nbl_ort_layer *layer, const nbl_ort_match *match)
     if (match->nbits)
         refusal = import_nbits(layer, match->nodes[0], in);
     else if (in[ORT_B].rank == 2 && (is_signed || !layer->names[ORT_B_ZERO]))
-        refusal = reason(import_int8(layer, in));
+        refusal = import_int8(layer, in);
     else if (!is_signed) /* ONNX Runtime's own sums of these are exact */
         refusal = "B is u8, and is not a constant matrix with constant zero points";
 

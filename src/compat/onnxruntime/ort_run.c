@@ -65,18 +65,28 @@ static size_t matrix_of(const call *c, nbl_ort_tensor t, size_t product)
     return matrix;
 }
 
-/* An input may hold one value, or one for each of the `lines` of a matrix, or of every matrix. */
-static bool fits(const call *c, nbl_ort_role role, nbl_ort_tensor of, size_t lines)
+static bool is_by_row(nbl_ort_role role) { return role == ORT_A_ZERO || role == ORT_A_SCALE; }
+
+/* An input holds one value, or one for each row of A or column of B. For a batch it may instead
+ * have the shape of A or B, with 1 in place of k. */
+static bool fits(const call *c, nbl_ort_role role)
 {
-    const size_t count = c->in[role].count;
-    return !c->in[role].type || count == 1 || count == lines ||
-           count == lines * (matrix_of(c, of, c->count - 1) + 1);
+    const bool by_row = is_by_row(role);
+    const nbl_ort_tensor t = c->in[role], of = c->in[by_row ? ORT_A : ORT_B];
+    const size_t lines = by_row ? c->m : c->n, lines_axis = by_row ? 2 : 1, k_axis = 3 - lines_axis;
+    if (!t.type || t.count == 1 ||
+        (t.count == lines && (t.rank <= 1 || length(t, lines_axis) == lines)))
+        return true;
+    bool fit = of.rank > 2 && role != ORT_BIAS;
+    for (size_t axis = 1; axis <= nbl_max(t.rank, of.rank); axis++)
+        fit &= length(t, axis) == (axis == k_axis ? 1 : length(of, axis));
+    return fit;
 }
 
 static nbl_operand operand_of(const call *c, nbl_ort_role role, size_t matrix)
 {
     const nbl_ort_tensor t = c->in[role];
-    const bool by_row = role == ORT_A_ZERO || role == ORT_A_SCALE;
+    const bool by_row = is_by_row(role);
     const size_t lines = by_row ? c->m : c->n;
     if (t.count <= 1)
         return nbl_per_tensor(t.data, t.type);
@@ -160,14 +170,12 @@ OrtStatus *nbl_ort_run(const nbl_ort_layer *layer, OrtKernelContext *context)
     if ((failure = nbl_ort->KernelContext_GetOutput(context, 0, c.shape, c.rank, &y)) ||
         (failure = nbl_ort->GetTensorMutableData(y, &c.y)) || !c.count || !c.m || !c.n)
         return failure;
-    const nbl_ort_tensor a = c.in[ORT_A], b = c.in[ORT_B];
-    if (!fits(&c, ORT_A_ZERO, a, c.m) || !fits(&c, ORT_A_SCALE, a, 1) ||
-        !fits(&c, ORT_B_ZERO, b, c.n) || !fits(&c, ORT_B_SCALE, b, c.n) ||
-        !fits(&c, ORT_BIAS, (nbl_ort_tensor){0}, c.n))
+    if (!fits(&c, ORT_A_ZERO) || !fits(&c, ORT_A_SCALE) || !fits(&c, ORT_B_ZERO) ||
+        !fits(&c, ORT_B_SCALE) || !fits(&c, ORT_BIAS))
         return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT,
                                      "a zero point, scale or bias must have one value, or one for "
                                      "each row of A or column of B");
-    const bool dynamic = a.type == NBL_F32 && layer->weights.family != NBL_FAMILY_BLOCKS;
+    const bool dynamic = c.in[ORT_A].type == NBL_F32 && layer->weights.family != NBL_FAMILY_BLOCKS;
     const nbl_status status = dynamic ? quantise_and_multiply(c) : multiply(&c);
     return status ? nbl_ort->CreateStatus(ORT_FAIL, nbl_status_message(status)) : NULL;
 }
