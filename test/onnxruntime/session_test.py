@@ -116,6 +116,23 @@ def test_optimised_model_is_saved_without_the_plug_in(rng, tmp_path):
     w.check(run(session, x), x)
 
 
+@pytest.mark.parametrize("way", ["session", "compiler"])
+def test_compiled_model_is_saved_with_its_products_as_they_were(rng, tmp_path, way):
+    (model, w, x), saving, path = layer(rng), options(), str(tmp_path / "compiled.onnx")
+    if way == "session":
+        saving.add_session_config_entry("ep.context_enable", "1")
+        saving.add_session_config_entry("ep.context_file_path", path)
+        w.check(run(nb.onnxruntime.session(model.SerializeToString(), saving), x), x)
+    else:
+        nb.onnxruntime.register()
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDER]
+        saving.add_provider_for_devices(devices, {})
+        ort.ModelCompiler(saving, model.SerializeToString()).compile_to_file(path)
+        session = nb.onnxruntime.session(path, options())
+        assert taken(session) == ["MatMulNBits"]
+        w.check(run(session, x), x)
+
+
 def test_any_threads_give_the_same_bits(rng):
     model, _, x = layer(rng, 70, 512, 700, accuracy_level=4)
     expected, session = run(load(model), x), load(model, threads=4)

@@ -9,6 +9,7 @@
 
 #define NAME "NarrowblasExecutionProvider"
 #define Q8_OPTION "ep.narrowblasexecutionprovider.q8"
+#define SAVING_OPTION "ep.context_enable"
 
 /* Release 1.24 has all the functions, but cannot load a model with layers in two subgraphs. */
 enum { OLDEST_RELEASE = 25 };
@@ -18,6 +19,7 @@ typedef struct provider {
     OrtEp ep;
     const OrtLogger *logger;
     bool q8, warned;
+    bool saving; /* a compiled model, which cannot hold our layers */
     nbl_ort_pool pool;
     nbl_ort_layer *offered; /* built, and not yet handed over */
 } provider;
@@ -57,6 +59,8 @@ static OrtStatus *offer(provider *p, const OrtNode *node, OrtEpGraphSupportInfo 
     nbl_ort_layer *layer = NULL;
     if (!nbl_ort_find(node, &match))
         return NULL;
+    if (p->saving)
+        match.refusal = "the session saves a compiled model";
     if (match.refusal || (match.refusal = nbl_ort_build(&match, p->q8, &layer))) {
         warn_once(p, &match);
         return NULL;
@@ -159,18 +163,26 @@ static OrtStatus *get_devices(OrtEpFactory *f, const OrtHardwareDevice *const *h
     return NULL;
 }
 
+/* An option of one character. It is '0' if it is not given, and 0 if it has another length. */
+static char read_flag(const OrtSessionOptions *options, const char *key)
+{
+    int given;
+    char text[] = "0";
+    size_t size = sizeof text;
+    if (nbl_ort_ok(nbl_ort->HasSessionConfigEntry(options, key, &given)) && given &&
+        !nbl_ort_ok(nbl_ort->GetSessionConfigEntry(options, key, text, &size)))
+        return 0;
+    return *text;
+}
+
 static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
                          const OrtHardwareDevice *const *hardware NBL_UNUSED,
                          const OrtKeyValuePairs *const *metadata NBL_UNUSED,
                          size_t count NBL_UNUSED, const OrtSessionOptions *options,
                          const OrtLogger *logger, OrtEp **ep)
 {
-    int given;
-    char q8[] = "0";
-    size_t size = sizeof q8;
-    if (nbl_ort_ok(nbl_ort->HasSessionConfigEntry(options, Q8_OPTION, &given)) && given &&
-        (!nbl_ort_ok(nbl_ort->GetSessionConfigEntry(options, Q8_OPTION, q8, &size)) ||
-         (*q8 != '0' && *q8 != '1')))
+    const char q8 = read_flag(options, Q8_OPTION);
+    if (q8 != '0' && q8 != '1')
         return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "narrowblas: q8 must be 0 or 1");
     provider *const p = nbl_allocate(sizeof *p);
     if (!p)
@@ -181,7 +193,8 @@ static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
                            .Compile = compile,
                            .ReleaseNodeComputeInfos = release_infos},
                     .logger = logger,
-                    .q8 = *q8 == '1',
+                    .q8 = q8 == '1',
+                    .saving = read_flag(options, SAVING_OPTION) == '1',
                     .pool.size = 1};
     *ep = &p->ep;
     return NULL;
