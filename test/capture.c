@@ -5,15 +5,20 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static int real_stderr;
-static FILE *file;
+/* A pipe, since an emulated machine has no files. */
+#ifdef _WIN32
+#include <fcntl.h>
+#define pipe(ends) _pipe(ends, 4096, _O_BINARY)
+#endif
+
+static int real_stderr, pipe_ends[2];
 
 void capture_stderr(void)
 {
     real_stderr = dup(STDERR_FILENO);
-    file = tmpfile();
-    assert_non_null(file);
-    dup2(fileno(file), STDERR_FILENO);
+    assert_int_equal(pipe(pipe_ends), 0);
+    dup2(pipe_ends[1], STDERR_FILENO);
+    close(pipe_ends[1]);
 }
 
 const char *captured_stderr(void)
@@ -22,9 +27,9 @@ const char *captured_stderr(void)
     fflush(stderr);
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
-    rewind(file);
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
+    const ssize_t length = read(pipe_ends[0], text, sizeof text - 1);
+    text[length > 0 ? length : 0] = '\0';
+    close(pipe_ends[0]);
     return text;
 }
 

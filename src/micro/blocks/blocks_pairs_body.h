@@ -73,8 +73,10 @@ NBL_INLINE void sum_columns_by(const nbl_q8_recipe *recipe, panel *b, size_t blo
                 b->sub_scales[run][v] &= 0xffff;
         }
     }
+    if (!whole)
+        return;
     NBL_UNROLL
-    for (size_t v = 0; whole && v < VECTORS; v++)
+    for (size_t v = 0; v < VECTORS; v++)
         b->column_terms[0][v] = sub_scaled ? -totals[v] : totals[v] + FLOAT_ORIGIN;
 }
 
