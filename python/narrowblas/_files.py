@@ -40,8 +40,8 @@ class Stored:
     _kinds: ClassVar[dict[str, type[Stored]]] = {}
 
     def __init_subclass__(cls) -> None:
-        # A user's own subclass is saved as its base, which any program can load.
-        if cls.__module__.startswith(f"{__package__}."):
+        # A user's subclass, or a private one, is saved as its base, which any program can load.
+        if cls.__module__.startswith(f"{__package__}.") and not cls.__name__.startswith("_"):
             Stored._kinds[cls.__name__] = cls
 
     def _state(self) -> State:

@@ -2,6 +2,7 @@ import copy
 import gc
 import io
 import os
+import pickle
 import weakref
 from pathlib import Path
 
@@ -70,6 +71,15 @@ def test_saving_and_loading(torch, model):
     nb.torch.quantise(other).load_state_dict(torch.load(io.BytesIO(state.getvalue())))
     for twin in (other, torch.load(io.BytesIO(whole.getvalue()), weights_only=False)):
         assert torch.equal(twin(x), expected)
+
+
+def test_a_modules_layer_is_stored_as_an_ordinary_one(torch, model, tmp_path):
+    layer, x = nb.torch.quantise(model)[0].layer, torch.randn(2, 40)
+    layer.save(tmp_path / "layer")
+    pickled = pickle.dumps(layer)
+    assert b"torch" not in pickled
+    for twin in (nb.load(tmp_path / "layer"), pickle.loads(pickled), copy.deepcopy(layer)):
+        assert type(twin) is nb.Linear and (twin(x) == layer(x)).all()
 
 
 def test_what_release_0_2_stored_still_opens(torch):

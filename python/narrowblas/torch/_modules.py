@@ -153,6 +153,10 @@ class _Unchanging(_linear.Linear):
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("this layer is a view of its module: change the module itself")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is an ordinary layer."""
+        return object.__new__, (_linear.Linear,), self.__getstate__()
+
 
 def from_release_0_2(state: Tensor) -> _linear.Linear:
     """What that release kept in a state_dict, as "_extra_state"."""
