@@ -238,6 +238,27 @@ def test_layers_that_are_not_plain_floats_stay_right(torch, caplog):
     assert type(model[4]) is torch.nn.Linear
 
 
+@pytest.mark.parametrize(
+    "step, is_plain",
+    [
+        ("pass", True),
+        ("y.mul_(self.scale)", False),
+        ("torch.relu_(y)", False),
+        ("y.data = y * 2", False),
+        ("y = y * self.scale if isinstance(self.scale, float) else y", False),
+        ("y = x @ self.weight.T", False),  # its parent would add the bias
+    ],
+)
+def test_a_subclass_is_converted_only_if_it_does_no_more_and_no_less(torch, step, is_plain):
+    space = {"torch": torch, "scale": 3.0}
+    first = "x" if "@" in step else "x @ self.weight.T + self.bias"
+    exec(f"def forward(self, x):\n y = {first}\n {step}\n return y", space)
+    layer, x = type("Own", (torch.nn.Linear,), space)(32, 32), torch.randn(32)
+    expected, converted = layer(x), nb.torch.quantise(layer)
+    assert isinstance(converted, nb.torch.Linear) == is_plain
+    assert error(converted(x), expected) < 0.02
+
+
 def test_nothing_is_said_of_few_or_skipped_floats(model, caplog):
     nb.torch.quantise(model, skip=["2", "3"])
     assert not caplog.text

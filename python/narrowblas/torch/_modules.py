@@ -23,10 +23,8 @@ if TYPE_CHECKING:
 
 # A matrix's outputs and inputs, after the count of experts if there are several.
 Shape = tuple[int, ...]
-_LINEAR_FORMULAS = (
-    *("linear(x, weight, bias)", "((x @ weight.T) + bias)"),
-    *("linear(x, weight, None)", "(x @ weight.T)"),
-)
+_WITH_BIAS = ("linear(x, weight, bias)", "((x @ weight.T) + bias)")
+_WITHOUT_BIAS = ("linear(x, weight, None)", "(x @ weight.T)")
 
 
 def check_packed(packed: Tensor, shape: Shape) -> None:
@@ -200,7 +198,8 @@ class Linear(Quantised, torch.nn.Linear):
         if is_conv1d(module):
             return {"weight": module.weight.T}
         is_plain = type(module).forward is torch.nn.Linear.forward
-        return {"weight": module.weight} if is_plain or formula(module) in _LINEAR_FORMULAS else {}
+        formulas = _WITHOUT_BIAS if module.bias is None else _WITH_BIAS
+        return {"weight": module.weight} if is_plain or formula(module) in formulas else {}
 
     @classmethod
     def _class_for(cls, module: torch.nn.Module) -> type[Self]:
