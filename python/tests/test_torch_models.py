@@ -150,6 +150,20 @@ def test_a_patch_to_attention_is_not_passed_over(torch, before, monkeypatch):
     assert error(logits(nb.torch.quantise(model)), logits(tiny("llama"))) < 0.03
 
 
+@pytest.mark.parametrize("path", ["lm_head", "model.norm", "model.layers.0.mlp"])
+def test_forward_mode_derivatives_are_refused(torch, path):
+    from torch.autograd import forward_ad
+
+    part, x = nb.torch.quantise(tiny("llama")).get_submodule(path), torch.randn(2, 64)
+    expected = part(x)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(part, (x,), (x,))
+    with torch.no_grad(), forward_ad.dual_level():
+        assert torch.equal(part(x), expected)
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            part(forward_ad.make_dual(x, x))
+
+
 def test_attention_drops_out_while_training(torch):
     model = nb.torch.quantise(tiny("llama", attention_dropout=0.5)).train()
     assert model.config._attn_implementation == "narrowblas"

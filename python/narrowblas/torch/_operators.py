@@ -14,6 +14,7 @@ from torch._C import (
     _get_tracing_state,
     _len_torch_dispatch_stack,
 )
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.nn import functional
 from torch.overrides import has_torch_function
@@ -40,7 +41,15 @@ def is_watched(arguments: tuple[Any, ...]) -> bool:
         or _get_tracing_state()
         or _are_functorch_transforms_active()
         or (is_grad_enabled() and _any_requires_grad(*arguments))
+        or forward_ad._current_level >= 0
     )
+
+
+def _refuse_tangents(arguments: tuple[Any, ...]) -> None:
+    """PyTorch would take an operator with no rule for them to have a derivative of zero."""
+    for x in arguments:
+        if isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None:
+            raise NotImplementedError("narrowblas has no forward-mode derivatives: use backward()")
 
 
 def gradients_of(function: Callable[..., Tensor]) -> Callable[..., dict[int, Tensor]]:
@@ -97,6 +106,8 @@ def define(
 
     # The same for compiled code, which calls the operator itself.
     def enter(*arguments: Any, **named: Any) -> Tensor:
+        if forward_ad._current_level >= 0:
+            _refuse_tangents((*arguments, *named.values()))
         is_plain = not (named or is_watched(arguments)) and arguments[0].is_cpu
         return (kernel if is_plain else dispatch)(*arguments, **named)
 
