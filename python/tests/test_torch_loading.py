@@ -85,6 +85,24 @@ def test_old_files_of_floats_and_other_types_load(torch, tmp_path):
     assert result.dtype == torch.bfloat16 and error(result, logits(model)) < 0.05
 
 
+@pytest.mark.parametrize("shard", ["40KB", "1GB"])
+def test_no_keyword_of_from_pretrained_is_passed_over(torch, shard, tmp_path):
+    import transformers
+
+    model = tiny("llama")
+    model.save_pretrained(tmp_path)
+    model.model.norm.weight.data.neg_()
+    model.save_pretrained(tmp_path, variant="other", max_shard_size=shard)
+    settings = transformers.GenerationConfig(max_new_tokens=3)
+    loaded = nb.torch.load(
+        tmp_path, variant="other", torch_dtype=torch.bfloat16, generation_config=settings
+    )
+    assert error(logits(loaded), logits(model)) < 0.05
+    assert (loaded.dtype, loaded.generation_config.max_new_tokens) == (torch.bfloat16, 3)
+    with pytest.raises(TypeError, match="takes no quantization_config="):
+        nb.torch.load(tmp_path, quantization_config=nb.torch.Config(bits=4))
+
+
 def test_saving_over_the_loaded_folder_changes_nothing(torch, tmp_path):
     model = nb.torch.quantise(tiny("llama"))
     model.save_pretrained(tmp_path)

@@ -19,17 +19,23 @@ from .config import METHOD, Config
 
 _OF_LINEAR = ("levels", "group", "symmetric", "row_scales", "q8")
 _OF_HUB = ("revision", "token", "cache_dir", "subfolder", "local_files_only", "force_download")
+_NOT_TAKEN = ("config", "quantization_config", "state_dict", "gguf_file")
 
 
 def _find(name: str, file: str, hub: dict[str, Any]) -> Any:
     return cached_file(name, file, _raise_exceptions_for_missing_entries=False, **hub)
 
 
-def _open_files(name: str, hub: dict[str, Any], stack: ExitStack) -> Slices:
+def _add_variant(file: str, variant: str | None) -> str:
+    stem, _, ending = file.rpartition(".")
+    return f"{stem}.{variant}.{ending}" if variant else file
+
+
+def _open_files(name: str, hub: dict[str, Any], variant: str | None, stack: ExitStack) -> Slices:
     """Reads with no mapping, whose pages would count as memory in use until the end."""
-    if single := _find(name, SAFE_WEIGHTS_NAME, hub):
+    if single := _find(name, _add_variant(SAFE_WEIGHTS_NAME, variant), hub):
         paths = [single]
-    elif index := _find(name, SAFE_WEIGHTS_INDEX_NAME, hub):
+    elif index := _find(name, _add_variant(SAFE_WEIGHTS_INDEX_NAME, variant), hub):
         shards = {*json.loads(Path(index).read_bytes())["weight_map"].values()}
         paths = [cached_file(name, shard, **hub) for shard in sorted(shards)]
     else:
@@ -69,10 +75,13 @@ def load(
         options: go to from_pretrained(). `dtype` is float32 unless it is given.
     """
     name = os.fspath(name_or_folder)
+    for key in _NOT_TAKEN:
+        if key in options:
+            raise TypeError(f"load() takes no {key}=: give that to from_pretrained() itself")
     settings = {key: options.pop(key) for key in _OF_LINEAR if key in options}
     ours = Config(bits, logits_bits=logits_bits, skip=skip, **settings)
     hub = {key: options.pop(key) for key in _OF_HUB if key in options}
-    dtype = options.pop("dtype", torch.float32)
+    dtype = options.pop("dtype", options.pop("torch_dtype", torch.float32))  # its older name
     config, options = transformers.AutoConfig.from_pretrained(
         name, return_unused_kwargs=True, **hub, **options
     )
@@ -86,7 +95,7 @@ def load(
     convention = convention_of(theirs, borrow) if theirs and is_foreign else None
 
     with ExitStack() as stack:
-        slices = _open_files(name, hub, stack)
+        slices = _open_files(name, hub, options.get("variant"), stack)
         if theirs and not slices:
             raise FileNotFoundError(f"{name} has no {SAFE_WEIGHTS_NAME} or index of shards")
         packed = translate(slices, convention) if convention else translate_release_0_2(slices)
@@ -109,7 +118,7 @@ def load(
     if report["missing_keys"] and not model_class:
         raise ValueError(f"{name} lacks weights, such as {min(report['missing_keys'])}")
     model.name_or_path = model.config.name_or_path = name
-    if model.can_generate():
+    if model.can_generate() and options.get("generation_config") is None:
         with suppress(OSError):  # there is none
             model.generation_config = transformers.GenerationConfig.from_pretrained(name, **hub)
     return model
