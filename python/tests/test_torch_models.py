@@ -164,6 +164,44 @@ def test_forward_mode_derivatives_are_refused(torch, path):
             part(forward_ad.make_dual(x, x))
 
 
+def test_a_users_own_model_need_not_call_post_init(torch):
+    import transformers
+
+    class Own(transformers.PreTrainedModel):
+        _supports_sdpa = True
+
+        def __init__(self, body):
+            super().__init__(body.config)
+            self.body = body
+
+    model = nb.torch.quantise(Own(tiny("llama")))
+    assert 0 < error(logits(model.body), logits(tiny("llama"))) < 0.03
+
+
+@pytest.mark.parametrize("name, path", [("falcon", "transformer"), ("llama", "model")])
+@pytest.mark.parametrize("module", ["torch_cases", "builtins"])  # the second has no source
+def test_a_subclass_keeps_an_attention_that_suits_it(torch, name, path, module):
+    body, ids = tiny(name).get_submodule(path), torch.arange(3, 10)[None]
+    expected = body(ids)[0]
+    known = {"_can_set_attn_implementation_cached_value": True}  # as Transformers may conclude
+    body.__class__ = type("Own", (type(body),), {"__module__": module, **known})
+    assert error(nb.torch.quantise(body)(ids)[0], expected) < 0.03
+    is_ours = body.config._attn_implementation == "narrowblas"
+    assert is_ours == ((name, module) == ("llama", "torch_cases"))
+
+
+def test_parts_that_a_user_has_wrapped_go_their_own_way(torch):
+    class Wrapper(torch.nn.Module):
+        def forward(self, *args, **kwargs):
+            return self.inner(*args, **kwargs)
+
+    model, wrapper = tiny("bert"), Wrapper()
+    layer = model.bert.encoder.layer[0]
+    wrapper.inner, layer.attention = layer.attention, wrapper
+    expected = logits(model)
+    assert 0 < error(logits(nb.torch.quantise(model)), expected) < 0.03
+
+
 def test_attention_drops_out_while_training(torch):
     model = nb.torch.quantise(tiny("llama", attention_dropout=0.5)).train()
     assert model.config._attn_implementation == "narrowblas"

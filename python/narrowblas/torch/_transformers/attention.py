@@ -115,7 +115,11 @@ def _takes_any_attention(kind: Any) -> bool:
     """A model whose code names PyTorch's attention does something else for all other kinds."""
     if not kind._can_set_attn_implementation():
         return False
-    return '"sdpa"' not in inspect.getsource(sys.modules[kind.__module__])
+    files = {base.__module__ for base in kind.__mro__ if PreTrainedModel in base.__mro__[1:]}
+    try:
+        return not any('"sdpa"' in inspect.getsource(sys.modules[name]) for name in files)
+    except (KeyError, OSError, TypeError):  # it was typed into a notebook
+        return False
 
 
 def prefer_our_attention(model: Any, even_to_eager: bool = False) -> None:

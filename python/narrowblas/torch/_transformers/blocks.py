@@ -7,6 +7,7 @@ computes is fixed by its checkpoints, and one that has been patched or hooked go
 from __future__ import annotations
 
 import inspect
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -131,6 +132,8 @@ def shorten(model: torch.nn.Module) -> None:
     for module in model.modules():
         kind = type(module)
         if kind.__module__.startswith("transformers.") and (block := _BY_NAME.get(kind.__name__)):
-            forwards = tuple(type(module.get_submodule(name)).forward for name in block.passed_over)
-            if all(map(_is_as_we_know_it, (kind.forward, *forwards))):
-                module.__class__, module._forwards = derive(block, kind), forwards
+            with suppress(AttributeError):  # a part, or its forward(), is of another kind
+                parts = map(module.get_submodule, block.passed_over)
+                forwards = tuple(type(part).forward for part in parts)
+                if all(map(_is_as_we_know_it, (kind.forward, *forwards))):
+                    module.__class__, module._forwards = derive(block, kind), forwards

@@ -41,11 +41,16 @@ def _parts(model: torch.nn.Module) -> list[tuple[str, Any]]:
     return [(name and f"{name}.", part) for name, part in found]
 
 
+def _ties(model: Any) -> dict[str, str]:
+    """A user's own model has no such list unless it calls post_init()."""
+    return getattr(model, "all_tied_weights_keys", {})
+
+
 def untie(model: Any, keys: Collection[str]) -> list[str]:
     """Stops Transformers from tying these weights, and returns those that it would have tied."""
-    found = [key for key in keys if key in model.all_tied_weights_keys]
+    found = [key for key in keys if key in _ties(model)]
     for prefix, part in _parts(model):
-        ties = part.all_tied_weights_keys
+        ties = _ties(part)
         kept = {target: source for target, source in ties.items() if prefix + target not in found}
         if kept != ties:
             part.all_tied_weights_keys, part._tied_weights_keys = kept, dict(kept)
@@ -59,11 +64,11 @@ def _either_name(key: str) -> str:
 
 def record(model: Any, config: Config) -> None:
     """After this, save_pretrained() writes a folder that from_pretrained() can read."""
-    ties = model.all_tied_weights_keys.items()
+    ties = _ties(model).items()
     broken = [t for t, s in ties if _stored(model, t) is not _stored(model, s)]
     config.untied = sorted({*config.untied, *untie(model, broken)})
     for _, part in _parts(model):
-        ties = part.all_tied_weights_keys.items()
+        ties = _ties(part).items()
         if any(_stored(part, target) is not None for target, _ in ties):
             part._tied_weights_keys = {_either_name(t): _either_name(s) for t, s in ties}
     model.config.quantization_config = config
