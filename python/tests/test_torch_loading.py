@@ -1,5 +1,6 @@
 """Saving and loading through Transformers, and the checkpoints of other libraries."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -150,6 +151,35 @@ def test_what_release_0_2_stored_still_opens(torch, tmp_path):
     model.load_state_dict(stored["state"])
     for each in (model, nb.torch.load(tmp_path)):
         assert error(each(stored["x"]).logits, stored["y"]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "name, skip", [("mixtral", "*.experts"), ("falcon", "transformer"), ("peft", ())]
+)
+def test_a_state_dict_in_which_release_0_2_chose_other_layers(torch, name, skip):
+    """It converted every exact torch.nn.Linear, adapters among them, and nothing else."""
+    import peft
+
+    def fresh():
+        if name != "peft":
+            return tiny(name)
+        settings = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+        return peft.get_peft_model(tiny("llama"), settings)
+
+    old = fresh()
+    state = old.state_dict()
+    for path, module in old.named_modules():
+        if type(module) is torch.nn.Linear:
+            nb.Linear(state.pop(f"{path}.weight")).save(stream := io.BytesIO())
+            state[f"{path}._extra_state"] = torch.frombuffer(stream.getbuffer(), dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="skip this module" if skip else "Missing.*lora_A"):
+        nb.torch.quantise(fresh()).load_state_dict(state)
+    model = nb.torch.quantise(fresh(), skip=skip)
+    for path, module in [*model.named_modules()]:
+        if path.endswith(("lora_A", "lora_B")):
+            nb.torch.quantise(module)
+    model.load_state_dict(state)
+    assert error(logits(model), logits(old)) < 0.03
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)

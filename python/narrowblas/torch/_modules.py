@@ -139,7 +139,8 @@ class Quantised(torch.nn.Module):
             try:
                 check_packed(given := given.cpu(), shape)
             except ValueError as error:
-                errors.append(f"cannot load {prefix}{name}: {error}")
+                hint = "; to keep floats, skip this module" if given.is_floating_point() else ""
+                errors.append(f"cannot load {prefix}{name}: {error}{hint}")
                 continue
             state[prefix + own] = given = given.detach().reshape(-1)
             if given.shape != held.shape or held.is_inference():  # a change there is not counted
