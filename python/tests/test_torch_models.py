@@ -235,6 +235,19 @@ def test_adapters_run_and_train_but_do_not_merge(torch, adapt_first):
     assert error(logits(model.unload()), logits(tiny("llama"))) < 0.03
 
 
+def test_an_adapter_on_the_experts_parameters_still_runs(torch):
+    import peft
+
+    targets = ["experts.gate_up_proj", "experts.down_proj"]
+    settings = peft.LoraConfig(
+        target_modules=[], target_parameters=targets, init_lora_weights=False
+    )
+    model = peft.get_peft_model(tiny("qwen3-moe"), settings)
+    tuned = logits(model)
+    assert 0 < error(logits(nb.torch.quantise(model)), tuned) < 0.03
+    assert error(logits(tiny("qwen3-moe")), tuned) > 0.06
+
+
 def test_a_model_of_another_quantiser_is_refused(torch):
     model = tiny("llama", quantization_config={"quant_method": "compressed-tensors"})
     with pytest.raises(ValueError, match="by compressed-tensors.*nb.torch.load"):

@@ -80,6 +80,8 @@ def _owned_by_parents(model: Module) -> set[Module]:
                 owned.update(adapters.modules())
         if getattr(module, "lora_variant", None) and is_conv1d(module.base_layer):
             owned.add(module.base_layer)  # DoRA reads these as k x n
+        if hasattr(module, "adapter_layer_names") and hasattr(module, "parameter_name"):
+            owned.add(module.get_base_layer())  # PEFT adds to this parameter in every call
     return owned
 
 
