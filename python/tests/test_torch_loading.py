@@ -256,10 +256,11 @@ def test_other_conventions_are_refused_by_name(torch, name, change, message, tmp
 
 
 def test_sentence_transformers_round_trip(torch, tmp_path):
-    from sentence_transformers import SentenceTransformer
+    from sentence_transformers import SentenceTransformer, models
 
     name, texts = "sentence-transformers/all-MiniLM-L6-v2", ["How old do cats get?", "It rains."]
     model = SentenceTransformer(name, device="cpu")
+    model.extend([models.Dense(384, 64), models.Normalize()])
     floats, ours = model.encode(texts), nb.torch.quantise(model).encode(texts)
     assert (floats * ours).sum(1).min() > 0.999 and (floats != ours).any()
     model.save_pretrained(str(tmp_path), create_model_card=False)

@@ -82,6 +82,10 @@ def _owned_by_parents(model: Module) -> set[Module]:
             owned.add(module.base_layer)  # DoRA reads these as k x n
         if hasattr(module, "adapter_layer_names") and hasattr(module, "parameter_name"):
             owned.add(module.get_base_layer())  # PEFT adds to this parameter in every call
+        if any(
+            kind.__module__.startswith("sentence_transformers.") for kind in type(module).__mro__
+        ):
+            owned.update(module.children())  # its Dense can load only floats
     return owned
 
 
