@@ -62,6 +62,16 @@ def test_settings_apply_as_in_quantise(torch, skip, tmp_path):
     check_round_trips(torch, loaded, tmp_path)
 
 
+def test_a_model_with_only_a_part_quantised_loads(torch, tmp_path):
+    model = tiny("llama")
+    nb.torch.quantise(model.model.layers, 4)
+    model.save_pretrained(tmp_path)
+    loaded = nb.torch.load(tmp_path, attn_implementation="sdpa")
+    assert type(loaded.lm_head) is torch.nn.Linear
+    assert error(logits(loaded), logits(model)) < 1e-5  # the last norm is now ours
+    check_round_trips(torch, loaded, tmp_path)
+
+
 def test_a_checkpoint_loads_under_another_head(torch, tmp_path):
     import transformers
 

@@ -19,7 +19,7 @@ from .._weights import Weights
 from ._memory import allocate
 from ._outliers import Outliers
 
-_MAGIC, _VERSION = b"\x89NBT\r\n\x1a\n", 1
+MAGIC, _VERSION = b"\x89NBT\r\n\x1a\n", 1
 # Magic, version, whether inputs are rounded, the first column in use and their count, and the
 # buffer's size.
 _HEADER = struct.Struct("<8sIIIIQ32x")
@@ -36,7 +36,7 @@ def pack(layers: Sequence[_linear.Linear]) -> torch.Tensor:
     rest = packed.numpy()
     for layer in layers:
         w = layer.weights
-        _HEADER.pack_into(rest.data, 0, _MAGIC, _VERSION, layer.q8, w._first, w.shape[1], w.nbytes)
+        _HEADER.pack_into(rest.data, 0, MAGIC, _VERSION, layer.q8, w._first, w.shape[1], w.nbytes)
         end, step = _HEADER.size + w.nbytes, _record_size(w.nbytes)
         rest[_HEADER.size : end], rest[end:step] = w._buffer, 0
         rest = rest[step:]
@@ -54,7 +54,7 @@ class Opened:
         self.layers: list[_linear.Linear] = []
         rest = packed.numpy().reshape(-1)
         while rest.size or not self.layers:
-            if rest.size < _HEADER.size or rest[: len(_MAGIC)].tobytes() != _MAGIC:
+            if rest.size < _HEADER.size or rest[: len(MAGIC)].tobytes() != MAGIC:
                 raise ValueError("the weights were not packed by narrowblas, or are damaged")
             _, version, q8, first, n, size = _HEADER.unpack_from(rest.data)
             if version != _VERSION:

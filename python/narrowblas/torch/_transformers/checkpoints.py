@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ... import _files
 from ..._linear import Linear
 from .._memory import owned
 from .._modules import bias_of, from_release_0_2
-from .._packed import pack
+from .._packed import MAGIC, pack
 
 # By name, safetensors' slices, which `[...]` reads.
 Slices = dict[str, Any]
@@ -212,11 +213,21 @@ def translate(slices: Slices, convention: _Convention) -> list[str]:
     return keys
 
 
+def _is_bytes(stored: Any) -> bool:
+    return bool(stored.get_dtype() == "U8" and len(stored.get_shape()) == 1)
+
+
+def _starts_with(stored: Any, magic: bytes) -> bool:
+    if not _is_bytes(stored) or stored.get_shape()[0] < len(magic):
+        return False
+    return bytes(stored[: len(magic)].tolist()) == magic
+
+
 def translate_release_0_2(slices: Slices) -> list[str]:
     """The same for a folder that was saved with that release."""
     keys = []
     for key in [key for key in slices if key.endswith("._extra_state")]:
-        if slices[key].get_dtype() == "U8" and bytes(slices[key][:4].tolist()) == b"\x89NBP":
+        if _starts_with(slices[key], _files.MAGIC):
             name, layer = key.removesuffix("._extra_state"), from_release_0_2(slices.pop(key)[...])
             slices[f"{name}.weight"] = pack([layer])
             if layer.bias is not None:
@@ -225,8 +236,13 @@ def translate_release_0_2(slices: Slices) -> list[str]:
     return keys
 
 
+def packed_keys(slices: Slices) -> list[str]:
+    """A model of which only a part was given to quantise() says nothing of it in config.json."""
+    return [key for key, stored in slices.items() if _starts_with(stored, MAGIC)]
+
+
 def read_ours_in_place(slices: Slices) -> None:
     """Has packed weights moved to their last place as they are read, so that they are held once."""
     for key, stored in slices.items():
-        if stored.get_dtype() == "U8" and len(stored.get_shape()) == 1:
+        if _is_bytes(stored):
             slices[key] = _Later(key, lambda stored=stored: owned(stored[...]))  # type: ignore[misc]

@@ -14,7 +14,14 @@ import transformers
 from safetensors import safe_open
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
-from .checkpoints import Slices, convention_of, read_ours_in_place, translate, translate_release_0_2
+from .checkpoints import (
+    Slices,
+    convention_of,
+    packed_keys,
+    read_ours_in_place,
+    translate,
+    translate_release_0_2,
+)
 from .config import METHOD, Config
 
 _OF_LINEAR = ("levels", "group", "symmetric", "row_scales", "q8")
@@ -98,7 +105,10 @@ def load(
         slices = _open_files(name, hub, options.get("variant"), stack)
         if theirs and not slices:
             raise FileNotFoundError(f"{name} has no {SAFE_WEIGHTS_NAME} or index of shards")
-        packed = translate(slices, convention) if convention else translate_release_0_2(slices)
+        if convention:
+            packed = translate(slices, convention)
+        else:
+            packed = [] if theirs else packed_keys(slices) or translate_release_0_2(slices)
         if packed:
             ours.untied, ours.is_imported = packed, bool(convention)
             config.quantization_config = ours.to_dict()
