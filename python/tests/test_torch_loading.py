@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from torch_cases import MODELS, STORED, error, logits, seeded_torch, tiny  # noqa: F401
@@ -288,3 +289,11 @@ def test_loading_never_holds_the_float_model():
         assert size < 145e6 and peak() - before < 1.3 * size + 4 * model.lm_head.weight.numel()
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_experts_load_where_the_process_cannot_be_opened_as_a_library(torch, tmp_path, monkeypatch):
+    floats = tiny("mixtral")
+    floats.save_pretrained(tmp_path)
+    windows = SimpleNamespace(CDLL=lambda name: "/" in name)  # how ctypes fails there
+    monkeypatch.setattr(nb.torch._memory, "ctypes", windows)
+    assert error(logits(nb.torch.load(tmp_path)), logits(floats)) < 0.05

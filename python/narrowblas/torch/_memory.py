@@ -50,5 +50,5 @@ def owned(given: torch.Tensor) -> torch.Tensor:
 
 def trim_heap() -> None:
     """glibc seldom reuses the holes that large tensors leave, so they must go back to the system."""
-    with suppress(AttributeError):  # another C library
+    with suppress(AttributeError, TypeError):  # another C library, or Windows
         ctypes.CDLL(None).malloc_trim(0)
