@@ -64,6 +64,9 @@ NBL_INLINE void fused_quad(vf32 *sums, const char *a, size_t a_stride, reader in
     NBL_UNROLL
     for (size_t v = 0; v < vectors; v++) {
         vf32 levels[QUAD];
+        /* With few registers, keeping A's values for the next vector would spill the table. */
+        if (REGISTERS < 32 && in.how == FOUR_BITS)
+            __asm__ volatile("" : "+r"(a));
         decode_quad(in, bit, v, levels);
         NBL_UNROLL
         for (size_t x = 0; x < QUAD * rows; x++) {
