@@ -32,7 +32,7 @@ typedef struct grid {
  * columns of B and prepare its rows of A, which is charged as a few more rows and columns. */
 static grid best_grid(const nbl_job *job, size_t pieces, size_t threads)
 {
-    enum { ROWS_TO_READ_B = 4, COLUMNS_TO_PREPARE_A = 8, COLUMNS_TO_FETCH_LARGE_A = 16 };
+    enum { ROWS_TO_READ_B = 4, COLUMNS_TO_PREPARE_A = 8, COLUMNS_TO_FETCH_LARGE_A = 32 };
     const size_t for_a =
         job->shared_a.size > LARGE_SHARE ? COLUMNS_TO_FETCH_LARGE_A : COLUMNS_TO_PREPARE_A;
     const size_t m = job->m, n = job->n, mr = nbl_row_step(job);
