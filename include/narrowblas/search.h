@@ -4,8 +4,9 @@
  * as the columns of XNOR or int8 weights. Each query gets a list of results, best first. Equal
  * scores go in order of index, on every CPU and with any number of threads.
  *
- * A search allocates 8 bytes for each place in the lists, for each thread, and returns
- * NBL_ERR_MEMORY if it cannot. It needs no memory that grows with n.
+ * A search allocates 8 bytes for each place in the lists, for each thread that shares a query, and
+ * 4 more if it merges. It returns NBL_ERR_MEMORY if it cannot. It needs no memory that grows with
+ * n.
  */
 #ifndef NARROWBLAS_SEARCH_H
 #define NARROWBLAS_SEARCH_H
