@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 OURS = (ROOT / "src/compat/onnxruntime/ort_api.h").read_text()
 STRUCTURES = r"^struct (Ort\w+) \{(.*?)^\}"
-CONSTANTS = r"(?<=[ {,] )((?:ORT|ONNX)_\w+|OrtHardware\w+) = "
+CONSTANTS = r"(?<=[ {,] )((?:ORT|ONNX)_\w+|Ort(?:Hardware|Device|MemType)\w+) = "
 
 
 def compiler_errors(ours):

@@ -11,7 +11,19 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from models import PROVIDER, Graph, NBits, declare, integers, load, options, stock, taken
+from models import (
+    PROVIDER,
+    Graph,
+    NBits,
+    check_scaled,
+    declare,
+    integer_product,
+    integers,
+    load,
+    options,
+    stock,
+    taken,
+)
 
 import narrowblas as nb
 from narrowblas import _plugins
@@ -195,6 +207,79 @@ def test_other_nodes_are_left_with_a_warning(rng, capfd, make, kind):
     np.testing.assert_array_equal(
         session.run(None, graph.feeds), stock(model).run(None, graph.feeds)
     )
+
+
+def supplying(arrays):
+    """Options that replace constants, and the values that must outlive their sessions."""
+    made, values = options(), [ort.OrtValue.ortvalue_from_numpy(a) for a in arrays.values()]
+    for name, value in zip(arrays, values, strict=True):
+        made.add_initializer(name, value)
+    return made, values
+
+
+@pytest.mark.parametrize("way", ["name", "device"])
+@pytest.mark.parametrize("changed", ["codes", "scales", "zeros", "bias"])
+def test_supplied_constant_of_nbits_is_used(rng, capfd, changed, way):
+    graph, x = Graph(), rng.standard_normal((3, 256), F32)
+    w, other, untouched = (NBits(rng, 256, 64, zeros="packed") for _ in range(3))
+    w.bias, other.bias = rng.standard_normal((2, 64), F32)
+    a = graph.value(x, constant=False)
+    names = {key: graph.value(getattr(w, key)) for key in ("codes", "scales", "zeros", "bias")}
+    *weights, bias = names.values()
+    y = graph.node("Add", graph.node("MatMulNBits", a, *weights, **w.attributes), bias)
+    model = graph.model({y: F32, untouched.node(graph, a): F32})
+    given, _values = supplying({names[changed]: getattr(other, changed)})
+    expected = run(ort.InferenceSession(model.SerializeToString(), given), x)
+    assert not np.allclose(expected, run(stock(model), x))
+    if way == "name":
+        session = nb.onnxruntime.session(model.SerializeToString(), given)
+    else:
+        nb.onnxruntime.register()
+        given.add_provider_for_devices(
+            [d for d in ort.get_ep_devices() if d.ep_name == PROVIDER], {}
+        )
+        session = ort.InferenceSession(model.SerializeToString(), given)
+    y, second = session.run(None, graph.feeds)
+    np.testing.assert_array_equal(y, expected)
+    untouched.check(second, x)
+    assert taken(session) == ["MatMulNBits"]
+    assert "supplied with AddInitializer" in capfd.readouterr().err.replace("\0", "")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("changed", range(6))
+def test_supplied_constant_of_int8_is_used(rng, changed, dtype, nested):
+    def constants():
+        scales = rng.random(1, F32), rng.random(48, F32)
+        zeros = integers(rng, np.uint8, 1), integers(rng, dtype, 48)
+        return [integers(rng, dtype, (64, 48)), *scales, *zeros, rng.random(48, F32)]
+
+    outer, a, arrays = Graph(), integers(rng, np.uint8, (3, 64)), constants()
+    graph, names = Graph("inner") if nested else outer, [outer.value(v) for v in arrays]
+    y = graph.node("MatMulIntegerToFloat", outer.value(a, constant=False), *names)
+    if nested:
+        branch, condition = graph.graph({y: F32}), outer.value(np.array(True), constant=False)
+        y = outer.node("If", condition, then_branch=branch, else_branch=branch)
+    arrays[changed] = arrays[changed] + 1
+    given, _values = supplying({names[changed]: arrays[changed]})
+    session = nb.onnxruntime.session(outer.model({y: F32}).SerializeToString(), given)
+    assert bool(taken(session)) == (dtype == np.int8)
+    b, a_scale, b_scale, a_zero, b_zero, bias = arrays
+    sums, scale = integer_product(a, b, a_zero, b_zero), a_scale.astype(float) * b_scale
+    check_scaled(session.run(None, outer.feeds)[0], sums, scale, bias)
+
+
+@pytest.mark.parametrize(
+    "b, message", [(np.ones((8, 4), np.uint8), "not s8"), (np.ones((7, 4), np.int8), "shapes of A")]
+)
+def test_supplied_b_that_does_not_fit_is_refused(b, message):
+    graph = Graph()
+    a, name = graph.value(np.ones((3, 8), np.uint8), False), graph.value(np.ones((8, 4), np.int8))
+    model = graph.model({graph.node("MatMulInteger", a, name): np.int32})
+    given, _values = supplying({name: b})
+    with pytest.raises(Exception, match=message):
+        nb.onnxruntime.session(model.SerializeToString(), given).run(None, graph.feeds)
 
 
 def test_branches_use_the_outer_graphs_weights(rng):

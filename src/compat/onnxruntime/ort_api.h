@@ -19,6 +19,7 @@ typedef struct OrtHardwareDevice OrtHardwareDevice;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
 typedef struct OrtLogger OrtLogger;
+typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtNode OrtNode;
 typedef struct OrtNodeComputeContext OrtNodeComputeContext;
 typedef struct OrtNodeComputeInfo OrtNodeComputeInfo;
@@ -43,6 +44,7 @@ typedef char nbl_ort_char;
 enum { NBL_ORT_API_VERSION = 24 };
 enum { ORT_FAIL = 1, ORT_INVALID_ARGUMENT = 2 };
 enum { ORT_OP_ATTR_INT = 1, ORT_LOGGING_LEVEL_WARNING = 2, OrtHardwareDeviceType_CPU = 0 };
+enum { OrtDeviceAllocator = 0, OrtMemTypeDefault = 0 };
 enum {
     ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT = 1,
     ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 = 2,
@@ -69,17 +71,26 @@ struct OrtApiBase {
 /* clang-format off */
 struct OrtApi { union {
     OrtStatus *(*CreateStatus)(unsigned, const char *);
+    AT(12, OrtStatus *(*CloneSessionOptions)(const OrtSessionOptions *, OrtSessionOptions **));
+    AT(49, OrtStatus *(*CreateTensorWithDataAsOrtValue)(const OrtMemoryInfo *, void *, size_t,
+                                                        const int64_t *, size_t, unsigned,
+                                                        OrtValue **));
     AT(51, OrtStatus *(*GetTensorMutableData)(OrtValue *, void **));
     AT(55, OrtStatus *(*CastTypeInfoToTensorInfo)(const OrtTypeInfo *,
                                                   const OrtTensorTypeAndShapeInfo **));
     AT(60, OrtStatus *(*GetTensorElementType)(const OrtTensorTypeAndShapeInfo *, unsigned *));
     AT(61, OrtStatus *(*GetDimensionsCount)(const OrtTensorTypeAndShapeInfo *, size_t *));
     AT(62, OrtStatus *(*GetDimensions)(const OrtTensorTypeAndShapeInfo *, int64_t *, size_t));
+    AT(69, OrtStatus *(*CreateCpuMemoryInfo)(int, int, OrtMemoryInfo **));
     AT(90, OrtStatus *(*KernelContext_GetInput)(const OrtKernelContext *, size_t,
                                                 const OrtValue **));
     AT(91, OrtStatus *(*KernelContext_GetOutput)(OrtKernelContext *, size_t, const int64_t *,
                                                  size_t, OrtValue **));
     AT(93, void (*ReleaseStatus)(OrtStatus *));
+    AT(94, void (*ReleaseMemoryInfo)(OrtMemoryInfo *));
+    AT(96, void (*ReleaseValue)(OrtValue *));
+    AT(100, void (*ReleaseSessionOptions)(OrtSessionOptions *));
+    AT(150, OrtStatus *(*AddInitializer)(OrtSessionOptions *, const char *, const OrtValue *));
     AT(237, OrtStatus *(*HasSessionConfigEntry)(const OrtSessionOptions *, const char *, int *));
     AT(238, OrtStatus *(*GetSessionConfigEntry)(const OrtSessionOptions *, const char *, char *,
                                                 size_t *));

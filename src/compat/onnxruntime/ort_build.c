@@ -147,7 +147,7 @@ static const char *fill(nbl_ort_layer *layer, const nbl_ort_match *match)
 {
     nbl_ort_tensor in[ORT_ROLES];
     for (size_t role = 0; role < ORT_ROLES; role++) {
-        in[role] = nbl_ort_constant(match->inputs[role]);
+        in[role] = nbl_ort_constant(match->supplied ? NULL : match->inputs[role]);
         if (match->inputs[role] && !in[role].type)
             layer->names[role] = keep_name(layer, match->inputs[role]);
     }
@@ -156,7 +156,9 @@ static const char *fill(nbl_ort_layer *layer, const nbl_ort_match *match)
 
     const char *refusal = NULL;
     const bool is_signed = nbl_ort_outline_of(match->inputs[ORT_B]).type == NBL_S8;
-    if (match->nbits)
+    if (match->supplied && !is_signed)
+        refusal = "one of its constants is supplied with AddInitializer";
+    else if (match->nbits)
         refusal = import_nbits(layer, match->nodes[0], in);
     else if (in[ORT_B].rank == 2 && (is_signed || !layer->names[ORT_B_ZERO]))
         refusal = import_int8(layer, in);

@@ -43,6 +43,30 @@ nbl_ort_tensor nbl_ort_constant(const OrtValueInfo *value)
     return nbl_ort_tensor_of(contents);
 }
 
+/* No function lists what was supplied, but AddInitializer refuses a name that it already has. So
+ * the name is added to a copy of the options, and then again to prove that it would be refused. */
+bool nbl_ort_is_supplied(const OrtValueInfo *value, const OrtSessionOptions *options)
+{
+    if (!nbl_ort_constant(value).type)
+        return false;
+    const char *const name = nbl_ort_name(value);
+    OrtSessionOptions *copy = NULL;
+    OrtMemoryInfo *memory = NULL;
+    OrtValue *tensor = NULL;
+    uint8_t byte = 0;
+    const bool is_new =
+        nbl_ort_ok(nbl_ort->CloneSessionOptions(options, &copy)) &&
+        nbl_ort_ok(nbl_ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory)) &&
+        nbl_ort_ok(nbl_ort->CreateTensorWithDataAsOrtValue(
+            memory, &byte, 1, NULL, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, &tensor)) &&
+        nbl_ort_ok(nbl_ort->AddInitializer(copy, name, tensor)) &&
+        !nbl_ort_ok(nbl_ort->AddInitializer(copy, name, tensor));
+    nbl_ort->ReleaseSessionOptions(copy);
+    nbl_ort->ReleaseValue(tensor);
+    nbl_ort->ReleaseMemoryInfo(memory);
+    return !is_new;
+}
+
 nbl_ort_outline nbl_ort_outline_of(const OrtValueInfo *value)
 {
     const OrtTypeInfo *kind;

@@ -18,8 +18,11 @@ typedef struct nbl_ort_tensor {
 
 nbl_ort_tensor nbl_ort_tensor_of(const OrtValue *value);
 
-/* A value's contents, if nothing can override them. */
+/* A value's contents in the model, if no input of a run can override them. */
 nbl_ort_tensor nbl_ort_constant(const OrtValueInfo *value);
+
+/* Whether the session's options may give a constant other contents, through AddInitializer. */
+bool nbl_ort_is_supplied(const OrtValueInfo *value, const OrtSessionOptions *options);
 
 /* What is known of a value before the graph runs. What is not known is SIZE_MAX. */
 typedef struct nbl_ort_outline {

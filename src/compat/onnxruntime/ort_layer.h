@@ -23,7 +23,10 @@ typedef struct nbl_ort_match {
     const OrtNode *nodes[6]; /* the product first */
     size_t count;
     const OrtValueInfo *inputs[ORT_ROLES], *output;
-    bool nbits;          /* MatMulNBits, and not one of the int8 operators */
+    bool nbits; /* MatMulNBits, and not one of the int8 operators */
+    /* The user supplies one of the constants, which only a run can see. ONNX Runtime frees all of
+     * a layer's constants or none, so the layer then copies none, and reads them in each run. */
+    bool supplied;
     const char *refusal; /* why the product is left to ONNX Runtime, or NULL */
 } nbl_ort_match;
 

@@ -18,6 +18,7 @@ enum { OLDEST_RELEASE = 25 };
 typedef struct provider {
     OrtEp ep;
     const OrtLogger *logger;
+    OrtSessionOptions *options; /* our own copy */
     bool q8, warned;
     bool saving; /* a compiled model, which cannot hold our layers */
     nbl_ort_pool pool;
@@ -59,6 +60,8 @@ static OrtStatus *offer(provider *p, const OrtNode *node, OrtEpGraphSupportInfo 
     nbl_ort_layer *layer = NULL;
     if (!nbl_ort_find(node, &match))
         return NULL;
+    for (size_t role = 0; role < ORT_ROLES && !match.supplied; role++)
+        match.supplied = nbl_ort_is_supplied(match.inputs[role], p->options);
     if (p->saving)
         match.refusal = "the session saves a compiled model";
     if (match.refusal || (match.refusal = nbl_ort_build(&match, p->q8, &layer))) {
@@ -67,7 +70,8 @@ static OrtStatus *offer(provider *p, const OrtNode *node, OrtEpGraphSupportInfo 
     }
     layer->next = p->offered;
     p->offered = layer;
-    const OrtNodeFusionOptions options = {NBL_ORT_API_VERSION, .drop_constant_initializers = true};
+    const OrtNodeFusionOptions options = {NBL_ORT_API_VERSION,
+                                          .drop_constant_initializers = !match.supplied};
     return nbl_ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(to, match.nodes, match.count,
                                                                   &options);
 }
@@ -196,14 +200,20 @@ static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
                     .q8 = q8 == '1',
                     .saving = read_flag(options, SAVING_OPTION) == '1',
                     .pool.size = 1};
-    *ep = &p->ep;
-    return NULL;
+    OrtStatus *const failure = nbl_ort->CloneSessionOptions(options, &p->options);
+    if (failure)
+        nbl_free(p);
+    else
+        *ep = &p->ep;
+    return failure;
 }
 
 static void release(OrtEpFactory *f NBL_UNUSED, OrtEp *ep)
 {
-    drop_offers((provider *)ep);
-    nbl_free(ep);
+    provider *const p = (provider *)ep;
+    drop_offers(p);
+    nbl_ort->ReleaseSessionOptions(p->options);
+    nbl_free(p);
 }
 
 OrtStatus *CreateEpFactories(const char *registered_name NBL_UNUSED, const OrtApiBase *base,

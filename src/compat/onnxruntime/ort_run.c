@@ -163,6 +163,8 @@ OrtStatus *nbl_ort_run(const nbl_ort_layer *layer, OrtKernelContext *context)
     const int64_t b_shape[] = {(int64_t)layer->weights.k, (int64_t)layer->weights.n};
     if (layer->weights.family)
         c.in[ORT_B] = (nbl_ort_tensor){.rank = 2, .shape = b_shape};
+    else if (c.in[ORT_B].type != NBL_S8) /* ONNX Runtime does not check a supplied value's type */
+        return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "B is not s8, as the model declares");
     if (!find_shape(&c))
         return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "the shapes of A and B do not match");
 
