@@ -56,16 +56,19 @@ class Graph:
         return helper.make_model(self.graph(outputs), opset_imports=imports, ir_version=9)
 
 
-def options(threads=1):
+def options(threads=1, take_all=True):
+    """Most tests have small weights, so they ask for thin products to be taken too."""
     made = ort.SessionOptions()
+    if take_all:
+        made.add_session_config_entry("ep.narrowblasexecutionprovider.all", "1")
     made.intra_op_num_threads = threads
     made.add_session_config_entry("session.intra_op.allow_spinning", "0")
     made.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     return made
 
 
-def load(model, threads=1, **keywords):
-    return nb.onnxruntime.session(model.SerializeToString(), options(threads), **keywords)
+def load(model, threads=1, take_all=True, **keywords):
+    return nb.onnxruntime.session(model.SerializeToString(), options(threads, take_all), **keywords)
 
 
 def stock(model):
@@ -120,11 +123,12 @@ class NBits:
         return graph.node("MatMulNBits", *inputs, **self.attributes | attributes)
 
     def check(self, y, x, bias=0, rounded=False):
-        """f32 sums are within their documented bound. Rounding moves x by 1/254 of its largest."""
+        """f32 sums are within their documented bound. So is the rounding of x."""
         exact, x = x.astype(float) @ self.values + bias, abs(x.astype(float))
         bound = (len(self.values) + 8) * 2.0**-24 * (x @ self.magnitudes + abs(bias))
         if rounded:
-            bound = bound + x.max(-1, keepdims=True) / 254 * abs(self.values).sum(0)
+            top = {2: 126, 4: 120, 8: 127}[self.attributes["bits"]]
+            bound = bound + x.max(-1, keepdims=True) / (2 * top) * abs(self.values).sum(0)
         bound = bound + (abs(exact) + bound) * np.finfo(y.dtype).eps + np.finfo(y.dtype).tiny
         assert y.shape == exact.shape
         assert (abs(y - exact) <= bound).all()

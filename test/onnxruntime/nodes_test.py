@@ -42,8 +42,10 @@ def rows(rng):
 
 
 def run(rng, graph, y, dtype, operators, **keywords):
-    session = load(graph.model({y: dtype}, **keywords), pick(rng, 1, 2, 3))
-    assert taken(session) == sorted(operators)
+    """A thin product must be just as right where it is left to ONNX Runtime."""
+    model, take_all = graph.model({y: dtype}, **keywords), pick(rng, True, True, False)
+    session = load(model, pick(rng, 1, 2, 3), take_all)
+    assert taken(session) == sorted(operators) or not (take_all or taken(session))
     (result,) = session.run(None, graph.feeds)
     assert result.dtype == dtype
     return result

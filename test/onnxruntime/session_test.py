@@ -56,10 +56,11 @@ def test_input_is_rounded_only_if_that_is_asked_for(rng):
         w.check(rounded, x)
 
 
-def test_unknown_value_of_q8_is_refused(rng):
+@pytest.mark.parametrize("key", ["q8", "all"])
+def test_unknown_value_of_an_option_is_refused(rng, key):
     for value in "yes", "2", "":
-        with pytest.raises(Exception, match="q8 must be 0 or 1"):
-            providers = [(nb.onnxruntime.register()[0], {"q8": value})]
+        with pytest.raises(Exception, match=f"{key} must be 0 or 1"):
+            providers = [(nb.onnxruntime.register()[0], {key: value})]
             ort.InferenceSession(
                 layer(rng)[0].SerializeToString(), None, providers, enable_fallback=0
             )
@@ -73,7 +74,7 @@ def test_paths_external_data_and_the_ort_format(rng, tmp_path):
     saving.optimized_model_filepath = str(tmp_path / "model.ort")
     ort.InferenceSession(tmp_path / "model.onnx", saving)
     for path in tmp_path / "model.onnx", str(tmp_path / "model.onnx"), tmp_path / "model.ort":
-        session = nb.onnxruntime.session(path)
+        session = nb.onnxruntime.session(path, options())
         assert type(session) is ort.InferenceSession and session.get_providers()[0] == PROVIDER
         np.testing.assert_array_equal(
             run(session, x), run(load(layer(np.random.default_rng(0))[0]), x)
@@ -209,9 +210,47 @@ def test_other_nodes_are_left_with_a_warning(rng, capfd, make, kind):
     )
 
 
-def supplying(arrays):
+@pytest.mark.parametrize(
+    "k, n, kind, is_taken",
+    [(128, 512, "", False), (512, 128, "", False), (160, 129, "", True)]
+    + [(64, 8, kind, True) for kind in ("level 4", "q8", "8 bits", "f16", "float zeros", "g_idx")],
+)
+def test_thin_nbits_is_left_only_to_a_fast_f32_kernel(rng, capfd, k, n, kind, is_taken):
+    dtype = np.float16 if kind == "f16" else F32
+    zeros = "float" if kind == "float zeros" else "packed"
+    g_idx = np.arange(k, dtype=np.int32) // 32 if kind == "g_idx" else None
+    w = NBits(rng, k, n, 8 if kind == "8 bits" else 4, 32, dtype, zeros, g_idx)
+    graph, x = Graph(), rng.standard_normal((3, k)).astype(dtype)
+    y = w.node(graph, graph.value(x, constant=False), accuracy_level=4 * (kind == "level 4"))
+    session = load(graph.model({y: dtype}), take_all=False, q8=kind == "q8")
+    assert bool(taken(session)) == is_taken
+    assert "narrowblas" not in capfd.readouterr().err.replace("\0", "")
+    w.check(run(session, x), x, rounded=kind in ("level 4", "q8"))
+
+
+@pytest.mark.parametrize(
+    "k, n, kind, is_left_with_vnni",
+    [(256, 512, "", True), (512, 256, "", True), (257, 257, "supplied", True)]
+    + [(257, 257, "", False), (0, 8, "", False)]
+    + [(64, 8, kind, False) for kind in ("s8 A", "u8 B", "B that varies", "zeros by row")],
+)
+def test_int8_is_left_only_where_it_stays_exact(rng, k, n, kind, is_left_with_vnni):
+    graph, a = Graph(), integers(rng, np.int8 if kind == "s8 A" else np.uint8, (3, k))
+    b = integers(rng, np.uint8 if kind == "u8 B" else np.int8, (k, n))
+    zero = integers(rng, a.dtype, (3 if kind == "zeros by row" else 1, 1))
+    inputs = graph.value(a, False), graph.value(b, kind != "B that varies"), graph.value(zero[:, 0])
+    model = graph.model({graph.node("MatMulInteger", *inputs): np.int32})
+    given, _values = supplying({inputs[1]: b} if kind == "supplied" else {}, take_all=False)
+    session = nb.onnxruntime.session(model.SerializeToString(), given)
+    has_vnni = nb.get_isa() in ("avxvnni", "avx512vnni", "avx512vbmi", "amx")
+    assert bool(taken(session)) != (is_left_with_vnni and has_vnni)
+    np.testing.assert_array_equal(session.run(None, graph.feeds)[0], integer_product(a, b, zero))
+
+
+def supplying(arrays, **keywords):
     """Options that replace constants, and the values that must outlive their sessions."""
-    made, values = options(), [ort.OrtValue.ortvalue_from_numpy(a) for a in arrays.values()]
+    made = options(**keywords)
+    values = [ort.OrtValue.ortvalue_from_numpy(a) for a in arrays.values()]
     for name, value in zip(arrays, values, strict=True):
         made.add_initializer(name, value)
     return made, values

@@ -1,6 +1,7 @@
 /* Builds a layer from a graph's constants. Whatever fails here is left to ONNX Runtime. */
 #include "compat/onnxruntime/ort_layer.h"
 
+#include "micro/cpu/cpu.h"
 #include "system/memory.h"
 
 #include <narrowblas/blocks.h>
@@ -54,6 +55,41 @@ static bool read_attributes(const OrtNode *node, attributes *to)
             return false;
     }
     return true;
+}
+
+/* Where both sides multiply with the same instructions, we gain only on the weights, and pay a
+ * little more for each call and each row. These are the widths up to which that loses, on Zen 5. */
+enum { THIN_F32 = 128, THIN_INT8 = 256 };
+
+/* ONNX Runtime has a fast f32 kernel only for 4 bits in order, with whole zero points. */
+static bool host_wins_nbits(const nbl_ort_match *match)
+{
+    const OrtValueInfo *const *const in = match->inputs;
+    attributes a = {.bits = 4};
+    return read_attributes(match->nodes[0], &a) && a.bits == 4 &&
+           a.accuracy_level != INT8_ACCURACY && nbl_ort_outline_of(in[ORT_A]).type == NBL_F32 &&
+           !in[ORT_G_IDX] && nbl_ort_outline_of(in[ORT_B_ZERO]).type != NBL_F32 &&
+           (a.k <= THIN_F32 || a.n <= THIN_F32);
+}
+
+/* Its sums of u8 by s8 are exact only with VNNI, and it allows A only one zero point. It reorders a
+ * supplied B, which we cannot do. */
+static bool host_wins_int8(const nbl_ort_match *match)
+{
+    const OrtValueInfo *const *const in = match->inputs;
+    const nbl_ort_tensor b = nbl_ort_constant(in[ORT_B]);
+    const nbl_ort_outline zero = nbl_ort_outline_of(in[ORT_A_ZERO]);
+    return (nbl_cpu_features() & (NBL_CPU_AVXVNNI | NBL_CPU_AVX512VNNI)) &&
+           nbl_ort_outline_of(in[ORT_A]).type != NBL_S8 &&
+           nbl_ort_outline_of(match->output).type != NBL_F16 &&
+           (!in[ORT_A_ZERO] || (zero.rank <= 1 && zero.columns == 1)) && b.type == NBL_S8 &&
+           b.rank == 2 && b.count &&
+           (match->supplied || b.shape[0] <= THIN_INT8 || b.shape[1] <= THIN_INT8);
+}
+
+bool nbl_ort_host_is_faster(const nbl_ort_match *match, bool q8)
+{
+    return match->nbits ? !q8 && host_wins_nbits(match) : host_wins_int8(match);
 }
 
 /* Older exporters flatten their tensors. Any other shape might be a transpose. */

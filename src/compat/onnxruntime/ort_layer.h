@@ -55,6 +55,9 @@ typedef struct nbl_ort_layer {
     size_t allocations;
 } nbl_ort_layer;
 
+/* Whether ONNX Runtime's own kernel is as exact for this product, and faster. */
+bool nbl_ort_host_is_faster(const nbl_ort_match *match, bool q8);
+
 /* Copies all that the layer needs out of the graph, so that ONNX Runtime can free the originals.
  * Returns why it could not, or NULL. `q8` lets MatMulNBits round A at any accuracy level. */
 const char *nbl_ort_build(const nbl_ort_match *match, bool q8, nbl_ort_layer **layer);

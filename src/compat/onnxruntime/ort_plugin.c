@@ -9,6 +9,7 @@
 
 #define NAME "NarrowblasExecutionProvider"
 #define Q8_OPTION "ep.narrowblasexecutionprovider.q8"
+#define ALL_OPTION "ep.narrowblasexecutionprovider.all"
 #define SAVING_OPTION "ep.context_enable"
 
 /* Release 1.24 has all the functions, but cannot load a model with layers in two subgraphs. */
@@ -20,6 +21,7 @@ typedef struct provider {
     const OrtLogger *logger;
     OrtSessionOptions *options; /* our own copy */
     bool q8, warned;
+    bool all;    /* also takes the products that ONNX Runtime would run faster */
     bool saving; /* a compiled model, which cannot hold our layers */
     nbl_ort_pool pool;
     nbl_ort_layer *offered; /* built, and not yet handed over */
@@ -62,6 +64,8 @@ static OrtStatus *offer(provider *p, const OrtNode *node, OrtEpGraphSupportInfo 
         return NULL;
     for (size_t role = 0; role < ORT_ROLES && !match.supplied; role++)
         match.supplied = nbl_ort_is_supplied(match.inputs[role], p->options);
+    if (!p->all && nbl_ort_host_is_faster(&match, p->q8))
+        return NULL;
     if (p->saving)
         match.refusal = "the session saves a compiled model";
     if (match.refusal || (match.refusal = nbl_ort_build(&match, p->q8, &layer))) {
@@ -185,9 +189,11 @@ static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
                          size_t count NBL_UNUSED, const OrtSessionOptions *options,
                          const OrtLogger *logger, OrtEp **ep)
 {
-    const char q8 = read_flag(options, Q8_OPTION);
+    const char q8 = read_flag(options, Q8_OPTION), all = read_flag(options, ALL_OPTION);
     if (q8 != '0' && q8 != '1')
         return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "narrowblas: q8 must be 0 or 1");
+    if (all != '0' && all != '1')
+        return nbl_ort->CreateStatus(ORT_INVALID_ARGUMENT, "narrowblas: all must be 0 or 1");
     provider *const p = nbl_allocate(sizeof *p);
     if (!p)
         return out_of_memory();
@@ -198,6 +204,7 @@ static OrtStatus *create(OrtEpFactory *f NBL_UNUSED,
                            .ReleaseNodeComputeInfos = release_infos},
                     .logger = logger,
                     .q8 = q8 == '1',
+                    .all = all == '1',
                     .saving = read_flag(options, SAVING_OPTION) == '1',
                     .pool.size = 1};
     OrtStatus *const failure = nbl_ort->CloneSessionOptions(options, &p->options);
