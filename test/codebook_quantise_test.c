@@ -55,7 +55,7 @@ TEST(quantising_is_near_the_optimum)
                  {nbl_codebook_ternary(), 0.1902},
                  {nbl_codebook_uniform(4), 0.0120},
                  {nbl_codebook_nf4(), 0.0105}};
-    const matrix b = tight_matrix(NBL_F32, 1024, quick ? 2 : 8);
+    const matrix b = tight_matrix(NBL_F32, 1024, 8);
     for (size_t at = 0; at < b.rows * b.columns; at++)
         put(b, at / b.columns, at % b.columns,
             sqrt(-2 * log((1.0 - random_f32()) / 2)) * cos(acos(-1) * random_f32()));

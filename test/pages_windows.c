@@ -8,35 +8,23 @@ static const DWORD protections[] = {PAGE_NOACCESS, PAGE_READONLY, PAGE_READWRITE
 
 size_t page_size(void) { return 4096; }
 
-/* Windows does not overcommit, so writable pages are only reserved until they are touched. */
-static LONG commit_on_touch(EXCEPTION_POINTERS *fault)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    void *const address = (void *)fault->ExceptionRecord->ExceptionInformation[1];
-    MEMORY_BASIC_INFORMATION about;
-    return fault->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION &&
-                   VirtualQuery(address, &about, sizeof about) && about.State == MEM_RESERVE &&
-                   about.AllocationProtect == PAGE_READWRITE &&
-                   VirtualAlloc(address, 1, MEM_COMMIT, PAGE_READWRITE)
-               ? EXCEPTION_CONTINUE_EXECUTION
-               : EXCEPTION_CONTINUE_SEARCH;
-}
-
+/* Under wine, pages take no memory until they are touched, if they are committed in modest steps.
+ * Committing them from a fault would lose the upper vector registers there. */
 char *map_pages(size_t size, page_access access)
 {
-    enum { LARGEST_COMMITTED = 1 << 28 };
-    static void *handler;
-    if (!handler)
-        handler = AddVectoredExceptionHandler(1, commit_on_touch);
-    return VirtualAlloc(NULL, size, MEM_RESERVE | (size > LARGEST_COMMITTED ? 0 : MEM_COMMIT),
-                        protections[access]);
+    const size_t step = (size_t)1 << 28;
+    char *const start = VirtualAlloc(NULL, size, MEM_RESERVE, protections[access]);
+    for (size_t at = 0; start && at < size; at += step)
+        if (!VirtualAlloc(start + at, size - at < step ? size - at : step, MEM_COMMIT,
+                          protections[access]))
+            return NULL;
+    return start;
 }
 
 bool protect_pages(char *start, size_t size, page_access access)
 {
     DWORD before;
-    return VirtualAlloc(start, size, MEM_COMMIT, protections[access]) &&
-           VirtualProtect(start, size, protections[access], &before);
+    return VirtualProtect(start, size, protections[access], &before);
 }
 
 void unmap_pages(char *start, size_t size)
