@@ -178,6 +178,17 @@ def test_the_weights_can_be_read_in_every_way(torch, model):
             assert torch.equal(read(w), read(expected.clone()))
 
 
+def test_a_held_layer_outlives_its_modules_weights(torch):
+    module, other = (nb.torch.quantise(torch.nn.Linear(64, 32)) for _ in range(2))
+    module = copy.deepcopy(module)  # whose weights lie in memory of their own
+    held, expected = module.layer, module.weight.numpy()
+    module.load_state_dict(other.state_dict())
+    assert (held.dequantise() == expected).all()
+    module.share_memory()
+    assert (held.dequantise() == expected).all()
+    assert (module.layer.dequantise() == other.layer.dequantise()).all()
+
+
 def test_a_write_to_the_bias_takes_effect(torch, model):
     layer, x = nb.torch.quantise(model)[0], torch.zeros(40)
     layer.bias[3] = -1e9

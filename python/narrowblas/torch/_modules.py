@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import math
 from collections.abc import Callable
@@ -150,7 +151,7 @@ class Quantised(torch.nn.Module):
 
 class _Unchanging(_linear.Linear):
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("this layer is a view of its module: change the module itself")
+        raise AttributeError("this layer is a copy of its module: change the module itself")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is an ordinary layer."""
@@ -213,9 +214,10 @@ class Linear(Quantised, torch.nn.Linear):
 
     @property
     def layer(self) -> _linear.Linear:
-        """A read-only narrowblas.Linear on the same weights."""
+        """A read-only copy, as a narrowblas.Linear. A view would outlive the weights' memory, which
+        share_memory() frees and load_state_dict() overwrites."""
         own = opened(self.get_buffer("packed_weight")).layers[0]
-        layer = _linear.Linear(own.weights, self.bias, q8=own.q8)
+        layer = _linear.Linear(copy.deepcopy(own.weights), self.bias, q8=own.q8)
         if layer.bias is not None:
             layer.bias.flags.writeable = False
         layer.__class__ = _Unchanging
@@ -244,7 +246,8 @@ class Linear(Quantised, torch.nn.Linear):
     def extra_repr(self) -> str:
         if not self.get_buffer("packed_weight").is_cpu:
             return f"in_features={self.in_features}, out_features={self.out_features}"
-        return repr(self.layer).partition("(")[2][:-1]
+        own = opened(self.get_buffer("packed_weight")).layers[0]
+        return repr(_linear.Linear(own.weights, self.bias, q8=own.q8)).partition("(")[2][:-1]
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         if f"{prefix}_extra_state" in state:
