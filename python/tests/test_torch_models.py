@@ -56,6 +56,9 @@ def test_experts_match_their_floats(torch, name, dtype, tokens):
         ("llama", "model.layers.0.mlp.act_fn"),
         ("bert", "bert.encoder.layer.0.intermediate.dense"),
         ("bert", "bert.encoder.layer.0.output.dense"),
+        ("bert", "bert.encoder.layer.0.output.LayerNorm"),
+        ("bert", "bert.encoder.layer.0.intermediate"),
+        ("llama", "model.layers.0.mlp"),
     ],
 )
 def test_a_fused_block_gives_way_to_a_hook(torch, name, path):
@@ -120,6 +123,33 @@ def test_a_block_known_by_name_gives_the_same_bits(torch, family):
     for block in blocks:
         block.__class__ = type(block).__bases__[1]
     assert len(blocks) == 2 and all(map(torch.equal, short, results()))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("rows", [0, 1, 5])
+def test_joined_layers_give_the_bits_of_separate_ones(torch, dtype, rows):
+    dtype, ops = getattr(torch, dtype), torch.ops.narrowblas
+    shapes = (40, 48), (40, 48), (48, 40)
+    gate, up, down = [nb.torch.quantise(torch.nn.Linear(*s, dtype=dtype)) for s in shapes]
+    packed, biases = [m.packed_weight for m in (gate, up, down)], [gate.bias, up.bias, down.bias]
+    x, residual = torch.randn(2, 2, 40, rows).to(dtype).mT
+    hidden = gate.fused(ops.linear, x, "silu", up(x))
+    expected = down.fused(ops.linear, hidden, None, None, residual)
+    assert torch.equal(ops.gated(x, packed, biases, 40, "silu", residual), expected)
+    heads = ops.heads(x, packed[:2], biases[:2], [48, 48], 8, None, None)
+    for found, layer in zip(heads, (gate, up), strict=True):
+        assert torch.equal(found, layer(x).view(2, rows, 6, 8).transpose(1, 2))
+    for operator, *wrong in [
+        (ops.gated, x, packed[::-1], biases, 40, "silu", None),
+        (ops.gated, x, packed, biases, 39, "silu", None),
+        (ops.gated, x, packed, biases, 40, "silu", hidden),
+        (ops.heads, x, packed, biases, [48, 48, 40], 8, None, None),
+        (ops.heads, x, packed, biases, [40], 8, None, None),
+        (ops.heads, x, packed, biases, [48], 10, None, None),
+        (ops.heads, x, packed, biases, [48], 8, x, x),
+    ]:
+        with pytest.raises(ValueError, match="packed weights|must have shape"):
+            operator(*wrong)
 
 
 @pytest.mark.parametrize("shape", [(1,), (3, 5, 13), (700, 100), (0, 8)])

@@ -75,7 +75,11 @@ def test_the_operators_keep_pytorchs_rules(torch):
     ops = torch.ops.narrowblas
     packed = nb.torch.quantise(torch.nn.Linear(32, 8)).packed_weight
     both, choices = torch.cat([packed, packed]), torch.tensor([[1, 0], [1, 1], [0, 1]])
+    square = [nb.torch.quantise(torch.nn.Linear(32, 32)).packed_weight] * 3
+    x, biases, angles = torch.randn(2, 3, 32), [None, torch.randn(32), None], torch.randn(1, 3, 8)
     for operator, *arguments in [
+        (ops.gated, x, square, biases, 32, "silu", x),
+        (ops.heads, x, square, biases, [32] * 3, 8, angles, angles),
         (ops.linear, floats(2, 3, 32), packed, 8, floats(8), False, "silu", floats(2, 3, 8), None),
         (ops.experts, floats(3, 32), both, 2, 8, floats(2, 8), choices),
         (ops.rms_norm, floats(3, 8).T, floats(3), 0.1),
@@ -109,5 +113,9 @@ def test_a_whole_model_compiles_to_one_graph(torch, name, tmp_path):
 def test_a_whole_model_exports(torch, name):
     model = nb.torch.quantise(tiny(name, num_hidden_layers=1, use_cache=False))
     given = inputs(model)
-    program = torch.export.export(model, (), given | {"input_ids": given["input_ids"] + 1})
-    assert torch.equal(program.module()(**given).logits, logits(model))
+    with torch.no_grad():
+        program = torch.export.export(model, (), given | {"input_ids": given["input_ids"] + 1})
+    found = program.module()(**given).logits
+    assert torch.equal(found, logits(model))
+    found.square().sum().backward()  # although it was exported without gradients
+    assert program.module().get_parameter(next(model.named_parameters())[0]).grad.any()

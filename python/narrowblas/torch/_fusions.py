@@ -15,7 +15,7 @@ from torch.nn.modules.module import _has_any_global_hook
 from . import _kernels, _operators
 from ._derived import derive
 from ._formula import formula
-from ._modules import Linear
+from ._modules import Linear, operands
 
 # By the names of the classes that Transformers uses.
 _ACTIVATIONS = {
@@ -33,7 +33,7 @@ def short_way(inputs: tuple[Tensor, ...], layers: tuple[Any, ...], *others: Any)
     would pass over, must be called."""
     has_gradients = torch.is_grad_enabled()
     for layer in layers:
-        if type(layer) is not Linear:
+        if not isinstance(layer, Linear) or layer._is_subclass:
             return None
     for m in layers + others:
         if m._forward_hooks or m._forward_pre_hooks or "forward" in m.__dict__:
@@ -48,12 +48,20 @@ def short_way(inputs: tuple[Tensor, ...], layers: tuple[Any, ...], *others: Any)
 
 class GatedBlock(torch.nn.Module):
     def forward(self: Any, x: Tensor) -> Any:
+        return GatedBlock.plus(self, x, None)
+
+    def plus(self: Any, x: Tensor, residual: Tensor | None) -> Any:
         children = self._modules
         gate, up, down = layers = children["gate_proj"], children["up_proj"], children["down_proj"]
         activation = _ACTIVATIONS.get(type(act := children.get("act_fn")).__name__)
         if activation and (by := short_way((x,), layers, act)):
-            return down.fused(by, gate.fused(by, x, activation, up.fused(by, x)))
-        return super().forward(x)
+            if _operators.may_join(by):
+                packed, biases = operands(layers)
+                return _operators.gated(x, packed, biases, down.out_features, activation, residual)
+            hidden = gate.fused(by, x, activation, up.fused(by, x))
+            return down.fused(by, hidden, None, None, residual)
+        y = super().forward(x)
+        return y if residual is None else residual + y
 
 
 class ActivatedBlock(torch.nn.Module):
@@ -68,21 +76,19 @@ class ActivatedBlock(torch.nn.Module):
 class ResidualBlock(torch.nn.Module):
     def forward(self: Any, hidden_states: Tensor, input_tensor: Tensor) -> Any:
         children, inputs = self._modules, (hidden_states, input_tensor)
-        dense, dropout = children["dense"], children["dropout"]
+        dense, dropout, norm = children["dense"], children["dropout"], children["LayerNorm"]
         if (
             type(dropout) is torch.nn.Dropout
             and not dropout.training
             and hidden_states.dtype == input_tensor.dtype
-            and (by := short_way(inputs, (dense,), dropout))
+            and (by := short_way(inputs, (dense,), dropout, norm))
         ):
-            x, norm = (
-                dense.fused(by, hidden_states, None, None, input_tensor),
-                children["LayerNorm"],
-            )
-            if torch.compiler.is_dynamo_compiling() and type(norm) is torch.nn.LayerNorm:
-                if norm.bias is not None and short_way((x,), (), norm):
-                    return _operators.opaque_layer_norm(x, norm.weight, norm.bias, norm.eps)
-            return norm(x)
+            x = dense.fused(by, hidden_states, None, None, input_tensor)
+            if type(norm) is not torch.nn.LayerNorm or (bias := norm.bias) is None:
+                return norm(x)
+            if torch.compiler.is_dynamo_compiling():
+                return _operators.opaque_layer_norm(x, norm.weight, bias, norm.eps)
+            return torch.layer_norm(x, norm.normalized_shape, norm.weight, bias, norm.eps)
         return super().forward(*inputs)
 
 

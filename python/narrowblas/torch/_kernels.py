@@ -14,7 +14,7 @@ from ._packed import opened
 
 FLOATS = {torch.float32: _c.F32, torch.float16: _c.F16, torch.bfloat16: _c.BF16}
 _MASKS = FLOATS | {torch.bool: _c.U8}
-_ACTIVATIONS = {
+ACTIVATIONS = {
     None: 0,
     "relu": _c.OP_RELU,
     "gelu": _c.OP_GELU_ERF,
@@ -22,6 +22,7 @@ _ACTIVATIONS = {
     "silu": _c.OP_SILU,
 }
 _OUTLIERS_AT_ONCE = 64  # rows, which bounds the memory that they take
+Address = tuple[Tensor, int, int]  # a tensor, where it lies, and its type
 
 _c.set_host(torch._C.__file__, "PyInit__C")
 
@@ -48,7 +49,7 @@ def _refuse(x: Tensor, name: str, shape: Sequence[int] | None) -> NoReturn:
     raise TypeError(f"{name} must be float32, float16 or bfloat16, not {x.dtype}")
 
 
-def _by_address(x: Tensor, name: str, shape: Sequence[int] | None) -> tuple[Tensor, int, int]:
+def by_address(x: Tensor, name: str, shape: Sequence[int] | None) -> Address:
     """The binding believes an address, so everything about the tensor is checked here."""
     kind = FLOATS.get(x.dtype)
     if not (kind and x.is_cpu and (shape is None or x.shape == shape)):
@@ -85,11 +86,11 @@ def linear(
     if n != w.n:
         raise ValueError(f"the packed weights have {w.n} outputs, not {n}")
     shape[-1] = n
-    source, y = _by_address(x, "x", None), x.new_empty(*shape)
-    target, m, kind = (y, y.data_ptr(), source[2]), y.numel() // (n or 1), _ACTIVATIONS[activation]
-    add = None if bias is None else _by_address(bias, "bias", (n,))
-    times = None if gate is None else _by_address(gate, "gate", y.shape)
-    plus = None if residual is None else _by_address(residual, "residual", y.shape)
+    source, y = by_address(x, "x", None), x.new_empty(*shape)
+    target, m, kind = (y, y.data_ptr(), source[2]), y.numel() // (n or 1), ACTIVATIONS[activation]
+    add = None if bias is None else by_address(bias, "bias", (n,))
+    times = None if gate is None else by_address(gate, "gate", y.shape)
+    plus = None if residual is None else by_address(residual, "residual", y.shape)
     rough: Any = ()
     if logits and w.q8 and m and w.k:
         if kind or times or plus:
@@ -116,12 +117,12 @@ def experts(
     if choices.is_floating_point():
         raise TypeError(f"experts must be chosen by integers, not {choices.dtype}")
     is_shared = x.ndim == 2
-    source = _by_address(x, "x", (m, w.k) if is_shared else (m, top, w.k))
+    source = by_address(x, "x", (m, w.k) if is_shared else (m, top, w.k))
     y = x.new_empty(m, top, n)
     on_torch_threads(
         *(_c.tensor_experts, w.handles, count, n, m * top, top if is_shared else 1),
         *(source, (y, y.data_ptr(), source[2])),
-        bias if bias is None else _by_address(bias, "bias", (count, n)),
+        bias if bias is None else by_address(bias, "bias", (count, n)),
         choices.long().numpy().copy(),  # which no other thread can change
     )
     return y
@@ -172,7 +173,7 @@ def attention(
     seen = None
     if mask is not None:
         seen = _with_strides(mask.expand(batches, heads, rows, depth), "mask", None, _MASKS)
-    extra = None if sinks is None else _by_address(sinks.float(), "sinks", (heads,))
+    extra = None if sinks is None else by_address(sinks.float(), "sinks", (heads,))
     sizes = batches, heads, kv_heads, rows, depth, k_width, v_width
     tensors = query, keys, values, (out, out.data_ptr(), query[2]), seen
     on_torch_threads(_c.tensor_attention, *sizes, *tensors, scale, causal, cap, extra)
@@ -181,7 +182,7 @@ def attention(
 
 def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     length = x.shape[-1]
-    source, factors = _by_address(x, "x", None), _by_address(weight, "weight", (length,))
+    source, factors = by_address(x, "x", None), by_address(weight, "weight", (length,))
     if not source[2] == factors[2] == _c.F32:
         raise TypeError(f"x and weight must be float32, not {x.dtype} and {weight.dtype}")
     y, rows = torch.empty_like(source[0]), x.numel() // (length or 1)
@@ -190,14 +191,20 @@ def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     return y
 
 
-def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    batches, rows, heads, width = x.shape
-    shape = (1 if cos.shape[0] == 1 else batches, rows, width)
-    cosines, sines = _by_address(cos, "cos", shape), _by_address(sin, "sin", shape)
-    source = _by_address(x, "x", None)
+def angles(source: Address, cos: Tensor, sin: Tensor, width: int) -> tuple[int, Address, Address]:
+    """The count of positions, and their cosines and sines, for a source of (batches, rows, ...)."""
+    size = source[0].shape
+    shape = (1 if cos.shape[0] == 1 else size[0], size[1], width)
+    cosines, sines = by_address(cos, "cos", shape), by_address(sin, "sin", shape)
     if width % 2 or not source[2] == cosines[2] == sines[2] == _c.F32:
         raise TypeError("a rotation takes float32, and an even width")
+    return shape[0] * shape[1], cosines, sines
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    (batches, rows, heads, width), source = x.shape, by_address(x, "x", None)
+    positions, cosines, sines = angles(source, cos, sin, width)
     y = torch.empty_like(source[0])
-    sizes, target = (batches * rows, shape[0] * rows, heads, width), (y, y.data_ptr(), _c.F32)
+    sizes, target = (batches * rows, positions, heads, width), (y, y.data_ptr(), _c.F32)
     on_torch_threads(_c.tensor_rotate, *sizes, source, target, cosines, sines)
     return y

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -172,6 +172,12 @@ class Linear(Quantised, torch.nn.Linear):
     the CPU, and returns the same type. Its weights are frozen, and its bias is a buffer."""
 
     _are_logits: ClassVar[bool] = False
+    # Asking for a layer's type instead would give compiled code a slow guard for each layer.
+    _is_subclass: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._is_subclass = True
 
     def __init__(self, layer: _linear.Linear, dtype: torch.dtype = torch.float32) -> None:
         if not isinstance(layer, _linear.Linear):
@@ -264,6 +270,16 @@ class Linear(Quantised, torch.nn.Linear):
             like: Any = self._buffers.pop("_like")
             self.__dict__.pop("_measured", None)
             self._copy(layer, like.dtype)
+
+
+def operands(layers: Iterable[Any]) -> tuple[list[Tensor], list[Tensor | None]]:
+    """The layers' packed weights, and their biases."""
+    packed, biases = [], []
+    for layer in layers:
+        buffers = layer._buffers
+        packed.append(buffers["packed_weight"])
+        biases.append(buffers["bias"] if "bias" in buffers else layer.bias)
+    return packed, biases
 
 
 class Logits(Linear):

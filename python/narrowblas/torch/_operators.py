@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, is_grad_enabled
@@ -15,12 +15,13 @@ from torch._C import (
     _len_torch_dispatch_stack,
 )
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_exporting
 from torch.nn import functional
 from torch.overrides import has_torch_function
 
-from . import _kernels
+from . import _joined, _kernels
 
+Result = TypeVar("Result")
 _LIBRARY = torch.library.Library("narrowblas", "FRAGMENT")
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     None: lambda x: x,
@@ -52,6 +53,16 @@ def _refuse_tangents(arguments: tuple[Any, ...]) -> None:
             raise NotImplementedError("narrowblas has no forward-mode derivatives: use backward()")
 
 
+def may_join(by: Callable[..., Tensor]) -> bool:
+    """Whether a block that would multiply by this may call gated() or heads(). They have no
+    gradients, which a trace or an export may be asked for later. Compiled code is made anew."""
+    if by is _kernels.linear:
+        return True
+    return is_compiling() and not (
+        is_exporting() or is_grad_enabled() or _are_functorch_transforms_active()
+    )
+
+
 def gradients_of(function: Callable[..., Tensor]) -> Callable[..., dict[int, Tensor]]:
     """For define(), from a function that does the same as the kernel with PyTorch's operators."""
 
@@ -74,10 +85,10 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def define(
-    kernel: Callable[..., Tensor],
-    fake: Callable[..., Tensor],
+    kernel: Callable[..., Result],
+    fake: Callable[..., Result],
     gradients: Callable[..., dict[int, Tensor]] | None = None,
-) -> Callable[..., Tensor]:
+) -> Callable[..., Result]:
     """Registers the operator narrowblas::<the kernel's name>, and returns a function that calls it.
 
     `fake` makes an empty result. `gradients` takes the result's gradient and then the arguments,
@@ -101,11 +112,11 @@ def define(
         torch.library.register_autograd(operator, backward, setup_context=_remember, lib=_LIBRARY)
 
     # The dispatcher takes longer than a small product, so go round it if nothing is watching.
-    def call(*arguments: Any) -> Tensor:
+    def call(*arguments: Any) -> Result:
         return (operator if is_watched(arguments) else kernel)(*arguments)
 
     # The same for compiled code, which calls the operator itself.
-    def enter(*arguments: Any, **named: Any) -> Tensor:
+    def enter(*arguments: Any, **named: Any) -> Result:
         if forward_ad._current_level >= 0:
             _refuse_tangents((*arguments, *named.values()))
         is_plain = not (named or is_watched(arguments)) and arguments[0].is_cpu
@@ -158,6 +169,13 @@ def _experts_gradients(
 # activation(x W^T + bias) * gate + residual. With `logits`, rows with outliers keep more bits.
 linear = define(
     _kernels.linear, lambda x, packed, n, *_: x.new_empty((*x.shape[:-1], n)), _linear_gradients
+)
+# down(activation(gate(x)) * up(x)) + residual, for the layers gate, up and down.
+gated = define(_joined.gated, lambda x, packed, biases, n, *_: x.new_empty((*x.shape[:-1], n)))
+# Attention's q, k and v from their layers. Given cos and sin, it rotates the first two.
+heads = define(
+    _joined.heads,
+    lambda x, packed, biases, sizes, width, *_: [_joined.empty_heads(x, n, width) for n in sizes],
 )
 # Each of m rows by each of its `top` chosen experts. x is m x k, or m x top x k.
 experts = define(

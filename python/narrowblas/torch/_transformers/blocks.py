@@ -15,7 +15,8 @@ from torch import Tensor
 
 from .. import _kernels, _operators
 from .._derived import derive
-from .._fusions import short_way
+from .._fusions import GatedBlock, short_way
+from .._modules import operands
 from .attention import attend
 from .config import METHOD
 
@@ -37,23 +38,43 @@ def _is_plain(attention: Any, kwargs: dict[str, Any]) -> bool:
     return bool(attention.config._attn_implementation == METHOD)
 
 
-def _attend_rotated(self: Any, by: Any, x: Tensor, kwargs: dict[str, Any]) -> Tensor:
-    """What a decoder's attention gives to its last layer."""
-    children, (batches, rows, _), width = self._modules, x.shape, self.head_dim
-    q = children["q_proj"].fused(by, x).view(batches, rows, -1, width)
-    k = children["k_proj"].fused(by, x).view(batches, rows, -1, width)
-    v = children["v_proj"].fused(by, x).view(batches, rows, -1, width).transpose(1, 2)
-    if "q_norm" in children:
+def _heads(
+    layers: tuple[Any, ...], by: Any, x: Tensor, width: int, cos: Any = None, sin: Any = None
+) -> list[Tensor]:
+    """q, k and v, each (batches, heads, rows, width). Only joined layers take cos and sin."""
+    if _operators.may_join(by):
+        sizes = [layer.out_features for layer in layers]
+        return _operators.heads(x, *operands(layers), sizes, width, cos, sin)
+    return [layer.fused(by, x).unflatten(-1, (-1, width)).transpose(1, 2) for layer in layers]
+
+
+def _rotated_heads(self: Any, by: Any, x: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
+    children, width = self._modules, self.head_dim
+    layers = children["q_proj"], children["k_proj"], children["v_proj"]
+    has_norms = "q_norm" in children
+    if x.dtype == cos.dtype == torch.float32 and not has_norms and _operators.may_join(by):
+        return _heads(layers, by, x, width, cos, sin)
+    q, k, v = _heads(layers, by, x, width)
+    q, k = q.transpose(1, 2), k.transpose(1, 2)
+    if has_norms:
         q, k = children["q_norm"](q), children["k_norm"](k)
-    cos, sin = kwargs.pop("position_embeddings")
     rotate = _kernels.rotate if by is _kernels.linear else _rotate
     if not q.dtype == cos.dtype == torch.float32:
         rotate = _rotate_in_pytorch
-    q, k = rotate(q, cos, sin).transpose(1, 2), rotate(k, cos, sin).transpose(1, 2)
+    return [rotate(q, cos, sin).transpose(1, 2), rotate(k, cos, sin).transpose(1, 2), v]
+
+
+def _attend_rotated(self: Any, by: Any, x: Tensor, kwargs: dict[str, Any]) -> Tensor:
+    """What a decoder's attention gives to its last layer."""
+    q, k, v = _rotated_heads(self, by, x, *kwargs.pop("position_embeddings"))
     mask, cache = kwargs.pop("attention_mask", None), kwargs.pop("cache", None)
     if cache is not None:
+        # A compiled prompt would leave its own strides in the cache. They would then change with
+        # the first token, and every later one would be checked for them.
+        if torch.compiler.is_dynamo_compiling():
+            k, v = k.contiguous(), v.contiguous()
         k, v = cache.update(k, v, self.layer_idx, kwargs=kwargs)
-    return attend(self, q, k, v, mask, 0.0, self.scaling, **kwargs)[0].view(batches, rows, -1)
+    return attend(self, q, k, v, mask, 0.0, self.scaling, **kwargs)[0].flatten(2)
 
 
 class DecoderBlock(torch.nn.Module):
@@ -75,7 +96,10 @@ class DecoderBlock(torch.nn.Module):
             return super().forward(x, *others, **kwargs)
         y = _attend_rotated(attention, by, first.forward(x), kwargs)
         x = layers[3].fused(by, y, None, None, x)
-        return x + mlp.forward(second.forward(x))
+        y = second.forward(x)
+        if type(mlp).forward is GatedBlock.forward and y.dtype == x.dtype:
+            return GatedBlock.plus(mlp, y, x)
+        return x + mlp.forward(y)
 
 
 class EncoderBlock(torch.nn.Module):
@@ -92,14 +116,14 @@ class EncoderBlock(torch.nn.Module):
         ):
             if not (self.is_decoder or self.chunk_size_feed_forward):
                 layers = inner._modules["query"], inner._modules["key"], inner._modules["value"]
-                by = short_way((x,), layers, outer, inner)
+                rest = outer._modules["output"], children["intermediate"], children["output"]
+                by = short_way((x,), layers, outer, inner, *rest)
         if not by or len(others) > 2 or kwargs.get("cache") is not None:
             return super().forward(x, attention_mask, *others, **kwargs)
-        (batches, rows, _), width = x.shape, inner.attention_head_size
-        q, k, v = [m.fused(by, x).view(batches, rows, -1, width).transpose(1, 2) for m in layers]
+        q, k, v = _heads(layers, by, x, inner.attention_head_size)
         y, _ = attend(inner, q, k, v, attention_mask, 0.0, inner.scaling, **kwargs)
-        x = outer._modules["output"](y.view(batches, rows, -1), x)
-        return children["output"](children["intermediate"](x), x)
+        x = rest[0].forward(y.flatten(2), x)
+        return rest[2].forward(rest[1].forward(x), x)
 
     def train(self: Any, mode: bool = True) -> Any:
         """sentence-transformers asks for this with every query, and setting each module's flag
