@@ -25,9 +25,13 @@ static inline void *must_allocate(size_t count, size_t size)
 
 static inline double seconds_now(void)
 {
+#ifdef _WIN32 /* whose clock() tells the time that has passed */
+    return (double)clock() / CLOCKS_PER_SEC;
+#else
     struct timespec t;
     timespec_get(&t, TIME_UTC);
     return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
+#endif
 }
 
 #endif
