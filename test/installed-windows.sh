@@ -45,6 +45,7 @@ cmake --build "$scratch/cmake" >/dev/null
 expect 0 49152 run "$scratch/cmake/first.exe"
 
 # As Microsoft's compiler sees the headers, linked through an import library made from the .def.
+status_of() { "$@" || echo $?; }
 cp "$srcdir/test/outside/msvc_client.c" "$scratch"
 cd "$scratch"
 llvm-dlltool -m i386:x86-64 -d "$root/lib/narrowblas.def" -l narrowblas.lib
@@ -54,5 +55,5 @@ for language in -TP -TC; do
     clang --driver-mode=cl --target=x86_64-pc-windows-msvc $language -W4 -WX -GS- -c -I"$root/include" \
         -clang:-ffreestanding -clang:-pedantic msvc_client.c
     lld-link -nodefaultlib -entry:start -subsystem:console msvc_client.obj {narrowblas,kernel32}.lib -out:"$program"
-    expect 42 '' wine "$program"
+    expect 0 '^42$' status_of wine "$program"
 done
