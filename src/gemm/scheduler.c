@@ -192,13 +192,8 @@ static void share_a(const nbl_job_list *list, char *memory)
             job_at(list, i)->prepared = g.bytes ? memory + CHORE_BYTES : NULL;
         if (!g.bytes)
             continue;
-        const size_t step = job->shared_a.step;
-        const size_t helpers = list->threads > 1 ? NBL_PIECES_PER_THREAD * list->threads : 1;
-        *chore_of(job) = (nbl_chore){.task = prepare_rows,
-                                     .argument = job,
-                                     .total = job->m,
-                                     .step = step,
-                                     .parts = nbl_min(helpers, nbl_ceil_div(job->m, step))};
+        *chore_of(job) =
+            nbl_cut_chore(prepare_rows, job, job->m, job->shared_a.step, list->threads);
         memory += g.bytes;
     }
 }

@@ -104,14 +104,20 @@ static void run_part(void *argument, size_t part, nbl_worker *worker NBL_UNUSED)
             nbl_share(c->total, c->step, part + 1, c->parts));
 }
 
-void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
-                         size_t threads)
+nbl_chore nbl_cut_chore(nbl_range_task *task, void *argument, size_t total, size_t step,
+                        size_t threads)
 {
     const size_t parts =
         nbl_min(threads > 1 ? NBL_PIECES_PER_THREAD * threads : 1, nbl_ceil_div(total, step));
-    nbl_chore c = {
+    return (nbl_chore){
         .task = task, .argument = argument, .total = total, .step = step, .parts = parts};
-    nbl_run_pieces(run_part, &c, parts, threads);
+}
+
+void nbl_parallel_ranges(nbl_range_task *task, void *argument, size_t total, size_t step,
+                         size_t threads)
+{
+    nbl_chore c = nbl_cut_chore(task, argument, total, step, threads);
+    nbl_run_pieces(run_part, &c, c.parts, threads);
 }
 
 void nbl_finish_chore(nbl_chore *chore)

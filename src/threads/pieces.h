@@ -46,6 +46,10 @@ typedef struct nbl_chore {
     nbl_signal finished;
 } nbl_chore;
 
+/* Covers [0, total) with ranges that are cut at multiples of `step`, a few for each thread. */
+nbl_chore nbl_cut_chore(nbl_range_task *task, void *argument, size_t total, size_t step,
+                        size_t threads);
+
 /* Runs the parts that nobody has claimed, and waits for those that others are running. */
 void nbl_finish_chore(nbl_chore *chore);
 

@@ -84,9 +84,8 @@ static nbl_status check_cache_rows(const nbl_attention_call *call)
 nbl_status nbl_check_attention(nbl_attention_call *call)
 {
     NBL_TRY(nbl_check_settings());
-    for (size_t i = 0; i < NBL_COUNT(call->reserved); i++)
-        if (call->reserved[i])
-            return NBL_ERR_FIELD;
+    if (!nbl_is_zero(call->reserved, NBL_COUNT(call->reserved)))
+        return NBL_ERR_FIELD;
     const size_t batches = call->batches, heads = call->heads, kv_heads = call->kv_heads;
     const size_t height = call->cache_rows ? call->cache_height : call->depth;
     if ((batches | heads | kv_heads | call->rows | call->depth | height) > NBL_MAX_DIMENSION)
